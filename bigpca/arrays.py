@@ -1,0 +1,28 @@
+"""The little that code shared by NumPy and CuPy needs to know about either."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from array_api_compat import is_cupy_array
+
+Array: TypeAlias = Any
+"""A NumPy or CuPy array."""
+
+
+def on_device(array: Array) -> bool:
+    return bool(is_cupy_array(array))
+
+
+def namespace(array: Array) -> Any:
+    """The module, `numpy` or `cupy`, whose functions work on `array`."""
+    return sys.modules["cupy"] if on_device(array) else np
+
+
+def to_host(array: Array) -> np.ndarray:
+    return array.get() if on_device(array) else array
+
+
+def score_dtype(stored: np.dtype) -> np.dtype:
+    """The type of axes and scores for data stored as `stored`."""
+    return np.dtype(np.float32 if stored.kind == "f" and stored.itemsize <= 4 else np.float64)

@@ -1,0 +1,1 @@
+"""Arithmetic on blocks of rows. Kernels start no threads, and release the GIL."""

@@ -1,0 +1,129 @@
+"""The kernel that runs anywhere: centre a block with array operations, then multiply it with BLAS."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations_with_replacement
+from typing import Any, Literal
+
+import numpy as np
+
+from bigpca.arrays import Array, namespace
+from bigpca.kernels.base import Affine, Block, Projector, Spread
+from bigpca.moments import Moments, pool
+from bigpca.rounding import Rounding
+
+BAND = 512
+"""Columns on a side of the squares into which a wide product is cut, so that threads can share it."""
+
+
+@dataclass(frozen=True)
+class PortableKernel:
+    """Sums of products are always float64: long float32 sums lose small terms after a large one."""
+
+    lanes: Literal["float32", "float64"] = "float64"
+    """The arithmetic of projections."""
+
+    @property
+    def name(self) -> str:
+        return "portable"
+
+    def block_rows(self, n_features: int) -> int:
+        return max(2**16 // n_features, min(4 * n_features, 1024))
+
+    def workspace(self, n_features: int) -> int:
+        return 8 * n_features * (n_features + 3 * self.block_rows(n_features))
+
+    def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread) -> Moments:
+        count, groups, scatter = 0, [], None
+        with np.errstate(over="ignore", invalid="ignore"):
+            for values, weights in blocks:
+                count += len(values)
+                weight = len(values) if weights is None else weights.sum()
+                if weight == 0:
+                    continue
+                xp = namespace(values)
+                if scatter is None:
+                    scatter = xp.zeros((n_features, n_features))
+                origin, offset, centred = self.centre(values, weights)
+                self.add_products(scatter, centred, spread)
+                groups.append((weight, origin, offset))
+            if scatter is None:
+                return Moments.empty(n_features, count)
+            sizes, origins, offsets = zip(*groups, strict=True)
+            weight, mean, mean_low, deviations = pool(np.array(sizes), xp.stack(origins), xp.stack(offsets))
+            if len(groups) > 1:
+                self.add_products(scatter, deviations, spread)
+        self.mirror(scatter)
+        return Moments(count, weight, mean, mean_low, scatter, "float64", Rounding.none(mean))
+
+    def projector(self, affine: Affine) -> Projector:
+        @cache
+        def constants(xp: Any) -> tuple[Array, Array, Array]:
+            origin = affine.mean.astype(self.lanes)
+            bias = ((origin - affine.mean) - affine.mean_low) @ affine.matrix
+            if affine.bias is not None:
+                bias += affine.bias
+            return xp.asarray(origin), xp.asarray(affine.matrix.astype(self.lanes)), xp.asarray(bias)
+
+        def project(values: Array, out: Array) -> Array:
+            xp = namespace(values)
+            with np.errstate(over="ignore", invalid="ignore"):
+                origin, matrix, bias = constants(xp)
+                scores = self.multiply(subtract(values, origin), matrix)
+                xp.add(scores, bias.astype(self.lanes, copy=False), out=out, casting="same_kind")
+            return xp.isfinite(out).all()
+
+        return project
+
+    def centre(self, values: Array, weights: np.ndarray | None) -> tuple[Array, Array, Array]:
+        """A block's mean as origin and offset, and its centred rows times the roots of their weights.
+
+        The origin is one of the rows, so a large mean costs no digits and a constant column becomes zero.
+        """
+        xp = namespace(values)
+        origin = values[0 if weights is None else int(weights.argmax())].astype(np.float64)
+        centred = subtract(values, origin)
+        if weights is None:
+            offset = xp.ones(len(values)) @ centred / len(values)
+            centred -= offset
+        else:
+            on_hand = xp.asarray(weights)
+            offset = on_hand @ centred / weights.sum()
+            centred -= offset
+            centred *= xp.sqrt(on_hand)[:, None]
+        return origin, offset, centred
+
+    def add_products(self, scatter: Array, rows: Array, spread: Spread) -> None:
+        """Add `rows.T @ rows` to the upper triangle of `scatter`."""
+        squares = list(combinations_with_replacement(bands(len(scatter)), 2))
+
+        def add_square(index: int) -> None:
+            left, right = squares[index]
+            with np.errstate(over="ignore", invalid="ignore"):
+                scatter[left, right] += rows[:, left].T @ rows[:, right]
+
+        spread(add_square, len(squares))
+
+    def mirror(self, scatter: Array) -> None:
+        """Complete a matrix that `add_products` filled."""
+        for band in bands(len(scatter))[1:]:
+            scatter[band, : band.start] = scatter[: band.start, band].T
+
+    def multiply(self, left: Array, right: Array) -> Array:
+        return left @ right
+
+
+def bands(n_features: int) -> list[slice]:
+    return [slice(start, start + BAND) for start in range(0, n_features, BAND)]
+
+
+def subtract(values: Array, origin: Array) -> Array:
+    """`values - origin` as a new array of `origin`'s type, without first rounding 64-bit integers."""
+    xp = namespace(values)
+    if values.dtype.kind in "iu" and values.dtype.itemsize == 8:
+        low = values & 0x7FF  # what is left has 53 bits, as a float64 does
+        difference = xp.subtract(values - low, origin, dtype=origin.dtype)
+        difference += low
+        return difference
+    return xp.subtract(values, origin).astype(origin.dtype, copy=False)

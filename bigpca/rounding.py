@@ -1,0 +1,63 @@
+"""What reduced-precision products may have done to a scatter matrix, and whether that matters."""
+
+from dataclasses import dataclass
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+
+from bigpca.arrays import Array, namespace, to_host
+
+Precision: TypeAlias = Literal["int16", "float32", "float64"]
+"""How products were formed. Exact integer products count as "float64": they are as good."""
+
+SHARE_OF_LARGEST = 1e-5
+"""The error allowed in any eigenvalue of float32 data, as a share of the largest."""
+
+SHARE_OF_ITSELF = 1e-4
+"""The error allowed in a kept eigenvalue, as a share of itself."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rounding:
+    """Error terms of a scatter matrix, one number a column. All are zero for float64 products."""
+
+    step: Array
+    """The largest step to which dithered integer lanes rounded the column."""
+    noise: Array
+    """The sum over those blocks of rows * step**2."""
+    slack: Array
+    """The error that float32 lanes may have left in the column's sum of squares."""
+
+    @classmethod
+    def none(cls, like: Array) -> Self:
+        zeros = namespace(like).zeros(like.shape)
+        return cls(zeros, zeros, zeros)
+
+    def __add__(self, other: "Rounding") -> "Rounding":
+        step = namespace(self.step).maximum(self.step, other.step)
+        return Rounding(step, self.noise + other.noise, self.slack + other.slack)
+
+    def to_host(self) -> "Rounding":
+        return Rounding(to_host(self.step), to_host(self.noise), to_host(self.slack))
+
+    def scaled(self, factors: np.ndarray) -> "Rounding":
+        """The terms after each column is multiplied by its factor."""
+        return Rounding(self.step * factors, self.noise * factors**2, self.slack * factors**2)
+
+    def allows(self, values: np.ndarray, axes: np.ndarray, kept: int, *, standardized: bool) -> bool:
+        """Whether the first `kept` eigenvalues are as accurate as promised.
+
+        `values` (m,) are the scatter matrix's leading eigenvalues, falling, and `axes` (m, d) their
+        vectors. Dither makes each rounding error independent of the data, so an eigenvalue's error is
+        a bias plus a near-normal term, which grows with the number of eigenvalues close enough to mix.
+        """
+        n_features = axes.shape[1]
+        own, shares = values[:kept], axes[:kept] ** 2
+        spread = np.sqrt(2 / 3 * own * (shares @ self.step**2)) + shares @ self.slack
+        reach = 2 * np.sqrt(n_features) * spread
+        close = (np.abs(own[:, None] - values) <= reach[:, None]).sum(axis=1)
+        close += (n_features - len(values)) * (own - reach <= values[-1])  # any unsolved one may be
+        error = (3 + np.sqrt(2 * close)) * spread + shares @ self.noise / 6
+        if standardized:  # the columns' scales came from the same rounded sums
+            error *= 2
+        return bool(np.all(error <= np.minimum(SHARE_OF_LARGEST * values[0], SHARE_OF_ITSELF * own)))
