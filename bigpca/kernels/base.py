@@ -60,8 +60,8 @@ class Kernel(Protocol):
     def workspace(self, n_features: int) -> int:
         """The most bytes that one call of `moments` holds, its result included."""
 
-    def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread) -> Moments:
-        """The moments of the blocks' rows.
+    def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread, seed: int) -> Moments:
+        """The moments of the blocks' rows. `seed` fixes any dither, and differs between partitions.
 
         A NaN, an infinity or values outside the arithmetic's range give moments that are not finite.
         """

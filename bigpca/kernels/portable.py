@@ -34,7 +34,7 @@ class PortableKernel:
     def workspace(self, n_features: int) -> int:
         return 8 * n_features * (n_features + 3 * self.block_rows(n_features))
 
-    def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread) -> Moments:
+    def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread, seed: int) -> Moments:
         count, groups, scatter = 0, [], None
         with np.errstate(over="ignore", invalid="ignore"):
             for values, weights in blocks:
