@@ -1,0 +1,41 @@
+"""The public functions."""
+
+from typing import TYPE_CHECKING, Any
+
+from bigpca import storage
+from bigpca.options import Options
+from bigpca.passes import summarize_source
+from bigpca.sources import open_source
+from bigpca.sources.files import PathLike
+from bigpca.summary import Summary
+
+if TYPE_CHECKING:
+    from bigpca.estimator import PCA
+
+
+def summarize(
+    X: Any,
+    *,
+    sample_weight: Any = None,
+    missing: str = "error",
+    backend: str = "auto",
+    memory_limit: int | str | None = None,
+    n_jobs: int | None = None,
+    progress: bool | str = "auto",
+) -> Summary:
+    """Read `X` once and return its `Summary`, precise enough for any later fit.
+
+    `X` and the options are those of `PCA` and `PCA.fit`.
+    """
+    options = Options(missing=missing, backend=backend, memory_limit=memory_limit, n_jobs=n_jobs, progress=progress)
+    return summarize_source(open_source(X, sample_weight), options).summary.to_host()
+
+
+def load(path: PathLike) -> "PCA | Summary":
+    """Read a file that `PCA.save` or `Summary.save` wrote."""
+    item = storage.load(path)
+    if isinstance(item, Summary):
+        return item
+    from bigpca.estimator import restore
+
+    return restore(item)

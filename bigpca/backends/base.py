@@ -1,0 +1,42 @@
+"""The interface that every backend has. A backend knows nothing about PCA."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+
+from bigpca.kernels.base import Spread, in_turn
+from bigpca.plan import Plan
+from bigpca.progress import Progress
+from bigpca.sinks.base import Sink
+from bigpca.sources.base import Partition, Source
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a backend lends to a running task."""
+
+    spread: Spread = in_turn
+    tick: Callable[[int], None] = lambda rows: None
+    """Call it with the rows just done. It raises if the job has been stopped."""
+
+
+Task: TypeAlias = Callable[[Partition, Context], T]
+Combine: TypeAlias = Callable[[Sequence[T]], T]
+
+
+class Backend(ABC):
+    name: str
+    gpu = False
+    """Whether tasks get their rows on a GPU."""
+
+    @abstractmethod
+    def reduce(self, task: Task[T], combine: Combine[T], source: Source, plan: Plan, progress: Progress) -> T | None:
+        """Run `task` on each partition and combine the results in a fixed order. None if there are no rows."""
+
+    def outlet(self, sink: Sink, plan: Plan) -> AbstractContextManager[Sink]:
+        """The sink that tasks write to, so that their rows have reached `sink` when the context ends."""
+        return nullcontext(sink)

@@ -1,0 +1,102 @@
+"""The options of `PCA`, checked once for the library and the command line."""
+
+import os
+import re
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+CHOICES: dict[str, tuple[Any, ...]] = {
+    "whiten": (True, False),
+    "center": (True, False),
+    "scale": (True, False),
+    "missing": ("error",),
+    "svd_solver": ("auto", "covariance_eigh", "arpack", "randomized"),
+    "precision": ("auto", "float64"),
+    "backend": ("auto", "numpy", "cupy"),
+    "progress": ("auto", True, False),
+    "copy": (True, False),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `bigpca.PCA` for their meanings."""
+
+    n_components: int | float | None = None
+    whiten: bool = False
+    center: bool = True
+    scale: bool = False
+    missing: str = "error"
+    svd_solver: str = "auto"
+    precision: str = "auto"
+    backend: str = "auto"
+    memory_limit: int | str | None = None
+    n_jobs: int | None = None
+    progress: bool | str = "auto"
+    random_state: int | np.random.RandomState | None = None
+    copy: bool = True
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            self._require(name, getattr(self, name) in choices, " or ".join(map(repr, choices)))
+        k, seed = self.n_components, self.random_state
+        self._require(
+            "n_components",
+            k is None or (_is_integer(k) and k >= 1) or (isinstance(k, Real) and 0 < k < 1),
+            "an integer of at least 1, a share of the variance between 0 and 1, or None",
+        )
+        self._require(
+            "n_jobs",
+            self.n_jobs is None or (_is_integer(self.n_jobs) and self.n_jobs != 0),
+            "a non-zero integer",
+        )
+        self._require(
+            "random_state",
+            seed is None or isinstance(seed, np.random.RandomState) or (_is_integer(seed) and seed >= 0),
+            "an integer of at least 0, a RandomState or None",
+        )
+        self._require(
+            "memory_limit",
+            self.memory_limit is None or bool(self.memory_bytes),
+            "a number of bytes or a size such as '2GB' or '512MiB'",
+        )
+
+    def _require(self, name: str, valid: bool, expected: str) -> None:
+        if not valid:
+            raise ValueError(f"{name} must be {expected}, but is {getattr(self, name)!r}.")
+
+    @property
+    def n_axes(self) -> int | None:
+        """The number of axes to keep, if the options fix it."""
+        return int(self.n_components) if isinstance(self.n_components, Integral) else None
+
+    @property
+    def threads(self) -> int:
+        """`n_jobs`, where -1 means every core and -2 all but one, as in scikit-learn."""
+        n_jobs = -1 if self.n_jobs is None else int(self.n_jobs)
+        return n_jobs if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs)
+
+    @property
+    def seed(self) -> int:
+        if isinstance(self.random_state, np.random.RandomState):
+            return int(self.random_state.randint(2**31 - 1))
+        return int(self.random_state or 0)
+
+    @property
+    def memory_bytes(self) -> int | None:
+        match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?) *(?:([kmgt])(i?))?b?", str(self.memory_limit).lower())
+        if not match:
+            return None
+        number, prefix, binary = match.groups()
+        return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _is_integer(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)

@@ -1,0 +1,97 @@
+"""The two passes over data: one that summarizes it, and one that projects it."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bigpca.arrays import Array, score_dtype
+from bigpca.atomic import atomic_path
+from bigpca.backends import choose_backend
+from bigpca.cuda import namespace_on
+from bigpca.model import Projection
+from bigpca.moments import Moments, merge
+from bigpca.options import Options
+from bigpca.plan import plan_moments, plan_projection
+from bigpca.progress import Progress
+from bigpca.sinks.base import Sink
+from bigpca.sinks.memory import ArraySink, GrowingSink
+from bigpca.sinks.npy import NpySink
+from bigpca.sources import open_source
+from bigpca.sources.base import Source
+from bigpca.sources.checks import check_same_columns
+from bigpca.sources.files import PathLike, find_files
+from bigpca.summary import Summary
+from bigpca.tasks import Project, Summarize
+
+
+class Pass(NamedTuple):
+    summary: Summary
+    backend: str
+    kernel: str
+
+
+def summarize_source(source: Source, options: Options, n_axes: int | None = None) -> Pass:
+    """Read `source` once. Given `n_axes`, products may be only as precise as that many axes should need."""
+    backend, schema = choose_backend(source, options), source.schema
+    plan, wide_plan = (
+        plan_moments(source, axes, gpu=backend.gpu, memory_limit=options.memory_bytes) for axes in (n_axes, None)
+    )
+    with Progress("Summarizing", source.n_rows, options.progress) as progress:
+        moments = backend.reduce(Summarize(plan.kernel, wide_plan.kernel), merge, source, plan, progress)
+    summary = Summary(moments or Moments.empty(schema.n_features), score_dtype(schema.dtype), schema.columns)
+    return Pass(summary, backend.name, plan.kernel.name)
+
+
+def project(source: Source, projection: Projection, options: Options) -> Array:
+    """The projected rows, in an array that is where the source's rows are."""
+    width, dtype = projection.width, score_dtype(source.schema.dtype)
+    with namespace_on(source.schema.device) as xp:
+        n_rows = source.n_rows
+        sink = GrowingSink(xp, width, dtype) if n_rows is None else ArraySink(xp, n_rows, width, dtype)
+        _project_into(sink, source, projection, options)
+        return sink.result()
+
+
+def project_to_file(data: Any, path: PathLike, projection: Projection, options: Options, dtype: Any) -> int:
+    """Stream the projected rows to a .npy file, stored as `dtype` if it is given, and count them."""
+    if not str(path).lower().endswith(".npy"):
+        raise ValueError(f"Cannot write {path}: the output must be a .npy file.")
+    if dtype is not None and np.dtype(dtype).char not in "efd":
+        raise ValueError(f"dtype must be float16, float32 or float64, but is {dtype!r}.")
+    refuse_overwrite(data, path)
+    source = open_source(data)
+    computed = score_dtype(source.schema.dtype)
+    stored = computed if dtype is None else np.dtype(dtype)
+    with atomic_path(path) as draft:
+        sink = NpySink(draft, projection.width, np.promote_types(computed, stored), stored)
+        n_rows = _project_into(sink, source, projection, options)
+        sink.finish(n_rows)
+    return n_rows
+
+
+def refuse_overwrite(data: Any, output: PathLike) -> None:
+    """Raise if `output` is one of the files that `data` names or maps."""
+    mapped = data.filename if isinstance(data, np.memmap) else None
+    target = Path(output).expanduser()
+    if target.exists() and any(target.samefile(path) for path in find_files(mapped or data) or []):
+        raise ValueError(f"{output} is also an input. Choose another name for the output.")
+
+
+def _project_into(sink: Sink, source: Source, projection: Projection, options: Options) -> int:
+    schema, affine = source.schema, projection.affine
+    check_same_columns((schema.n_features, schema.columns), (len(affine.mean), projection.columns), "X", "PCA")
+    narrow = sink.dtype == np.float32 and projection.suits_float32 and options.precision == "auto"
+    backend = choose_backend(source, options)
+    plan = plan_projection(
+        source,
+        sink.width,
+        "float32" if narrow else "float64",
+        gpu=backend.gpu,
+        memory_limit=options.memory_bytes,
+    )
+    with (
+        Progress("Transforming", source.n_rows, options.progress) as progress,
+        backend.outlet(sink, plan) as outlet,
+    ):
+        return backend.reduce(Project(plan.kernel, affine, outlet), sum, source, plan, progress) or 0

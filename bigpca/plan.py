@@ -1,0 +1,108 @@
+"""How to run a pass. Kernel and partitions follow from the data's shape and type alone, so results repeat."""
+
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+from bigpca.kernels.base import Kernel
+from bigpca.kernels.choice import moments_kernel, projection_kernel
+from bigpca.kernels.cuda import CudaKernel
+from bigpca.sources.base import Source
+
+PARTITIONS = 128
+"""Enough to keep a large machine's cores evenly busy."""
+SMALLEST_PARTITION, LARGEST_PARTITION = 2**24, 2**30
+"""In bytes. Smaller ones cost more to start than to run, and larger ones lose too much work if they fail."""
+ROWS_PER_COLUMN = 64
+"""A partition ends in a few passes over a d x d matrix, which this many times d rows make negligible."""
+MATRICES = 5
+"""The d x d matrices that merging and the eigensolve hold at once."""
+DEFAULT_MEMORY = 2**31
+"""With no `memory_limit`, no more tasks run at once than fit in this. Idle threads help those that run."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    kernel: Kernel
+    partition_rows: int
+    shared_bytes: int
+    task_bytes: int
+    """The memory that each running task adds to `shared_bytes`."""
+    memory_limit: int | None
+
+    def check_memory(self) -> None:
+        """Refuse a job that could not finish even one task at a time."""
+        needed = self.shared_bytes + self.task_bytes
+        if self.memory_limit is not None and needed > self.memory_limit:
+            raise MemoryError(
+                f"This job needs {in_megabytes(needed)}, but memory_limit is {self.memory_limit / 1e6:,g} MB."
+            )
+        if needed > DEFAULT_MEMORY and needed > (installed := _installed_memory()):
+            raise MemoryError(
+                f"This job needs {in_megabytes(needed)}, but the machine has {in_megabytes(installed)}. "
+                "Memory grows with the square of the number of columns."
+            )
+
+    @property
+    def tasks_at_once(self) -> int:
+        spare = DEFAULT_MEMORY if self.memory_limit is None else self.memory_limit - self.shared_bytes
+        return max(1, spare // self.task_bytes)
+
+
+def plan_moments(source: Source, n_axes: int | None, *, gpu: bool, memory_limit: int | None) -> Plan:
+    """Plan a pass that must get `n_axes` axes right. None asks for float64-grade products."""
+    n_rows, d, dtype = source.n_rows, source.schema.n_features, source.schema.dtype
+    kernel: Kernel
+    if gpu:
+        kernel = CudaKernel.for_moments(n_rows, d, n_axes, memory_limit)
+    else:
+        kernel = moments_kernel(n_rows, d, dtype, n_axes=n_axes, weighted=source.weights is not None)
+    return _plan(source, kernel, ROWS_PER_COLUMN * d, MATRICES * 8 * d * d, kernel.workspace(d), memory_limit)
+
+
+def plan_projection(
+    source: Source,
+    n_outputs: int,
+    lanes: Literal["float32", "float64"],
+    *,
+    gpu: bool,
+    memory_limit: int | None,
+) -> Plan:
+    n_rows, d, dtype = source.n_rows, source.schema.n_features, source.schema.dtype
+    kernel: Kernel
+    if gpu:
+        kernel = CudaKernel(lanes, memory_limit=memory_limit)
+    else:
+        kernel = projection_kernel(n_rows, d, n_outputs, dtype, lanes)
+    matrix_bytes = 8 * d * n_outputs
+    block_bytes = 16 * kernel.block_rows(max(d, n_outputs)) * (d + n_outputs)
+    return _plan(source, kernel, 8 * n_outputs, 2 * matrix_bytes, 2 * matrix_bytes + block_bytes, memory_limit)
+
+
+def _plan(
+    source: Source,
+    kernel: Kernel,
+    fewest_rows: int,
+    shared_bytes: int,
+    task_bytes: int,
+    memory_limit: int | None,
+) -> Plan:
+    d, row_bytes = source.schema.n_features, source.schema.row_bytes
+    block_rows = kernel.block_rows(d)
+    if source.n_rows is None:  # a partition is held in memory, in whatever type its blocks come
+        rows = max(SMALLEST_PARTITION // (8 * d), min(fewest_rows, 4 * d))
+        return Plan(kernel, rows, shared_bytes + 8 * d * rows, task_bytes + 8 * d * rows, memory_limit)
+    rows = min(source.n_rows // PARTITIONS, LARGEST_PARTITION // row_bytes)
+    rows = max(rows, SMALLEST_PARTITION // row_bytes, fewest_rows)
+    count = max(1, source.n_rows // rows)
+    count = 2 ** (count.bit_length() - 1) if count < PARTITIONS else count  # so that it divides among the cores
+    rows = max(1, -(-source.n_rows // (count * block_rows))) * block_rows
+    return Plan(kernel, rows, shared_bytes, task_bytes + source.task_bytes, memory_limit)
+
+
+def in_megabytes(size: float) -> str:
+    return f"{-(-size // 10**6):,.0f} MB"
+
+
+def _installed_memory() -> float:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else float("inf")

@@ -1,0 +1,1 @@
+"""Where transformed rows go."""

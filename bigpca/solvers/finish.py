@@ -1,0 +1,39 @@
+"""What every solver shares: the sizes that make sense, the number of axes kept, and their signs."""
+
+import numpy as np
+
+from bigpca.options import Options
+
+
+def check_size(n_rows: int | None, n_features: int, weight: float | None, options: Options) -> None:
+    """Refuse a fit that has no answer. What is not yet known is None."""
+    if n_rows is not None and (n_rows == 0 or (n_rows == 1 and weight == 1)):
+        raise ValueError(f"PCA needs at least 2 rows, but the data has {n_rows} sample(s) (n_samples={n_rows}).")
+    if weight is not None and weight <= 1:
+        raise ValueError(
+            f"sample_weight sums to {weight or 'zero'}, but must sum to more than 1: weights are frequencies, "
+            "and variances are divided by their sum less one. Multiply them so that they sum to the number of rows."
+        )
+    most = n_features if n_rows is None else min(n_rows, n_features)
+    if (options.n_axes or 0) > most:
+        rows = "" if n_rows is None else f"n_samples={n_rows}, "
+        raise ValueError(
+            f"n_components={options.n_axes} must be at most min(n_samples, n_features)={most} "
+            f"({rows}n_features={n_features})."
+        )
+
+
+def axes_to_keep(values: np.ndarray, total: float, options: Options) -> int:
+    """For a share, the fewest axes that hold strictly more than it."""
+    if options.n_axes or options.n_components is None:
+        return options.n_axes or len(values)
+    fewest = int(np.searchsorted(np.cumsum(values), options.n_components * total, side="right")) + 1
+    return min(fewest, max(1, int(np.count_nonzero(values))))
+
+
+def with_signs_fixed(axes: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Make each axis's largest entry positive. Of entries that tie to within rounding, the first decides."""
+    sizes = np.abs(axes)
+    tie = 1e-4 if dtype == np.float32 else 1e-8
+    deciding = (sizes >= (1 - tie) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
+    return np.ascontiguousarray(axes * np.sign(axes[np.arange(len(axes)), deciding])[:, None])

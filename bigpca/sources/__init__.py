@@ -1,0 +1,28 @@
+"""Every kind of input, as a `Source` of partitions."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from bigpca.sources.array import array_table, as_array
+from bigpca.sources.base import Source, Table, TableSource
+from bigpca.sources.checks import checked_weights
+from bigpca.sources.files import files_table, find_files
+from bigpca.sources.frame import frame_table
+from bigpca.sources.stream import StreamSource
+
+
+def open_source(data: Any, sample_weight: Any = None) -> Source:
+    source: Source
+    if isinstance(data, Iterator):
+        source = StreamSource(map(open_table, data))
+    else:
+        source = TableSource(open_table(data))
+    if sample_weight is not None:
+        source.weights = checked_weights(as_array(sample_weight), source.n_rows)
+    return source
+
+
+def open_table(data: Any) -> Table:
+    if paths := find_files(data):
+        return files_table(paths)
+    return frame_table(data) or array_table(data)

@@ -1,0 +1,82 @@
+"""NumPy and CuPy arrays, masked arrays and memory maps."""
+
+import mmap
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from bigpca.arrays import Array, on_device
+from bigpca.cuda import require_cupy
+from bigpca.sources.base import Columns, Schema, Table
+from bigpca.sources.checks import schema_of
+
+DLPACK_CUDA = (2, 13)  # device memory and managed memory
+
+
+class ArrayTable(Table):
+    def __init__(self, values: Array, schema: Schema) -> None:
+        self.values = values
+        self.schema = schema
+        self.n_rows = len(values)
+
+    def slice(self, start: int, stop: int) -> Table:
+        return type(self)(self.values[start:stop], self.schema)
+
+    def read(self) -> Array:
+        return self.values.astype(self.schema.dtype, copy=False)
+
+
+class MaskedTable(ArrayTable):
+    def read(self) -> Array:
+        return self.values.astype(self.schema.dtype).filled(np.nan)
+
+
+class MappedTable(ArrayTable):
+    """A shared memory map. Its pages are unmapped after use, or the resident set would grow to the file's size."""
+
+    read_bytes = 2**22
+
+    def read(self) -> Array:
+        return np.asarray(super().read())
+
+    def release(self) -> None:
+        mapping = self.values
+        while isinstance(mapping, np.ndarray):
+            mapping = mapping.base
+        if isinstance(mapping, mmap.mmap):
+            base = np.frombuffer(mapping, np.uint8).ctypes.data
+            low, high = byte_bounds(self.values)
+            start = (low - base) // mmap.PAGESIZE * mmap.PAGESIZE
+            mapping.madvise(mmap.MADV_DONTNEED, start, high - base - start)
+
+
+def array_table(data: Any, columns: Columns = None) -> Table:
+    """A table over anything that is, or converts to, an array."""
+    values = as_array(data)
+    schema = replace(schema_of(values.shape, values.dtype), columns=columns)
+    if on_device(values):
+        return ArrayTable(values, replace(schema, device=values.device.id))
+    if np.ma.is_masked(values):
+        return MaskedTable(values, replace(schema, dtype=np.result_type(schema.dtype, np.float32)))
+    # Unmapping a copy-on-write map would lose the user's changes to it.
+    if isinstance(values, np.memmap) and values.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
+        return MappedTable(values, schema)
+    return ArrayTable(np.asarray(values), schema)
+
+
+def as_array(data: Any) -> Array:
+    """`data` as a NumPy or CuPy array, where it already is and without a copy if it is a tensor."""
+    if isinstance(data, np.ndarray) or on_device(data):
+        return data
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
+        raise TypeError("Sparse input is not supported. Pass dense blocks, made with toarray(), from an iterator.")
+    if getattr(data, "requires_grad", False):
+        data = data.detach()
+    if hasattr(data, "__dlpack_device__") and data.__dlpack_device__()[0] in DLPACK_CUDA:
+        cupy = require_cupy()
+        with cupy.cuda.Device(data.__dlpack_device__()[1]):
+            return cupy.from_dlpack(data)
+    return np.asanyarray(data)

@@ -1,0 +1,114 @@
+"""Tables hold rows, a source cuts them into partitions, and a partition reads them in blocks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from bigpca.arrays import Array
+from bigpca.kernels.base import Block
+
+Columns: TypeAlias = tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What is known of some rows without reading them."""
+
+    n_features: int
+    dtype: np.dtype
+    """A real type of at most 8 bytes, in native byte order."""
+    columns: Columns = None
+    device: int | None = None
+    """The GPU that holds the rows, if one does."""
+
+    @property
+    def row_bytes(self) -> int:
+        return self.n_features * self.dtype.itemsize
+
+
+class Table(ABC):
+    """A run of rows in one container. Slices are cheap, and any thread may read them."""
+
+    schema: Schema
+    n_rows: int
+    read_bytes = 0
+    """The size below which a read costs more in overhead than in copying."""
+
+    @abstractmethod
+    def slice(self, start: int, stop: int) -> "Table":
+        """Rows `start` to `stop`, where `0 <= start <= stop <= n_rows`."""
+
+    @abstractmethod
+    def read(self) -> Array:
+        """All the rows, in the schema's type, with NaN for missing values. It may be a view of the input."""
+
+    def read_into(self, out: Array) -> None:
+        out[...] = self.read()
+        self.release()
+
+    def release(self) -> None:  # noqa: B027
+        """Give back the memory that reading took."""
+
+    def locate(self, row: int) -> str | None:
+        """Where a row is stored, if that says more than its number in the whole input."""
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """The rows that one task works on."""
+
+    table: Table
+    first_row: int = 0
+    """The number of its first row in the whole input."""
+    weights: np.ndarray | None = None
+
+    def split(self, rows: int) -> Iterator["Partition"]:
+        for start in range(0, self.table.n_rows, rows):
+            stop = min(start + rows, self.table.n_rows)
+            weights = None if self.weights is None else self.weights[start:stop]
+            yield Partition(self.table.slice(start, stop), self.first_row + start, weights)
+
+    def blocks(self, rows: int) -> Iterator[Block]:
+        """Blocks of `rows` rows, and then what is left."""
+        blocks_per_read = max(1, self.table.read_bytes // (rows * self.table.schema.row_bytes))
+        for piece in self.split(rows * blocks_per_read):
+            values = piece.table.read()
+            weights = None if piece.weights is None else np.ascontiguousarray(piece.weights, np.float64)
+            for start in range(0, len(values), rows):
+                span = slice(start, start + rows)
+                yield Block(values[span], None if weights is None else weights[span])
+            piece.table.release()
+
+    def locate(self, row: int) -> str:
+        return self.table.locate(row) or f"row {self.first_row + row}"
+
+
+class Source(ABC):
+    """A whole input."""
+
+    schema: Schema
+    n_rows: int | None
+    weights: np.ndarray | None = None
+    repeatable = True
+    """Whether it can be read twice."""
+    task_bytes = 0
+    """The memory that a task holds to read it."""
+
+    @abstractmethod
+    def partitions(self, rows: int) -> Iterator[Partition]:
+        """The rows in order, in partitions of at most `rows`."""
+
+
+class TableSource(Source):
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.schema = table.schema
+        self.n_rows = table.n_rows
+        self.task_bytes = 2 * min(table.read_bytes, table.n_rows * table.schema.row_bytes)
+
+    def partitions(self, rows: int) -> Iterator[Partition]:
+        return Partition(self.table, 0, self.weights).split(rows)

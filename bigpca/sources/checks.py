@@ -1,0 +1,58 @@
+"""Refusals that every source shares. Some wording is scikit-learn's, which its checks look for."""
+
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from bigpca.arrays import to_host
+from bigpca.sources.base import Columns, Schema
+
+
+def schema_of(shape: tuple[int, ...], dtype: np.dtype, name: str = "X") -> Schema:
+    """The schema of a matrix, or an error that says why it is not a matrix of real numbers."""
+    if len(shape) != 2:
+        raise ValueError(
+            f"Expected a 2D array of rows and columns, but {name} has shape {shape}. Reshape your data: "
+            "reshape(-1, 1) makes one column, reshape(1, -1) one row, and reshape(len(X), -1) flattens each row."
+        )
+    if shape[1] == 0:
+        raise ValueError(f"{name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    if dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} has type {dtype}.")
+    if dtype.kind not in "biufO":
+        raise ValueError(f"{name} must hold numbers, but has type {dtype}.")
+    if dtype.kind == "O" or dtype.itemsize > 8:
+        dtype = np.dtype(np.float64)
+    return Schema(shape[1], dtype.newbyteorder("="))
+
+
+def check_same_columns(
+    found: tuple[int, Columns], expected: tuple[int, Columns], name: str, expected_name: str
+) -> None:
+    """Compare two (width, names) pairs. Columns without names are matched by position."""
+    (width, names), (expected_width, expected_names) = found, expected
+    if names and expected_names:
+        for index, (ours, theirs) in enumerate(zip_longest(names, expected_names)):
+            if ours != theirs:
+                raise ValueError(f"Column {index} is {ours!r} in {name}, but {theirs!r} in {expected_name}.")
+    if width != expected_width:
+        raise ValueError(
+            f"{name} has {width} features, but {expected_name} is expecting {expected_width} features as input."
+        )
+
+
+def checked_weights(sample_weight: Any, n_rows: int | None) -> np.ndarray:
+    """Row weights as a NumPy vector, in their own type so that they are not copied."""
+    weights = np.asarray(to_host(sample_weight))
+    if weights.dtype.kind not in "biuf":
+        raise ValueError(f"sample_weight must hold real numbers, but has type {weights.dtype}.")
+    if weights.ndim == 0 and n_rows is not None:
+        weights = np.broadcast_to(weights, n_rows)
+    if weights.ndim != 1 or n_rows not in (None, len(weights)):
+        rows = "" if n_rows is None else f" ({n_rows})"
+        raise ValueError(f"sample_weight must have one number a row{rows}, but has shape {weights.shape}.")
+    if len(weights) and not (weights.min() >= 0 and np.isfinite(weights.max())):
+        row = int(np.argmin(np.isfinite(weights) & (weights >= 0)))
+        raise ValueError(f"sample_weight must be finite and not negative, but is {weights[row]} at row {row}.")
+    return weights

@@ -1,0 +1,90 @@
+"""pandas and polars data frames, converted a few rows at a time."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bigpca.sources.array import array_table
+from bigpca.sources.base import Columns, Schema, Table
+from bigpca.sources.checks import schema_of
+
+NUMERIC_OBJECTS = {"boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"}
+
+
+class FrameTable(Table):
+    read_bytes = 2**23
+
+    def __init__(self, frame: Any, schema: Schema) -> None:
+        self.frame = frame
+        self.schema = schema
+        self.n_rows = len(frame)
+
+
+class PandasTable(FrameTable):
+    def slice(self, start: int, stop: int) -> Table:
+        return PandasTable(self.frame.iloc[start:stop], self.schema)
+
+    def read(self) -> np.ndarray:
+        dtype = self.schema.dtype
+        if (self.frame.dtypes == np.dtype(object)).any():  # pandas would cast these before it fills their gaps
+            return self.frame.to_numpy(object, na_value=np.nan).astype(dtype)
+        return self.frame.to_numpy(dtype)
+
+
+class PolarsTable(FrameTable):
+    def slice(self, start: int, stop: int) -> Table:
+        return PolarsTable(self.frame.slice(start, stop - start), self.schema)
+
+    def read(self) -> np.ndarray:
+        return self.frame.to_numpy().astype(self.schema.dtype, copy=False)
+
+
+def frame_table(data: Any) -> Table | None:
+    """A table over `data`, if it is a data frame."""
+    if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
+        return _pandas_table(data)
+    if (polars := sys.modules.get("polars")) and isinstance(data, polars.DataFrame):
+        return _polars_table(data)
+    return None
+
+
+def _pandas_table(frame: Any) -> Table:
+    infer_dtype = sys.modules["pandas"].api.types.infer_dtype
+    dtypes = set()
+    for index, (name, dtype) in enumerate(frame.dtypes.items()):
+        if isinstance(dtype, np.dtype) and dtype.kind in "biufc":
+            dtypes.add(dtype)
+            continue
+        column = frame.iloc[:, index]
+        if dtype != np.dtype(object) and dtype.kind in "biuf":  # nullable, Arrow or sparse
+            dtypes.add(np.dtype(np.float64) if column.hasnans else column.iloc[:1].to_numpy().dtype)
+        elif dtype == np.dtype(object) and infer_dtype(column) in NUMERIC_OBJECTS:
+            dtypes.add(np.dtype(np.float64))
+        else:
+            raise _not_numeric(name, dtype)
+    schema = _schema(frame, np.result_type(*dtypes or [np.float64]))
+    head = frame.iloc[:1]
+    if np.may_share_memory(head.to_numpy(), head.to_numpy()):  # it is one array inside
+        return array_table(frame.to_numpy(), schema.columns)
+    return PandasTable(frame, schema)
+
+
+def _polars_table(frame: Any) -> Table:
+    polars = sys.modules["polars"]
+    for name, dtype in frame.schema.items():
+        if not (dtype.is_integer() or dtype.is_float() or dtype == polars.Boolean):
+            raise _not_numeric(name, dtype)
+    has_nulls = any(column.has_nulls() for column in frame)
+    return PolarsTable(frame, _schema(frame, np.dtype(np.float64) if has_nulls else frame[:1].to_numpy().dtype))
+
+
+def _schema(frame: Any, dtype: np.dtype) -> Schema:
+    columns: Columns = tuple(frame.columns)
+    named = all(isinstance(name, str) for name in frame.columns)
+    return replace(schema_of(frame.shape, dtype), columns=columns if named else None)
+
+
+def _not_numeric(name: object, dtype: object) -> ValueError:
+    return ValueError(f"Column {name!r} has type {dtype}, which is not numeric. Drop it or convert it to numbers.")

@@ -1,0 +1,41 @@
+"""Several tables as one, so that results and speed do not depend on how rows are split into files."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from bigpca.sources.base import Schema, Table
+
+
+class StackedTable(Table):
+    def __init__(self, tables: Sequence[Table], schema: Schema) -> None:
+        self.tables = tables
+        self.schema = schema
+        self.starts = [0, *accumulate(table.n_rows for table in tables)]
+        self.n_rows = self.starts[-1]
+        self.read_bytes = max((table.read_bytes for table in tables), default=0)
+
+    def slice(self, start: int, stop: int) -> Table:
+        first, last = bisect_right(self.starts, start) - 1, bisect_left(self.starts, stop)
+        tables = [
+            table.slice(max(start - offset, 0), min(stop - offset, table.n_rows))
+            for table, offset in zip(self.tables[first:last], self.starts[first:last], strict=True)
+        ]
+        if len(tables) == 1 and tables[0].schema == self.schema:
+            return tables[0]
+        return StackedTable(tables, self.schema)
+
+    def read(self) -> np.ndarray:
+        values = np.empty((self.n_rows, self.schema.n_features), self.schema.dtype)
+        self.read_into(values)
+        return values
+
+    def read_into(self, out: np.ndarray) -> None:
+        for table, start in zip(self.tables, self.starts, strict=False):
+            table.read_into(out[start : start + table.n_rows])
+
+    def locate(self, row: int) -> str | None:
+        index = bisect_right(self.starts, row) - 1
+        return self.tables[index].locate(row - self.starts[index])

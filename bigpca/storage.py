@@ -1,0 +1,89 @@
+"""Summaries and models as .npz files: plain arrays and one JSON header, with no pickle."""
+
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bigpca.atomic import atomic_path
+from bigpca.fitting import Fit, FitInfo
+from bigpca.model import Model
+from bigpca.moments import Moments
+from bigpca.options import Options
+from bigpca.rounding import Rounding
+from bigpca.sources.files import PathLike
+from bigpca.summary import Summary
+
+FORMAT_VERSION = 1
+MOMENT_ARRAYS = ("mean", "mean_low", "scatter")
+ROUNDING_ARRAYS = tuple(field.name for field in fields(Rounding))
+MODEL_ARRAYS = ("mean", "mean_low", "scale", "column_variances", "axes", "variances")
+SAVED_OPTIONS = ("n_components", "whiten", "center", "scale", "missing", "svd_solver", "precision")
+"""Those that shape the result. How and where to run is for the machine that loads the file to say."""
+
+
+def save(item: Summary | Fit, path: PathLike) -> None:
+    """Write a summary, or a model with the summary that lets it be continued."""
+    summary = (item.summary if isinstance(item, Fit) else item).to_host()
+    moments = summary.moments
+    header: dict[str, Any] = {
+        "kind": "model" if isinstance(item, Fit) else "summary",
+        "count": moments.count,
+        "weight": moments.weight,
+        "precision": moments.precision,
+        "dtype": summary.dtype.name,
+        "columns": summary.columns,
+        "missing": "error",
+    }
+    arrays = _arrays(moments, "summary", MOMENT_ARRAYS) | _arrays(moments.rounding, "rounding", ROUNDING_ARRAYS)
+    if isinstance(item, Fit):
+        arrays |= _arrays(item.model, "model", MODEL_ARRAYS)
+        header["options"] = {name: getattr(item.options, name) for name in SAVED_OPTIONS}
+        header["options"]["random_state"] = None if item.options.random_state is None else item.options.seed
+        header["info"] = asdict(item.info)
+    text = json.dumps(header, default=lambda scalar: scalar.item())
+    with atomic_path(path) as draft, open(draft, "wb") as file:
+        np.savez(file, format_version=FORMAT_VERSION, header=text, **arrays)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def load(path: PathLike) -> Summary | Fit:
+    with open(Path(path).expanduser(), "rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file) as archive:
+                version = int(archive["format_version"])
+                if version <= FORMAT_VERSION:
+                    return _decode(json.loads(str(archive["header"])), archive)
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"{path} is not a bigpca summary or model, or is damaged: {error}") from None
+    raise ValueError(f"{path} has format version {version}, and this bigpca reads up to {FORMAT_VERSION}. Upgrade it.")
+
+
+def _arrays(holder: object, prefix: str, names: tuple[str, ...]) -> dict[str, Any]:
+    return {f"{prefix}_{name}": getattr(holder, name) for name in names}
+
+
+def _decode(header: dict[str, Any], archive: Mapping[str, np.ndarray]) -> Summary | Fit:
+    def arrays(prefix: str, names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: archive[f"{prefix}_{name}"] for name in names}
+
+    moments = Moments(
+        count=header["count"],
+        weight=header["weight"],
+        precision=header["precision"],
+        rounding=Rounding(**arrays("rounding", ROUNDING_ARRAYS)),
+        **arrays("summary", MOMENT_ARRAYS),
+    )
+    columns = tuple(header["columns"]) if header["columns"] else None
+    summary = Summary(moments, np.dtype(header["dtype"]), columns)
+    if header["kind"] == "summary":
+        return summary
+    model = Model(columns=columns, **arrays("model", MODEL_ARRAYS))
+    return Fit(summary, Options(**header["options"]), FitInfo(**header["info"]), model)

@@ -1,0 +1,77 @@
+"""Summary: all that PCA needs to know about some rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bigpca.moments import Moments, merge
+from bigpca.rounding import Precision
+from bigpca.sources.base import Columns
+from bigpca.sources.checks import check_same_columns
+from bigpca.sources.files import PathLike
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """The count, mean and centred scatter matrix of some rows, as `bigpca.summarize` returns them.
+
+    Summaries of different rows add up exactly, with `+` or `sum`, and `PCA.fit` takes one in place of data.
+    """
+
+    moments: Moments
+    dtype: np.dtype
+    """The type of the axes that a fit gives: float32 or float64."""
+    columns: Columns = None
+
+    @property
+    def count(self) -> int:
+        """The number of rows."""
+        return self.moments.count
+
+    @property
+    def weight(self) -> float:
+        """The sum of the rows' weights."""
+        return self.moments.weight
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The weighted mean, of shape (n_features,)."""
+        return self.moments.mean
+
+    @property
+    def scatter(self) -> np.ndarray:
+        """The covariance matrix times `weight - 1`, of shape (n_features, n_features)."""
+        return self.moments.scatter
+
+    @property
+    def n_features(self) -> int:
+        return len(self.moments.mean)
+
+    @property
+    def precision(self) -> Precision:
+        """The narrowest arithmetic that went into `scatter`."""
+        return self.moments.precision
+
+    def __add__(self, other: "Summary") -> "Summary":
+        if not isinstance(other, Summary):
+            return NotImplemented
+        found, expected = (other.n_features, other.columns), (self.n_features, self.columns)
+        check_same_columns(found, expected, "the new summary", "the summary so far")
+        dtype = np.result_type(*[part.dtype for part in (self, other) if part.count] or [self.dtype])
+        return Summary(merge([self.moments, other.moments]), dtype, self.columns or other.columns)
+
+    def __radd__(self, other: Any) -> "Summary":
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"Summary({self.count:,} rows, {self.n_features:,} columns)"
+
+    def to_host(self) -> "Summary":
+        return replace(self, moments=self.moments.to_host())
+
+    def save(self, path: PathLike) -> None:
+        """Write a .npz file that `bigpca.load` reads."""
+        from bigpca.storage import save
+
+        save(self, path)
