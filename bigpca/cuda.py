@@ -52,3 +52,15 @@ def free_device_bytes() -> int:
     pool = cupy.get_default_memory_pool()
     free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
     return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
+
+
+def describe() -> str:
+    """This machine's GPUs, or the reason that there is none."""
+    try:
+        runtime = require_cupy().cuda.runtime
+    except ImportError:
+        return "none: CuPy is not installed"
+    except RuntimeError as error:
+        return f"none: {error}"
+    found = map(runtime.getDeviceProperties, range(runtime.getDeviceCount()))
+    return ", ".join(f"{gpu['name'].decode()} ({gpu['totalGlobalMem'] / 1e9:.0f} GB)" for gpu in found)

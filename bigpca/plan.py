@@ -24,6 +24,7 @@ DEFAULT_MEMORY = 2**31
 @dataclass(frozen=True)
 class Plan:
     kernel: Kernel
+    block_rows: int
     partition_rows: int
     shared_bytes: int
     task_bytes: int
@@ -52,12 +53,14 @@ class Plan:
 def plan_moments(source: Source, n_axes: int | None, *, gpu: bool, memory_limit: int | None) -> Plan:
     """Plan a pass that must get `n_axes` axes right. None asks for float64-grade products."""
     n_rows, d, dtype = source.n_rows, source.schema.n_features, source.schema.dtype
+    weighted = source.weights is not None
     kernel: Kernel
     if gpu:
-        kernel = CudaKernel.for_moments(n_rows, d, n_axes, memory_limit)
+        kernel = CudaKernel.for_moments(n_rows, dtype, n_axes=n_axes, weighted=weighted)
     else:
-        kernel = moments_kernel(n_rows, d, dtype, n_axes=n_axes, weighted=source.weights is not None)
-    return _plan(source, kernel, ROWS_PER_COLUMN * d, MATRICES * 8 * d * d, kernel.workspace(d), memory_limit)
+        kernel = moments_kernel(n_rows, d, dtype, n_axes=n_axes, weighted=weighted)
+    shared_bytes, task_bytes = MATRICES * 8 * d * d, kernel.workspace(d)
+    return _plan(source, kernel, kernel.block_rows(d), ROWS_PER_COLUMN * d, shared_bytes, task_bytes, memory_limit)
 
 
 def plan_projection(
@@ -69,35 +72,32 @@ def plan_projection(
     memory_limit: int | None,
 ) -> Plan:
     n_rows, d, dtype = source.n_rows, source.schema.n_features, source.schema.dtype
-    kernel: Kernel
-    if gpu:
-        kernel = CudaKernel(lanes, memory_limit=memory_limit)
-    else:
-        kernel = projection_kernel(n_rows, d, n_outputs, dtype, lanes)
+    kernel = CudaKernel(lanes) if gpu else projection_kernel(n_rows, d, n_outputs, dtype, lanes)
+    block_rows = kernel.block_rows(max(d, n_outputs))
     matrix_bytes = 8 * d * n_outputs
-    block_bytes = 16 * kernel.block_rows(max(d, n_outputs)) * (d + n_outputs)
-    return _plan(source, kernel, 8 * n_outputs, 2 * matrix_bytes, 2 * matrix_bytes + block_bytes, memory_limit)
+    task_bytes = 2 * matrix_bytes + 24 * block_rows * (d + n_outputs)
+    return _plan(source, kernel, block_rows, 8 * n_outputs, 2 * matrix_bytes, task_bytes, memory_limit)
 
 
 def _plan(
     source: Source,
     kernel: Kernel,
+    block_rows: int,
     fewest_rows: int,
     shared_bytes: int,
     task_bytes: int,
     memory_limit: int | None,
 ) -> Plan:
     d, row_bytes = source.schema.n_features, source.schema.row_bytes
-    block_rows = kernel.block_rows(d)
     if source.n_rows is None:  # a partition is held in memory, in whatever type its blocks come
         rows = max(SMALLEST_PARTITION // (8 * d), min(fewest_rows, 4 * d))
-        return Plan(kernel, rows, shared_bytes + 8 * d * rows, task_bytes + 8 * d * rows, memory_limit)
+        return Plan(kernel, block_rows, rows, shared_bytes + 8 * d * rows, task_bytes + 8 * d * rows, memory_limit)
     rows = min(source.n_rows // PARTITIONS, LARGEST_PARTITION // row_bytes)
     rows = max(rows, SMALLEST_PARTITION // row_bytes, fewest_rows)
     count = max(1, source.n_rows // rows)
     count = 2 ** (count.bit_length() - 1) if count < PARTITIONS else count  # so that it divides among the cores
     rows = max(1, -(-source.n_rows // (count * block_rows))) * block_rows
-    return Plan(kernel, rows, shared_bytes, task_bytes + source.task_bytes, memory_limit)
+    return Plan(kernel, block_rows, rows, shared_bytes, task_bytes + source.task_bytes, memory_limit)
 
 
 def in_megabytes(size: float) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations_with_replacement
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,13 @@ from bigpca.rounding import Rounding
 
 BAND = 512
 """Columns on a side of the squares into which a wide product is cut, so that threads can share it."""
+
+
+class BlockMean(NamedTuple):
+    origin: Array
+    offset: Array
+    error: Rounding | None = None
+    """Given if the block's values were rounded to integers."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class PortableKernel:
         return 8 * n_features * (n_features + 3 * self.block_rows(n_features))
 
     def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread, seed: int) -> Moments:
-        count, groups, scatter = 0, [], None
+        count, groups, errors, scatter = 0, [], [], None
         with np.errstate(over="ignore", invalid="ignore"):
             for values, weights in blocks:
                 count += len(values)
@@ -45,9 +52,9 @@ class PortableKernel:
                 xp = namespace(values)
                 if scatter is None:
                     scatter = xp.zeros((n_features, n_features))
-                origin, offset, centred = self.centre(values, weights)
-                self.add_products(scatter, centred, spread)
+                origin, offset, error = self.add_block(scatter, Block(values, weights), spread, seed + count)
                 groups.append((weight, origin, offset))
+                errors += [error] if error else []
             if scatter is None:
                 return Moments.empty(n_features, count)
             sizes, origins, offsets = zip(*groups, strict=True)
@@ -55,7 +62,8 @@ class PortableKernel:
             if len(groups) > 1:
                 self.add_products(scatter, deviations, spread)
         self.mirror(scatter)
-        return Moments(count, weight, mean, mean_low, scatter, "float64", Rounding.none(mean))
+        rounding = sum(errors, Rounding.none(mean))
+        return Moments(count, weight, mean, mean_low, scatter, "int16" if errors else "float64", rounding)
 
     def projector(self, affine: Affine) -> Projector:
         @cache
@@ -76,11 +84,12 @@ class PortableKernel:
 
         return project
 
-    def centre(self, values: Array, weights: np.ndarray | None) -> tuple[Array, Array, Array]:
-        """A block's mean as origin and offset, and its centred rows times the roots of their weights.
+    def add_block(self, scatter: Array, block: Block, spread: Spread, seed: int) -> BlockMean:
+        """Add a block's scatter about its own mean to the upper triangle of `scatter`.
 
         The origin is one of the rows, so a large mean costs no digits and a constant column becomes zero.
         """
+        values, weights = block
         xp = namespace(values)
         origin = values[0 if weights is None else int(weights.argmax())].astype(np.float64)
         centred = subtract(values, origin)
@@ -92,7 +101,8 @@ class PortableKernel:
             offset = on_hand @ centred / weights.sum()
             centred -= offset
             centred *= xp.sqrt(on_hand)[:, None]
-        return origin, offset, centred
+        self.add_products(scatter, centred, spread)
+        return BlockMean(origin, offset)
 
     def add_products(self, scatter: Array, rows: Array, spread: Spread) -> None:
         """Add `rows.T @ rows` to the upper triangle of `scatter`."""

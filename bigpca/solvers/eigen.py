@@ -51,7 +51,7 @@ def _of_varying_columns(
 
 def _dense(matrix: Array, count: int) -> tuple[np.ndarray, np.ndarray]:
     d = len(matrix)
-    values = ()
+    values = np.empty(0)
     if on_device(matrix):
         import cupyx
 

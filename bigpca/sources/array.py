@@ -21,6 +21,7 @@ class ArrayTable(Table):
         self.values = values
         self.schema = schema
         self.n_rows = len(values)
+        self.column_major = abs(values.strides[0]) < abs(values.strides[1])
 
     def slice(self, start: int, stop: int) -> Table:
         return type(self)(self.values[start:stop], self.schema)

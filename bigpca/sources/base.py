@@ -36,6 +36,8 @@ class Table(ABC):
     n_rows: int
     read_bytes = 0
     """The size below which a read costs more in overhead than in copying."""
+    column_major = False
+    """Whether it is quicker to read into an array in Fortran order."""
 
     @abstractmethod
     def slice(self, start: int, stop: int) -> "Table":

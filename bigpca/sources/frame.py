@@ -15,6 +15,7 @@ NUMERIC_OBJECTS = {"boolean", "decimal", "empty", "floating", "integer", "mixed-
 
 class FrameTable(Table):
     read_bytes = 2**23
+    column_major = True
 
     def __init__(self, frame: Any, schema: Schema) -> None:
         self.frame = frame

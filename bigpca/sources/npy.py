@@ -27,6 +27,7 @@ class NpyTable(Table):
     n_rows: int
 
     def __post_init__(self) -> None:
+        self.column_major = self.fortran
         self.read_bytes = 2**24 if self.fortran else 2**19  # Fortran order takes a read for each column
 
     def slice(self, start: int, stop: int) -> Table:

@@ -1,0 +1,77 @@
+"""A fixed ring of pinned buffers, with the stream and the threads that move rows through them."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from queue import SimpleQueue
+from typing import Any, Self
+
+import numpy as np
+
+from bigpca.arrays import Array
+from bigpca.cuda import require_cupy
+
+SLOT_BYTES = 2**23
+MOST_THREADS = 12
+SPARE_SLOTS = 4
+"""Slots beyond one a thread, which the bus works through while the threads fill or empty theirs."""
+
+
+class Slot:
+    """Its memory is taken on first use, since pinning is slow and a small job needs few slots."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.copied = require_cupy().cuda.Event(disable_timing=True)
+        """Recorded after each copy to or from the slot."""
+
+    @cached_property
+    def pinned(self) -> np.ndarray:
+        import cupyx
+
+        return cupyx.empty_pinned(self.size, np.uint8)
+
+    @cached_property
+    def twin(self) -> Array:
+        """Device memory of the same size, for rows that must be rearranged after they cross."""
+        return require_cupy().empty(self.size, np.uint8)
+
+
+class Ring:
+    def __init__(self, device: int, threads: int, width: int, memory_limit: int | None) -> None:
+        self.cupy, self.device = require_cupy(), device
+        threads = min(threads, MOST_THREADS)
+        count = threads + SPARE_SLOTS
+        size = SLOT_BYTES if memory_limit is None else min(SLOT_BYTES, memory_limit // (8 * count))
+        self.slot_bytes = max(size, 8 * width)
+        self.slots = [Slot(self.slot_bytes) for _ in range(count)]
+        self.free: SimpleQueue[Slot] = SimpleQueue()
+        for slot in self.slots:
+            self.free.put(slot)
+        self.stream = self.cupy.cuda.Stream(non_blocking=True)
+        self.pool = ThreadPoolExecutor(threads, "bigpca")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.pool.shutdown(cancel_futures=True)
+        self.stream.synchronize()  # a copy keeps no reference to its buffers, so they must outlast it
+
+    def submit(self, work: Callable[..., None], *args: Any) -> Future[None]:
+        """Run `work` on a thread whose current device and stream are the ring's."""
+
+        def run() -> None:
+            with self.cupy.cuda.Device(self.device), self.stream:
+                work(*args)
+
+        return self.pool.submit(run)
+
+    def follow_kernels(self) -> None:
+        """Make later copies wait for what is now queued on the current stream."""
+        self.stream.wait_event(self.cupy.cuda.get_current_stream().record())
+
+
+def as_matrix(memory: Array, shape: tuple[int, int], dtype: np.dtype) -> Array:
+    """A C-ordered view of the start of a byte buffer."""
+    return memory[: shape[0] * shape[1] * dtype.itemsize].view(dtype).reshape(shape)
