@@ -1,0 +1,46 @@
+"""Data to time on, and the errors of an answer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+BLOCK_VALUES = 2**22
+
+
+def make_data(n_rows: int, n_features: int, dtype: Any = np.float32, seed: int = 0) -> np.ndarray:
+    """Rows with a mean of 1, whose variances fall as 1/i along random axes. Integers fill the range of uint8."""
+    axes = np.linalg.qr(np.random.default_rng(0).standard_normal((n_features, n_features)))[0]
+    working = np.float64 if dtype == np.float64 else np.float32
+    mixing = (axes / np.sqrt(np.arange(1, n_features + 1))[:, None]).astype(working)
+    rng, X = np.random.default_rng(seed + 1), np.empty((n_rows, n_features), dtype)
+    for block in _blocks(X):
+        rows = rng.standard_normal(block.shape, working) @ mixing
+        block[...] = rows + 1 if X.dtype.kind == "f" else (128 + rows * (32 / rows.std())).clip(0, 255)
+    return X
+
+
+def exact_variances(X: np.ndarray) -> np.ndarray:
+    """Every eigenvalue, falling, from two passes in float64."""
+    mean = sum(block.sum(axis=0, dtype=np.float64) for block in _blocks(X)) / len(X)
+    scatter = sum(centred.T @ centred for centred in (block - mean for block in _blocks(X)))
+    return np.linalg.eigvalsh(scatter / (len(X) - 1))[::-1]
+
+
+def variance_error(X: np.ndarray) -> Callable[[Any], float | None]:
+    """A judge of fitted estimators or their variances: the worst error, as a share of the largest eigenvalue."""
+    exact = exact_variances(X)
+
+    def error(answer: Any) -> float | None:
+        if answer is None:
+            return None
+        variances = getattr(answer, "explained_variance_", answer)
+        variances = variances.get() if hasattr(variances, "get") else np.asarray(variances)
+        return np.abs(variances - exact[: len(variances)]).max() / exact[0]
+
+    return error
+
+
+def _blocks(X: np.ndarray) -> list[np.ndarray]:
+    rows = max(1, BLOCK_VALUES // X.shape[1])
+    return [X[start : start + rows] for start in range(0, len(X), rows)]

@@ -1,0 +1,23 @@
+"""The `container` fixture, which runs a test on every kind of input and backend."""
+
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("tests.reference")
+
+REGISTRY = [
+    entry
+    for path in sorted(Path(__file__).parent.glob("containers*.py"))
+    for entry in import_module(f"tests.{path.stem}").CONTAINERS
+]
+
+
+@pytest.fixture(params=[pytest.param(entry, id=entry.name, marks=entry.marks) for entry in REGISTRY])
+def container(request, tmp_path):
+    from tests.containers import Harness
+
+    if request.param.fixture:
+        request.getfixturevalue(request.param.fixture)
+    return Harness(request.param, tmp_path)
