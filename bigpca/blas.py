@@ -1,13 +1,20 @@
-"""BLAS's thread count, which belongs to the whole process and changes the bits of a result."""
+"""BLAS's thread count, which usually belongs to the whole process and changes the bits of a result."""
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
+
+
+class Libraries(NamedTuple):
+    process_wide: list[LibController]
+    per_thread: list[LibController]
+    """Builds on OpenMP, where each thread has a count of its own."""
 
 
 class SharedLimit:
@@ -19,30 +26,60 @@ class SharedLimit:
     def reset(self) -> None:
         self.changed = threading.Condition()
         self.threads = self.holders = 0
-        self.limiter: Any = None
+        self.originals: list[int] = []
 
     @contextmanager
     def __call__(self, threads: int) -> Iterator[None]:
         with self.changed:
             self.changed.wait_for(lambda: not self.holders or self.threads == threads)
+            process_wide, per_thread = _libraries()
             if not self.holders:
-                self.limiter, self.threads = _controller().limit(limits=threads), threads
+                self.originals, self.threads = _exchange(process_wide, [threads] * len(process_wide)), threads
+            own = _exchange(per_thread, [threads] * len(per_thread))
             self.holders += 1
         try:
             yield
         finally:
             with self.changed:
                 self.holders -= 1
+                _exchange(per_thread, own)
                 if not self.holders:
-                    self.limiter.restore_original_limits()
+                    _exchange(process_wide, self.originals)
                     self.changed.notify_all()
 
 
+def _exchange(libraries: Sequence[LibController], counts: Sequence[int]) -> list[int]:
+    """Set each library's count, and return those that they had."""
+    before = [library.num_threads for library in libraries]
+    for library, old, new in zip(libraries, before, counts, strict=True):
+        if old != new:
+            # threadpoolctl 3.8 silently ignores every thread but the first to have set OpenBLAS's count.
+            disown = getattr(library, "clear_controlling_thread", lambda force: None)
+            disown(force=True)
+            library.set_num_threads(new)
+            disown(force=True)
+    return before
+
+
 @cache
-def _controller() -> Any:
+def _libraries() -> Libraries:
     import scipy.linalg  # noqa: F401  # it loads a BLAS of its own, and only loaded ones are found
 
-    return ThreadpoolController().select(user_api="blas")
+    found = Libraries([], [])
+    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+        (found.process_wide if _is_process_wide(library) else found.per_thread).append(library)
+    return found
+
+
+def _is_process_wide(library: LibController) -> bool:
+    if library.internal_api == "openblas" and library.threading_layer != "openmp":
+        return True
+    with ThreadPoolExecutor(1) as other_thread:
+        seen = other_thread.submit(library.get_num_threads).result()
+        before = _exchange([library], [2 if seen == 1 else 1])
+        changed = other_thread.submit(library.get_num_threads).result() != seen
+    _exchange([library], before)
+    return changed
 
 
 blas_threads = SharedLimit()

@@ -78,8 +78,9 @@ def share_work(pool: ThreadPoolExecutor, helpers: int, work: Callable[[int], Non
             return next(indices, None)
 
     def drain() -> None:
-        for index in iter(take, None):
-            work(index)
+        with blas_threads(1):
+            for index in iter(take, None):
+                work(index)
 
     futures = [pool.submit(drain) for _ in range(min(helpers, count - 1))]
     try:
