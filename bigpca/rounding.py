@@ -16,6 +16,9 @@ SHARE_OF_LARGEST = 1e-5
 SHARE_OF_ITSELF = 1e-4
 """The error allowed in a kept eigenvalue, as a share of itself."""
 
+FLOAT32_SLACK = 1e-6
+"""The standard error of a float32 tile's sum at its worst, after a spike, as a share of the sum."""
+
 
 @dataclass(frozen=True, eq=False)
 class Rounding:

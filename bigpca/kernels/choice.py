@@ -1,4 +1,4 @@
-"""Which CPU kernel suits a job."""
+"""Which CPU kernel suits a job. The compiler is imported only for a job that will use it."""
 
 from typing import Literal
 
@@ -6,20 +6,57 @@ import numpy as np
 
 from bigpca.kernels.base import Kernel
 from bigpca.kernels.portable import PortableKernel
+from bigpca.kernels.simd.recipe import Lanes
+from bigpca.kernels.simd.targets import best_target
+
+TINY_JOB = 2**29
+"""In products: about 5 ms for the portable kernel, where compiling takes 0.1 s once in a process."""
+
+PRODUCTS_PER_VALUE = 200
+"""What centring one value costs the portable kernel."""
+
+ROWS_FOR_INT16 = 2**15
+"""Rounding errors average out over rows. With fewer than this, the largest eigenvalue may miss its bound."""
+
+NARROW = 16
+"""Up to this many columns, reading and centring take most of the time, so narrow lanes gain little."""
 
 
 def moments_kernel(
     n_rows: int | None, n_features: int, dtype: np.dtype, *, n_axes: int | None, weighted: bool
 ) -> Kernel:
     """The fastest kernel expected to get `n_axes` axes right. None asks for float64-grade products."""
-    return PortableKernel()
+    target = None if is_tiny(n_rows, n_features, n_features) else best_target()
+    if target is None:
+        return PortableKernel()
+    if dtype.itemsize == 1 and not weighted:
+        return simd_kernel("exact16")
+    may_round = dtype.kind == "f" and dtype.itemsize <= 4 and n_features > NARROW
+    if not may_round or n_rows is None or n_axes is None or n_axes > n_features // 2:
+        return simd_kernel("float64")
+    rows_needed = ROWS_FOR_INT16 * (4 if weighted else 1)  # uneven weights leave fewer rows that count
+    return simd_kernel("int16" if target.pair_product and n_rows >= rows_needed else "float32")
 
 
 def projection_kernel(
     n_rows: int | None, n_features: int, n_outputs: int, dtype: np.dtype, lanes: Literal["float32", "float64"]
 ) -> Kernel:
-    return PortableKernel(lanes)
+    if is_tiny(n_rows, n_features, n_outputs) or best_target() is None:
+        return PortableKernel(lanes)
+    return simd_kernel(lanes)
 
 
 def describe() -> str:
-    return "portable"
+    """The instruction set that large jobs use on this CPU."""
+    target = best_target()
+    return target.name if target else PortableKernel().name
+
+
+def is_tiny(n_rows: int | None, n_features: int, n_outputs: int) -> bool:
+    return n_rows is not None and n_rows * n_features * (n_outputs + PRODUCTS_PER_VALUE) < TINY_JOB
+
+
+def simd_kernel(lanes: Lanes) -> Kernel:
+    from bigpca.kernels.simd.kernel import SimdKernel
+
+    return SimdKernel(lanes)

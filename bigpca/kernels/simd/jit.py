@@ -1,0 +1,81 @@
+"""Turn generated IR into functions that Python can call."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import TypeAlias
+
+import llvmlite.binding as llvm
+import numpy as np
+from llvmlite import ir
+
+from bigpca.kernels.simd.recipe import Recipe
+from bigpca.kernels.simd.targets import Target
+
+Writer: TypeAlias = Callable[[ir.Module, Recipe], None]
+"""Adds a program's functions to a module."""
+
+CACHE_LINE = 64
+COMPILING = threading.Lock()
+
+
+class Program:
+    """Native functions of integers. ctypes releases the GIL while one runs."""
+
+    def __init__(self, write: Writer, recipe: Recipe) -> None:
+        source = ir.Module()
+        write(source, recipe)
+        machine = target_machine(recipe.target, llvm.get_process_triple())
+        self.engine = llvm.create_mcjit_compiler(lower(source, machine), machine)  # it owns the code
+        self.engine.finalize_object()
+        self.functions = {
+            function.name: ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(function.args))(
+                self.engine.get_function_address(function.name)
+            )
+            for function in source.functions
+            if not function.is_declaration
+        }
+
+    def run(self, name: str, *arguments: int) -> None:
+        self.functions[name](*arguments)
+
+
+cached_program = cache(Program)
+
+
+def compiled(write: Writer, recipe: Recipe) -> Program:
+    """The program, compiled by the first thread to ask for it."""
+    with COMPILING:
+        return cached_program(write, recipe)
+
+
+def target_machine(target: Target, triple: str) -> llvm.TargetMachine:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    features = [*target.features, *(["fast-dpwssd"] if "avx512vnni" in target.features else [])]
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu="generic", features=",".join(f"+{name}" for name in features), jit=True
+    )
+
+
+def lower(source: ir.Module, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    """Parse a module and move its variables to registers. The IR is already vector code, so no more."""
+    module = llvm.parse_assembly(str(source), llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return module
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype | type) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    return raw[-address(raw) % CACHE_LINE :][:size].view(dtype).reshape(shape)
+
+
+def address(array: np.ndarray) -> int:
+    return array.ctypes.data

@@ -1,0 +1,99 @@
+"""The kernel that runs generated register tiles."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
+
+import numpy as np
+
+from bigpca.kernels.base import Affine, Block, Projector, Spread
+from bigpca.kernels.portable import PortableKernel
+from bigpca.kernels.simd.accumulator import BAND, WIDE, Accumulator
+from bigpca.kernels.simd.projector import Projection
+from bigpca.kernels.simd.read import layout, readable
+from bigpca.kernels.simd.recipe import CHUNK, Lanes, Recipe
+from bigpca.kernels.simd.scatter import STRIP
+from bigpca.kernels.simd.targets import Target, best_target
+from bigpca.moments import Moments, merge
+
+FLOAT32_WEIGHTS = (1e-12, 1e12)
+"""Positive weights in this range keep their products with the data inside float32's."""
+
+
+@dataclass(frozen=True)
+class SimdKernel:
+    """Compiles what it needs when it first meets a type and layout, in the process where it runs."""
+
+    lanes: Lanes = "float64"
+    """A block that these lanes do not suit, such as one of 32-bit integers, gets float64 lanes."""
+    target: Target | None = None
+    """None is the best that the running CPU has. On one with none, the portable kernel does the work."""
+
+    @property
+    def name(self) -> str:
+        target = self.running_target()
+        return f"{target.name} {self.lanes}" if target else PortableKernel().name
+
+    def block_rows(self, n_features: int) -> int:
+        return max(2**20 // (max(n_features, 16) * CHUNK), 8) * CHUNK
+
+    def workspace(self, n_features: int) -> int:
+        padded, rows = n_features + 16, self.block_rows(n_features)
+        slots = rows // CHUNK if n_features > WIDE else 1
+        sums = padded * (3 * padded // 2 + 2 * BAND)
+        return 8 * (sums + slots * (CHUNK + 1) * (padded + STRIP) + rows * (n_features + 4))
+
+    def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread, seed: int) -> Moments:
+        target = self.running_target()
+        if target is None:
+            return PortableKernel().moments(blocks, n_features, spread, seed)
+
+        def recipe_for(block: Block) -> Recipe:
+            stored, by_column, _ = layout(block.values)
+            return Recipe(target, self.lanes if self.suits(block) else "float64", stored, by_column)
+
+        parts: list[Moments] = []
+        native = (Block(readable(values), weights) for values, weights in blocks if len(values))
+        for recipe, alike in groupby(native, recipe_for):
+            accumulator = Accumulator(recipe, n_features, spread, seed + sum(part.count for part in parts))
+            for block in alike:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    accumulator.add(block)
+            with np.errstate(over="ignore", invalid="ignore"):
+                parts = [merge([*parts, accumulator.moments()])]
+        return parts[0] if parts else Moments.empty(n_features)
+
+    def projector(self, affine: Affine) -> Projector:
+        """Projections use float32 lanes if those were asked for and hold the input exactly."""
+        target, narrow = self.running_target(), self.lanes == "float32"
+        if target is None:
+            return PortableKernel("float32" if narrow else "float64").projector(affine)
+
+        @cache
+        def projection(stored: np.dtype, by_column: bool) -> Projection:
+            lanes: Lanes = "float32" if narrow and np.can_cast(stored, np.float32) else "float64"
+            return Projection(Recipe(target, lanes, stored, by_column), affine)
+
+        def project(values: np.ndarray, out: np.ndarray) -> bool:
+            if values.shape[1:] + out.shape[1:] != affine.matrix.shape or len(values) != len(out):
+                raise ValueError(f"cannot map {values.shape} to {out.shape} by {affine.matrix.shape}")
+            if out.size == 0:
+                return True
+            values = readable(values)
+            with np.errstate(over="ignore", invalid="ignore"):
+                return projection(*layout(values)[:2]).apply(values, out)
+
+        return project
+
+    def running_target(self) -> Target | None:
+        return self.target or best_target()
+
+    def suits(self, block: Block) -> bool:
+        dtype, weights = block.values.dtype, block.weights
+        if self.lanes == "exact16":
+            return dtype.itemsize == 1 and weights is None
+        if dtype.kind != "f" or dtype.itemsize > 4:
+            return False
+        low, high = FLOAT32_WEIGHTS
+        return weights is None or bool(np.all((weights == 0) | ((low < weights) & (weights < high))))

@@ -1,0 +1,63 @@
+"""What one compiled program is specialised for. Sizes are not part of it: they are arguments."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from bigpca.kernels.simd.targets import Target
+
+Lanes: TypeAlias = Literal["float64", "float32", "int16", "exact16"]
+"""What a tile multiplies. "int16" is floats scaled and rounded with dither; "exact16" is 8-bit integers."""
+
+CHUNK = 256
+"""Rows that share a mean and scales, and whose products are summed in registers."""
+
+RUN = 32
+"""A chunk is padded to a multiple of this many rows, and no float32 sum has more terms."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    target: Target
+    lanes: Lanes
+    stored: np.dtype
+    """The type of the input, in native byte order."""
+    by_column: bool
+    """Whether a column's values are adjacent in the input, rather than a row's."""
+
+    @property
+    def real(self) -> np.dtype:
+        """The type in which rows are centred."""
+        return np.dtype(np.float64 if self.lanes == "float64" else np.float32)
+
+    @property
+    def paired(self) -> bool:
+        """Whether a packed lane holds 16-bit values from two rows."""
+        return self.lanes in ("int16", "exact16")
+
+    @property
+    def scaled(self) -> bool:
+        """Whether each column of a chunk is packed in a unit of its own."""
+        return self.lanes in ("int16", "float32")
+
+    @property
+    def packed(self) -> np.dtype:
+        return np.dtype(np.int32) if self.paired else self.real
+
+    @property
+    def rows_per_step(self) -> int:
+        return 2 if self.paired else 1
+
+    @property
+    def width(self) -> int:
+        """Lanes in a vector, and so columns in a panel."""
+        return self.target.vector_bytes // self.real.itemsize
+
+    def padded(self, n_columns: int) -> int:
+        return -(-n_columns // self.width) * self.width
+
+
+def pitch(n_rows: int) -> int:
+    """Vectors from one panel to the next. The spare one keeps panels out of each other's cache sets."""
+    return n_rows + 1

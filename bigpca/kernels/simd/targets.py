@@ -1,0 +1,57 @@
+"""The instruction sets that kernels are generated for, and which of them this CPU has."""
+
+from dataclasses import dataclass
+from functools import cache
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    architecture: str
+    features: tuple[str, ...]
+    """LLVM's names for what the CPU must have."""
+    vector_bytes: int
+    tile_rows: int
+    """A tile is this many rows of two vectors: enough sums to hide latency, and few enough for registers."""
+    pair_product: str | None
+    """The intrinsic that multiplies 16-bit lanes and adds neighbours, at twice the float32 rate."""
+
+
+AVX2 = Target("avx2", "x86_64", ("avx2", "fma", "f16c"), 32, 4, "llvm.x86.avx2.pmadd.wd")
+AVX512 = Target(
+    "avx512",
+    "x86_64",
+    (*AVX2.features, "avx512f", "avx512bw", "avx512dq", "avx512vl"),
+    64,
+    8,
+    "llvm.x86.avx512.pmaddw.d.512",
+)
+# LLVM fuses the pair product with the addition after it. Naming the fused intrinsic would gain nothing,
+# and its signature differs between LLVM versions.
+AVX512_VNNI = Target("avx512-vnni", "x86_64", (*AVX512.features, "avx512vnni"), 64, 8, AVX512.pair_product)
+# A vector is two registers here, so a tile fills half of the 32.
+NEON = Target("neon", "aarch64", ("neon",), 32, 4, None)
+
+
+@cache
+def host_targets() -> tuple[Target, ...]:
+    """The targets that this process can run, best first. There are none where it may not compile code."""
+    try:
+        import llvmlite.binding as llvm
+
+        llvm.check_jit_execution()
+        architecture = llvm.get_process_triple().split("-")[0]
+        if architecture in ("aarch64", "arm64"):
+            return (NEON,)  # every such CPU has it, and some systems do not list features
+        features = llvm.get_host_cpu_features()
+    except (ImportError, OSError, RuntimeError):
+        return ()
+    return tuple(
+        target
+        for target in (AVX512_VNNI, AVX512, AVX2)
+        if target.architecture == architecture and all(features.get(name) for name in target.features)
+    )
+
+
+def best_target() -> Target | None:
+    return next(iter(host_targets()), None)

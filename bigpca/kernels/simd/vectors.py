@@ -1,0 +1,266 @@
+"""Typed scalars, vectors and pointers over LLVM's IR builder, so that a generator reads like its loops.
+
+Arithmetic on a `Value` emits an instruction. `for i in code.range(n)` emits a loop and runs its Python
+body once; a loop over Python's own `range` is unrolled. Element types are NumPy's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import DTypeLike
+
+Operand: TypeAlias = "Value | float"
+
+INDEX = np.dtype(np.int64)
+ADDRESS = ir.PointerType()
+INT32 = ir.IntType(32)
+FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
+
+
+def ir_type(dtype: np.dtype, width: int = 1) -> ir.Type:
+    element = FLOATS[dtype.itemsize] if dtype.kind == "f" else ir.IntType(8 * dtype.itemsize)
+    return element if width == 1 else ir.VectorType(element, width)
+
+
+def operator(floating: str | None, signed: str, unsigned: str | None = None) -> Callable[..., Value]:
+    """A method that emits the named instruction for its kind of number."""
+
+    def emit(self: Value, other: Operand) -> Value:
+        name = {"f": floating, "i": signed, "u": unsigned or signed}[self.dtype.kind]
+        return self.with_ir(getattr(self.code.builder, str(name))(self.ir, self.like(other).ir))
+
+    return emit
+
+
+class Value:
+    """A scalar or a vector. The right operand of an operator may be a scalar or a Python number."""
+
+    def __init__(self, code: Code, value: ir.Value, dtype: DTypeLike) -> None:
+        self.code, self._ir, self.dtype = code, value, np.dtype(dtype)
+
+    @property
+    def ir(self) -> Any:
+        return self._ir
+
+    @property
+    def width(self) -> int:
+        return getattr(self._ir.type, "count", 1)
+
+    __add__ = operator("fadd", "add")
+    __sub__ = operator("fsub", "sub")
+    __mul__ = operator("fmul", "mul")
+    __truediv__ = operator("fdiv", "sdiv", "udiv")
+    __floordiv__ = __truediv__
+    __and__ = operator(None, "and_")
+    __or__ = operator(None, "or_")
+    __xor__ = operator(None, "xor")
+    __lshift__ = operator(None, "shl")
+    __rshift__ = operator(None, "ashr", "lshr")
+
+    def __lt__(self, other: Operand) -> Value:
+        builder = self.code.builder
+        compare = {"f": builder.fcmp_ordered, "i": builder.icmp_signed, "u": builder.icmp_unsigned}
+        return Value(self.code, compare[self.dtype.kind]("<", self.ir, self.like(other).ir), bool)
+
+    def __gt__(self, other: Operand) -> Value:
+        return self.like(other) < self
+
+    def __abs__(self) -> Value:
+        return self.intrinsic("fabs")
+
+    def sqrt(self) -> Value:
+        return self.intrinsic("sqrt")
+
+    def rint(self) -> Value:
+        return self.intrinsic("rint")
+
+    def fma(self, factor: Operand, addend: Operand) -> Value:
+        """`self * factor + addend`, rounded once."""
+        return self.intrinsic("fma", factor, addend)
+
+    def where(self, condition: Value, otherwise: Operand) -> Value:
+        return self.with_ir(self.code.builder.select(condition.ir, self.ir, self.like(otherwise).ir))
+
+    def min(self, other: Operand) -> Value:
+        return self.where(self < other, other)
+
+    def max(self, other: Operand) -> Value:
+        return self.where(self > other, other)
+
+    def astype(self, dtype: DTypeLike) -> Value:
+        """Convert any number to a float, or an integer to one of another size."""
+        old, new = self.dtype, np.dtype(dtype)
+        if old.kind == "f":
+            name = "fpext" if new.itemsize > old.itemsize else "fptrunc"
+        elif new.kind == "f":
+            name = "sitofp" if old.kind == "i" else "uitofp"
+        else:
+            name = "trunc" if new.itemsize < old.itemsize else "sext" if old.kind == "i" else "zext"
+        return Value(self.code, getattr(self.code.builder, name)(self.ir, ir_type(new, self.width)), new)
+
+    def view(self, dtype: DTypeLike) -> Value:
+        """The same bits as another type."""
+        new = np.dtype(dtype)
+        width = self.width * self.dtype.itemsize // new.itemsize
+        return Value(self.code, self.code.builder.bitcast(self.ir, ir_type(new, width)), new)
+
+    def shuffle(self, other: Value, lanes: Sequence[int]) -> Value:
+        """The chosen lanes of this vector and `other`, laid end to end."""
+        choice = ir.VectorType(INT32, len(lanes))(list(lanes))
+        return self.with_ir(self.code.builder.shuffle_vector(self.ir, other.ir, choice))
+
+    def splat(self, width: int) -> Value:
+        vector = ir_type(self.dtype, width)(ir.Undefined)
+        first = self.with_ir(self.code.builder.insert_element(vector, self.ir, INT32(0)))
+        return first.shuffle(first, [0] * width)
+
+    def like(self, other: Operand) -> Value:
+        """`other` with this value's type and width."""
+        if not isinstance(other, Value):
+            return self.code.constant(other, self.dtype, self.width)
+        return other if other.width == self.width else other.splat(self.width)
+
+    def with_ir(self, value: Any) -> Value:
+        return Value(self.code, value, self.dtype)
+
+    def intrinsic(self, name: str, *others: Operand) -> Value:
+        operands = [self.ir, *(self.like(other).ir for other in others)]
+        return self.with_ir(self.code.call(f"llvm.{name}.{self.suffix}", operands[0].type, operands))
+
+    @property
+    def suffix(self) -> str:
+        """How LLVM spells this type in the name of an intrinsic."""
+        element = f"{'f' if self.dtype.kind == 'f' else 'i'}{8 * self.dtype.itemsize}"
+        return element if self.width == 1 else f"v{self.width}{element}"
+
+
+class Variable(Value):
+    """A value that a loop can change. The compiler keeps it in a register."""
+
+    def __init__(self, initial: Value) -> None:
+        super().__init__(initial.code, initial.ir, initial.dtype)
+        self.slot = self.code.local(self.dtype, self.width)
+        self.set(initial)
+
+    @property
+    def ir(self) -> Any:
+        return self.slot.load(self.width).ir
+
+    def set(self, value: Value) -> None:
+        self.slot.store(value)
+
+    def __iadd__(self, other: Operand) -> Self:  # type: ignore[misc]
+        self.set(self + other)
+        return self
+
+
+class Pointer:
+    """An address of elements of one type. It need not be aligned."""
+
+    def __init__(self, code: Code, address: Any, dtype: DTypeLike) -> None:
+        self.code, self.address, self.dtype = code, address, np.dtype(dtype)
+
+    def __add__(self, elements: Operand) -> Pointer:
+        return self.skip_bytes(elements * self.dtype.itemsize)
+
+    def __getitem__(self, index: Operand) -> Value:
+        return (self + index).load()
+
+    def skip_bytes(self, count: Operand) -> Pointer:
+        address = self.code.builder.gep(self.address, [self.code.index(count).ir], source_etype=ir.IntType(8))
+        return Pointer(self.code, address, self.dtype)
+
+    def load(self, width: int = 1, mask: Value | None = None) -> Value:
+        """Lanes outside `mask` are zero, and their memory is not touched."""
+        kind = ir_type(self.dtype, width)
+        if mask is None:
+            return Value(self.code, self.code.builder.load(self.address, typ=kind, align=1), self.dtype)
+        zeros = self.code.constant(0, self.dtype, width)
+        operands = [self.address, INT32(1), mask.ir, zeros.ir]
+        return zeros.with_ir(self.code.call(f"llvm.masked.load.{zeros.suffix}.p0", kind, operands))
+
+    def store(self, value: Value, mask: Value | None = None) -> None:
+        if mask is None:
+            self.code.builder.store(value.ir, self.address, align=1)
+        else:
+            operands = [value.ir, self.address, INT32(1), mask.ir]
+            self.code.call(f"llvm.masked.store.{value.suffix}.p0", ir.VoidType(), operands)
+
+    def prefetch(self) -> None:
+        """Ask for this cache line. Any address will do: a prefetch reads nothing and cannot fault."""
+        read, second_level, data = INT32(0), INT32(2), INT32(1)
+        self.code.call("llvm.prefetch.p0", ir.VoidType(), [self.address, read, second_level, data])
+
+
+class Code:
+    """A function being written. It takes 64-bit integers, which may be addresses, and returns nothing."""
+
+    def __init__(self, module: ir.Module, name: str, n_arguments: int) -> None:
+        signature = ir.FunctionType(ir.VoidType(), [ir_type(INDEX)] * n_arguments)
+        self.function = ir.Function(module, signature, name)
+        self.arguments = [Value(self, argument, INDEX) for argument in self.function.args]
+        self.entry = ir.IRBuilder(self.function.append_basic_block())
+        self.builder = ir.IRBuilder(self.function.append_basic_block())
+        self.entry.position_before(self.entry.branch(self.builder.block))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.builder.ret_void()
+
+    def constant(self, number: float, dtype: DTypeLike, width: int = 1) -> Value:
+        element = np.array(number, dtype).item()
+        kind = ir_type(np.dtype(dtype), width)
+        return Value(self, kind(element if width == 1 else [element] * width), dtype)
+
+    def index(self, number: Operand) -> Value:
+        return number if isinstance(number, Value) else self.constant(number, INDEX)
+
+    def lane_numbers(self, width: int) -> Value:
+        return Value(self, ir.VectorType(INT32, width)(list(range(width))), np.uint32)
+
+    def pointer(self, address: Value, dtype: DTypeLike) -> Pointer:
+        return Pointer(self, self.builder.inttoptr(address.ir, ADDRESS), dtype)
+
+    def local(self, dtype: np.dtype, count: int) -> Pointer:
+        """Room on the stack for `count` elements."""
+        slot = self.entry.alloca(ir_type(dtype, count))
+        slot.type = ADDRESS
+        return Pointer(self, slot, dtype)
+
+    def call(self, name: str, result: ir.Type, operands: Sequence[Any]) -> Any:
+        module = self.function.module
+        if name not in module.globals:
+            ir.Function(module, ir.FunctionType(result, [operand.type for operand in operands]), name)
+        return self.builder.call(module.globals[name], operands)
+
+    def run(self, name: str, *arguments: Operand) -> None:
+        """Call a function that another `Code` wrote."""
+        self.call(name, ir.VoidType(), [self.index(argument).ir for argument in arguments])
+
+    def when(self, condition: Value) -> AbstractContextManager[None]:
+        return self.builder.if_then(condition.ir)
+
+    def range(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[Value]:
+        counter = Variable(self.index(start))
+        body, after = self.builder.append_basic_block(), self.builder.append_basic_block()
+        self.builder.cbranch((counter < stop).ir, body, after)
+        self.builder.position_at_end(body)
+        yield counter.with_ir(counter.ir)
+        counter += step
+        self.builder.cbranch((counter < stop).ir, body, after)
+        self.builder.position_at_end(after)
+
+    def vectors(self, count: Value, width: int) -> Iterator[tuple[Value, Value | None]]:
+        """Cover `count` elements with a loop over whole vectors, then one under a mask if any are left."""
+        whole = count & -width
+        for start in self.range(0, whole, width):
+            yield start, None
+        with self.when(whole < count):
+            yield whole, self.lane_numbers(width) < (count - whole).astype(np.uint32)
