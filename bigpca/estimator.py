@@ -113,7 +113,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 "fit_transform reads its rows twice, which an iterator or a Summary does not allow. "
                 "Call fit, and then transform with the rows."
             )
-        return self.fit(X, sample_weight=sample_weight).transform(X)
+        before = vars(self).copy()
+        try:
+            return self.fit(X, sample_weight=sample_weight).transform(X)
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def transform(self, X: Any) -> Array:
         """The scores of `X`, of shape (n_samples, n_components): on the GPU if `X` is, or else in NumPy."""

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from bigpca.sources.files import PathLike
 from bigpca.summary import Summary
 
 FORMAT_VERSION = 1
+DAMAGE = (zipfile.BadZipFile, zlib.error, TokenError, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError)
+"""What reading raises, depending on which bytes are wrong."""
 MOMENT_ARRAYS = ("mean", "mean_low", "scatter")
 ROUNDING_ARRAYS = tuple(field.name for field in fields(Rounding))
 MODEL_ARRAYS = ("mean", "mean_low", "scale", "column_variances", "axes", "variances")
@@ -61,7 +64,7 @@ def load(path: PathLike) -> Summary | Fit:
                 version = int(archive["format_version"])
                 if version <= FORMAT_VERSION:
                     return _decode(json.loads(str(archive["header"])), archive)
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+        except DAMAGE as error:
             raise ValueError(f"{path} is not a bigpca summary or model, or is damaged: {error}") from None
     raise ValueError(f"{path} has format version {version}, and this bigpca reads up to {FORMAT_VERSION}. Upgrade it.")
 
@@ -72,7 +75,12 @@ def _arrays(holder: object, prefix: str, names: tuple[str, ...]) -> dict[str, An
 
 def _decode(header: dict[str, Any], archive: Mapping[str, np.ndarray]) -> Summary | Fit:
     def arrays(prefix: str, names: tuple[str, ...]) -> dict[str, Any]:
-        return {name: archive[f"{prefix}_{name}"] for name in names}
+        found = {name: archive[f"{prefix}_{name}"] for name in names}
+        d, k = len(archive["summary_mean"]), len(found.get("axes", ()))
+        for name, array in found.items():
+            if array.shape != {"scatter": (d, d), "axes": (k, d), "variances": (k,)}.get(name, (d,)):
+                raise ValueError(f"{prefix}_{name} has shape {array.shape}")
+        return found
 
     moments = Moments(
         count=header["count"],

@@ -59,7 +59,10 @@ class Summary:
         found, expected = (other.n_features, other.columns), (self.n_features, self.columns)
         check_same_columns(found, expected, "the new summary", "the summary so far")
         dtype = np.result_type(*[part.dtype for part in (self, other) if part.count] or [self.dtype])
-        return Summary(merge([self.moments, other.moments]), dtype, self.columns or other.columns)
+        moments = merge([self.moments, other.moments])
+        if not moments.is_finite():
+            raise ValueError("The data is outside the range of float64: its sums of squares overflow. Rescale it.")
+        return Summary(moments, dtype, self.columns or other.columns)
 
     def __radd__(self, other: Any) -> "Summary":
         return self if isinstance(other, int) and other == 0 else NotImplemented
