@@ -1,6 +1,7 @@
 """The interface that every sink has."""
 
 from abc import ABC, abstractmethod
+from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from bigpca.arrays import Array
 
 class Sink(ABC):
     """Takes runs of rows from any thread, in any order."""
+
+    path: Path | None = None
+    """The file that it writes, if it is picklable and so can be written by another process."""
 
     def __init__(self, width: int, dtype: np.dtype) -> None:
         self.width = width

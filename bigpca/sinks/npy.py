@@ -14,6 +14,8 @@ HEADER_BYTES = 128
 class NpySink(Sink):
     """Picklable: each write opens the file, which must exist."""
 
+    path: Path
+
     def __init__(self, path: Path, width: int, dtype: np.dtype, stored: np.dtype) -> None:
         super().__init__(width, dtype)
         self.path = path

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -99,6 +100,8 @@ class Source(ABC):
     """Whether it can be read twice."""
     task_bytes = 0
     """The memory that a task holds to read it."""
+    paths: tuple[Path, ...] = ()
+    """The files that hold it, if its partitions only name them and so can be read by another process."""
 
     @abstractmethod
     def partitions(self, rows: int) -> Iterator[Partition]:
