@@ -17,6 +17,8 @@ ROWS_PER_COLUMN = 64
 """A partition ends in a few passes over a d x d matrix, which this many times d rows make negligible."""
 MATRICES = 5
 """The d x d matrices that merging and the eigensolve hold at once."""
+STEEP_MATRICES = 10
+"""The same for a steep spectrum, which takes an SVD. It cannot be foreseen, so `memory_limit` must allow for it."""
 DEFAULT_MEMORY = 2**31
 """With no `memory_limit`, no more tasks run at once than fit in this. Idle threads help those that run."""
 

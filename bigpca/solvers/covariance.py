@@ -7,6 +7,7 @@ from bigpca.blas import blas_threads
 from bigpca.cuda import namespace_on
 from bigpca.model import Model
 from bigpca.options import Options, usable_cores
+from bigpca.plan import STEEP_MATRICES, in_megabytes
 from bigpca.solvers.eigen import leading_eigenpairs
 from bigpca.solvers.finish import axes_to_keep, check_size, with_signs_fixed
 from bigpca.summary import Summary
@@ -23,6 +24,8 @@ def solve(summary: Summary, options: Options) -> Model | None:
     """The model of `summary`, or None if its products were rounded too coarsely for the axes asked for."""
     check_size(summary.count, summary.n_features, summary.weight, options)
     scatter = summary.moments.scatter
+    if not on_device(scatter):
+        _check_memory(STEEP_MATRICES * scatter.nbytes, options.memory_bytes)
     threads = usable_cores() if summary.n_features >= THREADED_FROM and not on_device(scatter) else 1
     with namespace_on(scatter.device.id if on_device(scatter) else None), blas_threads(threads):
         return _solve(summary, options)
@@ -61,6 +64,12 @@ def _scaled(matrix: Array, factors: Array) -> Array:
     scaled = matrix * factors
     scaled *= factors[:, None]
     return scaled
+
+
+def _check_memory(needed: int, limit: int | None) -> None:
+    """A pass has been checked by its plan, but a summary may have come from elsewhere."""
+    if limit is not None and needed > limit:
+        raise MemoryError(f"The eigensolve needs {in_megabytes(needed)}, but memory_limit is {limit / 1e6:,g} MB.")
 
 
 def _check_range(mean: np.ndarray, diagonal: np.ndarray, scale: bool) -> None:

@@ -46,6 +46,7 @@ def _of_varying_columns(
     null = NULL * min(1, 100 * diagonal.min() / diagonal.max())
     if not unresolved.any() or (null >= NULL / 10 and np.abs(values[unresolved]).max() < null * values[0]):
         return np.where(unresolved, 0.0, values), axes
+    del axes
     return graded_eigenpairs(to_host(matrix), count)
 
 

@@ -26,7 +26,8 @@ def graded_eigenpairs(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.nd
 
     # Pivoting puts large rows and columns first, the order in which the SVD keeps small values' own digits.
     factor, order = scipy.linalg.qr(factor, mode="r", pivoting=True, overwrite_a=True, check_finite=False)
-    vectors, roots, _ = scipy.linalg.svd(factor.T, full_matrices=False, overwrite_a=True, check_finite=False)
+    vectors, roots = scipy.linalg.svd(factor.T, full_matrices=False, overwrite_a=True, check_finite=False)[:2]
+    del factor
     axes = vectors.T[:, np.argsort(order)]
 
     values = roots**2
