@@ -56,6 +56,8 @@ class MappedTable(ArrayTable):
 
 def array_table(data: Any, columns: Columns = None) -> Table:
     """A table over anything that is, or converts to, an array."""
+    if isinstance(data, list | tuple) and data and len(getattr(data[0], "shape", ())) == 2:
+        raise ValueError("A list is read as rows, but this one holds matrices. To read blocks, pass iter(blocks).")
     values = as_array(data)
     schema = replace(schema_of(values.shape, values.dtype), columns=columns)
     if on_device(values):

@@ -1,6 +1,8 @@
 """pandas and polars data frames, converted a few rows at a time."""
 
 import sys
+import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -69,6 +71,8 @@ def _pandas_table(frame: Any) -> Table:
     head = frame.iloc[:1]
     if np.may_share_memory(head.to_numpy(), head.to_numpy()):  # it is one array inside
         return array_table(frame.to_numpy(), schema.columns)
+    if schema.dtype.kind == "f" and len(frame):
+        _warn_of_rounding(zip(frame.columns, head.to_numpy(object)[0], strict=True))
     return PandasTable(frame, schema)
 
 
@@ -78,7 +82,21 @@ def _polars_table(frame: Any) -> Table:
         if not (dtype.is_integer() or dtype.is_float() or dtype == polars.Boolean):
             raise _not_numeric(name, dtype)
     has_nulls = any(column.has_nulls() for column in frame)
-    return PolarsTable(frame, _schema(frame, np.dtype(np.float64) if has_nulls else frame[:1].to_numpy().dtype))
+    schema = _schema(frame, np.dtype(np.float64) if has_nulls else frame[:1].to_numpy().dtype)
+    if schema.dtype.kind == "f" and len(frame):
+        _warn_of_rounding(frame.row(0, named=True).items())
+    return PolarsTable(frame, schema)
+
+
+def _warn_of_rounding(first_row: Iterable[tuple[object, object]]) -> None:
+    """Rounding matters only to a column that is large throughout, so one row is enough to look at."""
+    for name, value in first_row:
+        if isinstance(value, int | np.integer) and abs(int(value)) > 2**53:
+            warnings.warn(
+                f"Column {name!r} has integers above 2**53, which are rounded to float64 to match the other columns. "
+                "Subtract an offset from it to keep every digit.",
+                stacklevel=2,
+            )
 
 
 def _schema(frame: Any, dtype: np.dtype) -> Schema:

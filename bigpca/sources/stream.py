@@ -19,7 +19,10 @@ class StreamSource(Source):
     repeatable = False
 
     def __init__(self, tables: Iterator[Table]) -> None:
-        first = next((table for table in tables if table.n_rows), None)
+        first = None
+        for first in tables:
+            if first.n_rows:
+                break
         if first is None:
             raise ValueError("The iterator gave no rows. It may have been used up by an earlier call.")
         self.schema = first.schema
@@ -50,7 +53,8 @@ class StreamSource(Source):
                 size = min(rows - filled, table.n_rows - done)
                 table.slice(done, done + size).read_into(buffer[filled : filled + size])
                 done, filled = done + size, filled + size
-        yield ArrayTable(buffer[:filled], schema)
+        if filled:
+            yield ArrayTable(buffer[:filled], schema)
 
     def _check(self, schema: Schema) -> None:
         first = self.schema
