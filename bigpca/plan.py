@@ -62,6 +62,8 @@ def plan_moments(source: Source, n_axes: int | None, *, gpu: bool, memory_limit:
     else:
         kernel = moments_kernel(n_rows, d, dtype, n_axes=n_axes, weighted=weighted)
     shared_bytes, task_bytes = MATRICES * 8 * d * d, kernel.workspace(d)
+    if memory_limit is not None and not gpu:  # the solve comes after the tasks, and takes over their room
+        shared_bytes = max(shared_bytes, STEEP_MATRICES * 8 * d * d - task_bytes)
     return _plan(source, kernel, kernel.block_rows(d), ROWS_PER_COLUMN * d, shared_bytes, task_bytes, memory_limit)
 
 
