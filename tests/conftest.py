@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.clusters import client, shared_client  # noqa: F401
+
 pytest.register_assert_rewrite("tests.reference")
+pytest_plugins = ["tests.gpu.plugin"]
 
 REGISTRY = [
     entry

@@ -1,0 +1,89 @@
+"""A stand-in for the parts of CuPy that bigpca uses, stricter than the real one about hosts and streams."""
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+
+from tests.gpu.double import arrays, kernels, streams
+from tests.gpu.double.arrays import STATE, Ledger, on_device
+
+FUNCTIONS = "add arange concatenate isfinite maximum ones outer sqrt stack subtract where zeros"
+
+
+class CUDARuntimeError(RuntimeError):
+    def __init__(self, status):
+        super().__init__(f"CUDA error {status}")
+        self.status = status
+
+
+class Device(AbstractContextManager):
+    def __init__(self, device=None):
+        self.id = device or 0
+        self.attributes = {
+            "ComputeCapabilityMajor": STATE.ledger.capability,
+            "MaxSharedMemoryPerBlockOptin": 101_376,
+            "MultiProcessorCount": 20,
+        }
+
+    def __exit__(self, *_):
+        return None
+
+
+def syrk(trans, a, out, beta):
+    assert trans == "T" and a.flags.c_contiguous and out.flags.c_contiguous and beta == 1
+    out += on_device(np.triu)(a.T @ a)
+    return out
+
+
+def gemm(transa, transb, a, b, out):
+    assert transa == transb == "N" and a.dtype == b.dtype == out.dtype
+    return on_device(np.matmul)(a, b, out=out)
+
+
+def module(name, **members):
+    made = ModuleType(name)
+    vars(made).update(members)
+    return made
+
+
+def modules():
+    """Fresh entries for `sys.modules`."""
+    pool = SimpleNamespace(free_bytes=lambda: 0, used_bytes=lambda: STATE.ledger.used, get_limit=lambda: 0)
+    runtime = SimpleNamespace(
+        CUDARuntimeError=CUDARuntimeError,
+        getDeviceCount=lambda: 1,
+        getDeviceProperties=lambda device: {"name": b"Double", "totalGlobalMem": STATE.ledger.capacity},
+        memGetInfo=lambda: (STATE.ledger.capacity - STATE.ledger.used, STATE.ledger.capacity),
+    )
+    cupy = module(
+        "cupy",
+        **{name: on_device(getattr(np, name)) for name in FUNCTIONS.split()},
+        ndarray=arrays.ndarray,
+        empty=arrays.empty,
+        asarray=arrays.asarray,
+        from_dlpack=lambda tensor, /: tensor.array,
+        get_default_memory_pool=lambda: pool,
+        RawModule=kernels.RawModule,
+        linalg=SimpleNamespace(**{name: on_device(getattr(np.linalg, name)) for name in ("eigh", "norm", "qr")}),
+        cublas=module("cupy.cublas", syrk=syrk, gemm=gemm),
+        cuda=SimpleNamespace(
+            Device=Device,
+            Event=streams.Event,
+            Stream=streams.Stream,
+            get_current_stream=streams.get_current_stream,
+            memory=SimpleNamespace(OutOfMemoryError=arrays.OutOfMemoryError),
+            runtime=runtime,
+        ),
+    )
+    cupyx = module("cupyx", empty_pinned=arrays.empty_pinned, errstate=lambda linalg: nullcontext())
+    return {"cupy": cupy, "cupy.cublas": cupy.cublas, "cupyx": cupyx}
+
+
+def install(monkeypatch):
+    """Make `import cupy` give the double, with an empty ledger, until `monkeypatch` is undone."""
+    monkeypatch.setattr(STATE, "ledger", Ledger())
+    for name, stand_in in modules().items():
+        monkeypatch.setitem(sys.modules, name, stand_in)
+    return STATE.ledger

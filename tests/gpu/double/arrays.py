@@ -1,0 +1,178 @@
+"""Device arrays that refuse to mix with host arrays, and a ledger of what the host asks of the device."""
+
+import operator
+import weakref
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+
+from tests.gpu.double.streams import LOCK, get_current_stream
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+@dataclass
+class Ledger:
+    capacity: int = 2**33
+    used: int = 0
+    peak: int = 0
+    waits: int = 0
+    """The times that the host stopped for a result."""
+    uploaded: int = 0
+    pinned: int = 0
+    capability: int = 9
+
+    def allocate(self, owner, size):
+        with LOCK:
+            if self.used + size > self.capacity:
+                raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
+            self.used += size
+            self.peak = max(self.peak, self.used)
+        weakref.finalize(owner, self.free, size)
+
+    def free(self, size):
+        with LOCK:
+            self.used -= size
+
+
+STATE = SimpleNamespace(ledger=Ledger())
+
+
+def unwrap(value):
+    if isinstance(value, np.ndarray):
+        raise TypeError("A host array was given to a device operation.")
+    if isinstance(value, list | tuple):
+        return type(value)(map(unwrap, value))
+    return value.memory if isinstance(value, ndarray) else value
+
+
+def wrap(value, source=None):
+    if isinstance(value, tuple):
+        return tuple(map(wrap, value))
+    value = np.asarray(value)
+    if source is not None and value.base is not None and (not value.size or np.may_share_memory(value, source.memory)):
+        return ndarray(value, source if source.base is None else source.base)
+    return ndarray(value)
+
+
+def on_device(function):
+    """`function` as a device operation. One that writes to `out` is deferred, and any other runs in its turn."""
+
+    def call(*args, **options):
+        stream, plain = get_current_stream(), {name: unwrap(value) for name, value in options.items()}
+        arguments = unwrap(args)
+
+        def run():
+            with np.errstate(all="ignore"):
+                return function(*arguments, **plain)
+
+        if "out" in options:
+            stream.defer(run)
+            return options["out"]
+        stream.synchronize()
+        result = run()
+        same = [arg for arg in args if isinstance(arg, ndarray) and arg.memory is result]
+        return same[0] if same else wrap(result)
+
+    return call
+
+
+def view(function):
+    return lambda self, *args: wrap(function(self.memory, *unwrap(args)), self)
+
+
+def awaited(convert):
+    return lambda self: convert(self.get())
+
+
+class ndarray:
+    __array_ufunc__ = None
+    device = SimpleNamespace(id=0)
+
+    def __init__(self, memory, base=None):
+        assert memory.dtype.isnative and memory.dtype.kind in "biuf", f"a GPU cannot hold {memory.dtype}"
+        self.memory, self.base = memory, base
+        if base is None:
+            STATE.ledger.allocate(self, memory.nbytes)
+
+    def __getattr__(self, name):
+        if name in {"shape", "dtype", "ndim", "size", "strides", "itemsize", "nbytes", "flags"}:
+            return getattr(self.memory, name)
+        if name in {"all", "astype", "copy", "sum"}:
+            return lambda *args, **options: on_device(getattr(np.ndarray, name))(self, *args, **options)
+        raise AttributeError(name)
+
+    def __array__(self, *args, **options):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def __reduce__(self):
+        return ndarray, (self.get(),)
+
+    def __len__(self):
+        return len(self.memory)
+
+    def __getitem__(self, index):
+        parts = index if isinstance(index, tuple) else (index,)
+        if any(isinstance(part, ndarray) for part in parts):
+            return on_device(operator.getitem)(self, index)
+        return wrap(self.memory[index if Ellipsis in parts else (*parts, ...)], self)
+
+    def __setitem__(self, index, value):
+        index, value = unwrap(index), unwrap(value)
+        get_current_stream().defer(lambda: self.memory.__setitem__(index, value))
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self.memory.ctypes.data)
+
+    def set(self, arr, stream=None):
+        assert self.flags.c_contiguous and arr.flags.c_contiguous
+        assert (self.shape, self.dtype) == (arr.shape, arr.dtype)
+        STATE.ledger.uploaded += arr.nbytes
+        (stream or get_current_stream()).defer(lambda: np.copyto(self.memory, arr))
+
+    def get(self, stream=None, out=None, blocking=True):
+        stream, out = stream or get_current_stream(), np.empty(self.shape, self.dtype) if out is None else out
+        assert (self.shape, self.dtype) == (out.shape, out.dtype)
+        stream.defer(lambda: np.copyto(out, self.memory))
+        if blocking:
+            STATE.ledger.waits += 1
+            stream.synchronize()
+        return out
+
+    T = property(view(np.transpose))
+    diagonal, reshape = view(np.ndarray.diagonal), view(np.ndarray.reshape)
+    transpose, view = view(np.ndarray.transpose), view(np.ndarray.view)
+    __bool__, __float__, __int__ = awaited(bool), awaited(float), awaited(int)
+
+
+def _define_operators():
+    for name in ("add", "sub", "mul", "truediv", "matmul", "pow", "and", "or", "lt", "le", "gt", "ge"):
+        function = getattr(operator, f"__{name}__")
+        setattr(ndarray, f"__{name}__", on_device(function))
+        setattr(ndarray, f"__r{name}__", on_device(lambda right, left, function=function: function(left, right)))
+    for name in ("iadd", "isub", "imul", "itruediv", "neg", "invert"):
+        setattr(ndarray, f"__{name}__", on_device(getattr(operator, name)))
+
+
+_define_operators()
+
+
+def empty(shape, dtype=float, order="C"):
+    """Filled with bytes that read as NaN."""
+    memory = np.empty(shape, dtype, order)
+    memory.ravel("K").view(np.uint8)[:] = 0xFF
+    return ndarray(memory)
+
+
+def asarray(a, dtype=None):
+    return a if isinstance(a, ndarray) else ndarray(np.array(a, dtype))
+
+
+def empty_pinned(shape, dtype=float):
+    memory = np.empty(shape, dtype)
+    STATE.ledger.pinned += memory.nbytes
+    return memory

@@ -1,0 +1,46 @@
+"""The `--gpu` option, and the fixtures that give a test CuPy or its double."""
+
+import sys
+
+import pytest
+
+from bigpca.cuda import require_cupy
+from bigpca.kernels.cuda import launch
+from tests.gpu import double as cupy_double
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="Run the GPU tests alone, on a real GPU.")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: runs on a real GPU with --gpu, and on a double of CuPy without")
+    if config.getoption("--gpu"):
+        config.option.markexpr = "gpu"
+        try:
+            require_cupy()
+        except (ImportError, RuntimeError) as error:
+            raise pytest.UsageError(str(error)) from None
+
+
+@pytest.fixture
+def double(monkeypatch):
+    """Installs the double, and gives its ledger."""
+    yield cupy_double.install(monkeypatch)
+    launch.program.cache_clear()
+    launch.attributes.cache_clear()
+
+
+@pytest.fixture
+def cupy(request):
+    if request.config.getoption("--gpu"):
+        return require_cupy()
+    request.getfixturevalue("double")
+    return sys.modules["cupy"]
+
+
+@pytest.fixture
+def real_cupy(request):
+    if not request.config.getoption("--gpu"):
+        pytest.skip("needs --gpu")
+    return require_cupy()

@@ -1,0 +1,97 @@
+"""The CUDA kernels against the yardstick, on sizes that fill no tile."""
+
+import numpy as np
+import pytest
+
+import bigpca
+from bigpca.kernels import cuda
+from tests.distributions import DISTRIBUTIONS
+from tests.reference import assert_promises, assert_scores, gaussian
+
+pytestmark = pytest.mark.gpu
+ROWS = cuda.FEWEST_ROUNDED_ROWS + 77
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("n_features", [1, 7, 100, 129, 300])
+@pytest.mark.parametrize("dtype", ["u1", "i1", "?"])
+def test_bytes_are_multiplied_exactly(cupy, dtype, n_features, order):
+    X = np.random.default_rng(0).integers(0, 2 if dtype == "?" else 256, (1531, n_features)).astype(dtype, order=order)
+    whole = X.astype(np.int64)
+    sums = whole.sum(axis=0)
+    exact = (len(X) * (whole.T @ whole) - np.outer(sums, sums)) / len(X)
+    summary = bigpca.summarize(cupy.asarray(X))
+    assert summary.precision == "float64"
+    np.testing.assert_allclose(summary.scatter, exact, rtol=0, atol=1e-14 * exact.max())
+
+
+def test_the_largest_sums_do_not_overflow(real_cupy):
+    """Every row is at the end of the range, and there are enough for the longest runs."""
+    X = real_cupy.ones((2**17, 2048), np.float32)
+    X[::2] = -1
+    pca = bigpca.PCA(1).fit(X)
+    assert pca.fit_info_.precision == "int16"
+    np.testing.assert_allclose(pca.summary_.scatter, 2**17, rtol=1e-6)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("dtype", "n_features"), [("f4", 7), ("f2", 100), ("f4", 261)])
+def test_ordinary_floats_take_one_pass_on_tensor_cores(cupy, dtype, n_features, weighted):
+    X = (gaussian(2 * ROWS, n_features) + 3).astype(dtype)
+    weights = np.random.default_rng(1).integers(0, 4, len(X)) if weighted else None
+    pca = bigpca.PCA(3).fit(cupy.asarray(X), sample_weight=weights)
+    assert (pca.fit_info_.backend, pca.fit_info_.precision, pca.fit_info_.passes) == ("cupy", "int16", 1)
+    exact = assert_promises(pca, X, sample_weight=weights)
+    np.testing.assert_allclose(
+        pca.summary_.scatter / (pca.summary_.weight - 1), exact.axes.T * exact.variances @ exact.axes, atol=2e-5
+    )
+    assert_scores(pca.transform(cupy.asarray(X)).get(), pca, exact)
+
+
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+def test_hard_distributions(cupy, request, name):
+    for n_rows in (4096, 32_768, 262_144) if request.config.getoption("--gpu") else (ROWS,):
+        X = DISTRIBUTIONS[name](np.random.default_rng(n_rows), n_rows, 24)
+        on_device = cupy.asarray(X)
+        for pca in (bigpca.PCA(2), bigpca.PCA(), bigpca.PCA(2, scale=True)):
+            assert_promises(pca.fit(on_device), X)
+
+
+@pytest.mark.parametrize("factor", [1e18, 1e-24, 1e-40])
+def test_rounded_products_have_the_range_of_float64(cupy, factor):
+    X = (gaussian(ROWS) * factor).astype(np.float32)
+    X[:, 2] = X[0, 2]
+    assert_promises(bigpca.PCA(3).fit(cupy.asarray(X)), X)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_rounded_products_do_not_hide_a_missing_value(cupy, value):
+    X = gaussian(ROWS, dtype=np.float32)
+    X[-1, 4] = value
+    with pytest.raises(ValueError, match=f"row {ROWS - 1}, column 4"):
+        bigpca.PCA(2).fit(cupy.asarray(X))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+def test_many_blocks_with_a_drifting_mean(cupy, monkeypatch, dtype):
+    monkeypatch.setattr(cuda, "BLOCK_BYTES", 2**17)
+    X = (5 * gaussian(ROWS, 20) + np.linspace(60, 180, ROWS)[:, None]).astype(dtype)
+    assert_promises(bigpca.PCA(1).fit(cupy.asarray(X)), X)
+
+
+@pytest.mark.parametrize("n_components", [4, 150, None])
+@pytest.mark.parametrize("spectrum", ["falling", "tied", "steep"])
+def test_eigensolve_on_the_device(cupy, spectrum, n_components):
+    d = 400
+    rng = np.random.default_rng(0)
+    roots = {"falling": 1 / np.arange(1, d + 1), "tied": 0.7 ** (np.arange(d) // 6), "steep": 0.1 ** np.arange(d)}
+    rows = np.linalg.qr(rng.standard_normal((600, d)))[0]
+    X = np.vstack([rows, -rows]) * roots[spectrum] @ np.linalg.qr(rng.standard_normal((d, d)))[0]
+    X[:, 5] = 7
+    assert_promises(bigpca.PCA(n_components).fit(cupy.asarray(X)), X)
+
+
+def test_wide_data_by_syrk(cupy, monkeypatch):
+    monkeypatch.setattr(cuda, "SYRK_FROM", 64)
+    X = gaussian(2000, 70) + 1e6
+    assert_promises(bigpca.PCA(5).fit(cupy.asarray(X)), X)

@@ -1,0 +1,111 @@
+"""What the backend asks of a GPU, read from the double's ledger, and what it says when there is none."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import bigpca
+from bigpca import cuda as devices
+from bigpca.backends import gpu
+from bigpca.backends.gpu import ring
+from bigpca.kernels import cuda
+from tests.gpu.double import CUDARuntimeError, streams
+from tests.reference import assert_promises, assert_scores, gaussian
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_host_does_not_wait_for_each_block(double, cupy, monkeypatch, dtype):
+    X, waits = cupy.asarray(gaussian(40_000, dtype=dtype)), []
+    for block_bytes in (2**29, 2**15):
+        monkeypatch.setattr(cuda, "BLOCK_BYTES", block_bytes)
+        double.waits = 0
+        bigpca.PCA(2).fit_transform(X)
+        waits.append(double.waits)
+    assert waits[0] == waits[1]
+
+
+def test_rows_cross_once_in_their_stored_type_through_a_fixed_ring(double, monkeypatch):
+    monkeypatch.setattr(ring, "SLOT_BYTES", 2**12)
+    X = gaussian(50_000, dtype=np.float16)
+    bigpca.PCA(2, backend="cupy", n_jobs=2).fit(X)
+    assert double.uploaded == X.nbytes
+    assert double.pinned <= (2 + ring.SPARE_SLOTS) * 2**12
+
+
+@pytest.mark.parametrize("bound", ["capacity", "memory_limit"])
+def test_data_larger_than_the_gpu(double, bound):
+    X = gaussian(100_000, 16)
+    limit = X.nbytes // 10
+    if bound == "capacity":
+        double.capacity = limit
+    pca = bigpca.PCA(4, backend="cupy", memory_limit=limit if bound == "memory_limit" else None).fit(X)
+    assert_scores(pca.transform(X), pca, assert_promises(pca, X))
+    assert double.peak <= limit
+
+
+def test_device_data_that_nearly_fills_the_gpu(double, cupy):
+    X = gaussian(100_000, 16)
+    double.capacity = X.nbytes * 11 // 10
+    assert_promises(bigpca.PCA(4).fit(cupy.asarray(X)), X)
+
+
+def test_a_tensor_is_used_in_place(double, cupy):
+    X = gaussian()
+    tensor = SimpleNamespace(array=cupy.asarray(X), __dlpack_device__=lambda: (2, 0))
+    pca = bigpca.PCA(2)
+    assert_scores(pca.fit_transform(tensor).get(), pca, assert_promises(pca, X))
+    assert double.uploaded == 0
+
+
+def test_a_gpu_without_tensor_cores_multiplies_in_float64(double, cupy):
+    double.capability = 7
+    X = gaussian(cuda.FEWEST_ROUNDED_ROWS, dtype=np.float32)
+    pca = bigpca.PCA(2).fit(cupy.asarray(X))
+    assert pca.fit_info_.precision == "float64"
+    assert_promises(pca, X)
+
+
+@pytest.mark.parametrize("wait", ["Event.synchronize", "Stream.wait_event"])
+def test_the_double_notices_a_missing_wait(double, monkeypatch, wait):
+    monkeypatch.setattr(ring, "SLOT_BYTES", 2**10)
+    monkeypatch.setattr(gpu, "BATCH_BYTES", 2**14)
+    monkeypatch.setattr(f"{streams.__name__}.{wait}", lambda *args: None)
+    X = gaussian()
+    with pytest.raises((AssertionError, ValueError)):
+        assert_promises(bigpca.PCA(backend="cupy").fit(X), X)
+
+
+def test_too_little_gpu_memory_is_refused_before_the_pass(double):
+    double.capacity = 10**6
+    with pytest.raises(MemoryError, match=r"needs \d+ MB of free GPU memory, but there is 1 MB.*backend='numpy'"):
+        bigpca.PCA(2, backend="cupy").fit(gaussian(300, 300))
+    assert double.uploaded == 0
+
+
+def test_scores_that_do_not_fit_on_the_gpu(double, cupy):
+    X = cupy.asarray(gaussian())
+    pca = bigpca.PCA().fit(X)
+    double.capacity = double.used + 1000
+    with pytest.raises(MemoryError, match="GPU 0 has too little free memory"):
+        pca.transform(X)
+
+
+def test_no_cupy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(ImportError, match=r"needs CuPy.*pip install '\.\[cuda13\]'"):
+        bigpca.PCA(backend="cupy").fit(gaussian())
+    assert devices.describe() == "none: CuPy is not installed"
+
+
+@pytest.mark.parametrize(("status", "cause"), [(35, "driver is missing"), (100, "No GPU is visible")])
+def test_no_driver_or_no_device(double, cupy, status, cause):
+    def fail():
+        raise CUDARuntimeError(status)
+
+    assert devices.describe() == "Double (9 GB)"
+    cupy.cuda.runtime.getDeviceCount = fail
+    with pytest.raises(RuntimeError, match=f"{cause}.*backend='numpy'"):
+        bigpca.PCA(backend="cupy").fit(gaussian())
+    assert cause in devices.describe()
