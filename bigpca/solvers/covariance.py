@@ -49,7 +49,7 @@ def _solve(summary: Summary, options: Options) -> Model | None:
     rounded = moments.precision != "float64"
     most = min(summary.count, d)
     wanted = min(d, (options.n_axes or most) + rounded * NEIGHBOURS)
-    tolerance = 1e-7 if summary.dtype == np.float32 else 1e-13  # well inside what is promised for each type
+    tolerance = 5e-7 if summary.dtype == np.float32 else 1e-13  # well inside what is promised for each type
     values, axes = leading_eigenpairs(matrix, diagonal, wanted, tolerance, options.seed)
     kept = axes_to_keep(values[:most], diagonal.sum(), options)
     if rounded:

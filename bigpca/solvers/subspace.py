@@ -22,8 +22,8 @@ def subspace_eigenpairs(
     """As `leading_eigenpairs`, or None as soon as a dense solve looks cheaper or the spectrum too steep."""
     xp, d = namespace(matrix), len(matrix)
     width = (2 * count + 19) // 8 * 8
-    budget = (12 if on_device(matrix) else 3) * d // width  # the products that a dense solve is worth
-    if d < 6 * width:
+    budget = (12 if on_device(matrix) else 2) * d // width  # the products that a dense solve is worth
+    if d < (6 if on_device(matrix) else 12) * width:
         return None
     block = matrix @ xp.asarray(np.random.default_rng(seed).random((d, width)) - 0.5) / trace
     longest = 4  # the first estimates of the spectrum are too rough to build a long filter on
@@ -36,7 +36,7 @@ def subspace_eigenpairs(
             return None
         block, image = block @ rotation, image @ rotation
         residuals = to_host(xp.linalg.norm((image - block * xp.asarray(values.copy()))[:, :count], axis=0))
-        excess = (residuals / np.minimum(tolerance * values[0], 1e-6 * values[:count])).max()
+        excess = (residuals / np.minimum(tolerance * values[0], 1e-5 * values[:count])).max()
         if excess <= 1:
             return values[:count] * trace, to_host(block[:, :count].T)
 
