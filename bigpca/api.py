@@ -2,10 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from bigpca import storage
+from bigpca import fitting, storage
 from bigpca.options import Options
-from bigpca.passes import summarize_source
-from bigpca.sources import open_source
 from bigpca.sources.files import PathLike
 from bigpca.summary import Summary
 
@@ -22,13 +20,15 @@ def summarize(
     memory_limit: int | str | None = None,
     n_jobs: int | None = None,
     progress: bool | str = "auto",
+    checkpoint: PathLike | None = None,
 ) -> Summary:
     """Read `X` once and return its `Summary`, precise enough for any later fit.
 
-    `X` and the options are those of `PCA` and `PCA.fit`.
+    `X` and the options are those of `PCA` and `PCA.fit`. `checkpoint` is a folder in which finished work is kept,
+    so that the same call goes on from there after it has been killed.
     """
     options = Options(missing=missing, backend=backend, memory_limit=memory_limit, n_jobs=n_jobs, progress=progress)
-    return summarize_source(open_source(X, sample_weight), options).summary.to_host()
+    return fitting.summarize(X, sample_weight, options, checkpoint).summary.to_host()
 
 
 def load(path: PathLike) -> "PCA | Summary":

@@ -11,9 +11,9 @@ from sklearn.utils.validation import validate_data
 
 from bigpca import fitting, passes, storage
 from bigpca.arrays import Array
-from bigpca.fitting import Fit, FitInfo
+from bigpca.fitted import Fit, FitInfo
 from bigpca.options import Options
-from bigpca.sources import open_source
+from bigpca.sources import is_dask, open_source
 from bigpca.sources.files import PathLike
 from bigpca.summary import Summary
 
@@ -38,8 +38,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         "arpack" and "randomized" are taken to mean "auto".
     precision : {"auto", "float64"}
         "auto" uses narrower products for float32 and float16 data when it can show that they are enough.
-    backend : {"auto", "numpy", "cupy"}
-        Where to compute. "auto" follows the data, and "cupy" streams host data through a GPU.
+    backend : {"auto", "numpy", "dask", "cupy", "dask-cupy"}
+        Where to compute. "auto" follows the data, and "cupy" streams host data through a GPU. "dask" uses the
+        active `Client`, or else Dask's local scheduler, and "dask-cupy" uses the GPUs of its workers.
     memory_limit : int, str or None
         A bound on working memory, such as "2GB". A job that cannot fit is refused before it starts.
     n_jobs : int or None
@@ -93,9 +94,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Find the principal axes of `X`, of shape (n_samples, n_features).
 
-        `X` is an array on the host or a GPU, a data frame, .npy files (a path, glob, folder or list of
-        them), an iterator of blocks of rows, or a `Summary`. `sample_weight` holds frequencies: a weight
-        of 3 counts a row three times.
+        `X` is an array on the host or a GPU, a data frame, a Dask array or frame, .npy files (a path, glob,
+        folder or list of them), an iterator of blocks of rows, or a `Summary`. A list may mix summaries, saved
+        summaries and saved models with new rows. `sample_weight` holds frequencies: a weight of 3 counts a row
+        three times.
         """
         return self._adopt(fitting.fit(X, sample_weight, self._options()))
 
@@ -108,7 +110,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Array:
         """`fit(X)`, then `transform(X)`."""
-        if isinstance(X, Iterator | Summary):
+        if isinstance(X, Iterator | Summary) or (isinstance(X, list | tuple) and Summary in map(type, X)):
             raise TypeError(
                 "fit_transform reads its rows twice, which an iterator or a Summary does not allow. "
                 "Call fit, and then transform with the rows."
@@ -121,7 +123,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise
 
     def transform(self, X: Any) -> Array:
-        """The scores of `X`, of shape (n_samples, n_components): on the GPU if `X` is, or else in NumPy."""
+        """The scores of `X`, of shape (n_samples, n_components): lazy or on the GPU if `X` is, or else in NumPy."""
         projection = self._fitted.model.forward(self.whiten)
         self._check_names(X)
         return passes.project(open_source(X), projection, self._options())
@@ -221,6 +223,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _check_names(self, X: Any) -> None:
         """Give arrays and frames scikit-learn's own warnings and errors about column names."""
+        if is_dask(X):  # scikit-learn would compute it
+            return
         if hasattr(X, "columns") or (hasattr(self, "feature_names_in_") and getattr(X, "ndim", 0) == 2):
             validate_data(self, X, reset=False, skip_check_array=True)
 

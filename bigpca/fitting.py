@@ -2,74 +2,41 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from bigpca.model import Model
+import numpy as np
+
+from bigpca.checkpoint import Checkpoint
+from bigpca.fitted import Fit, FitInfo
+from bigpca.inputs import Inputs, separate
 from bigpca.options import Options
 from bigpca.passes import Pass, summarize_source
+from bigpca.shards import check_complete, take_shard
 from bigpca.solvers.covariance import solve
 from bigpca.solvers.finish import check_size
 from bigpca.sources import open_source
-from bigpca.sources.base import Source
+from bigpca.sources.base import Source, TableSource
 from bigpca.sources.checks import check_same_columns
-from bigpca.summary import Summary
+from bigpca.sources.files import PathLike
 
 
-@dataclass(frozen=True)
-class FitInfo:
-    """How a fit ran."""
-
-    solver: str
-    backend: str
-    kernel: str
-    """"none" if the input was a summary."""
-    precision: str
-    """The narrowest arithmetic in the result: "int16", "float32" or "float64"."""
-    passes: int
-    """The times that the data was read: 0 for a summary, 2 if the first pass was not precise enough."""
-    rows_dropped: int
-    seconds: float
-
-
-@dataclass(eq=False)
-class Fit:
-    """A summary with the options to solve it by. It is solved when the model is first asked for."""
-
-    summary: Summary
-    """It may be on a GPU, where the next batch is added to it without a transfer."""
-    options: Options
-    info: FitInfo
-    solved: Model | None = None
-
-    @property
-    def model(self) -> Model:
-        if self.solved is None:
-            self.solved = solve(self.summary, self.options)
-        if self.solved is None:
-            raise ValueError(
-                f"Earlier rows were summarized with {self.summary.precision} products, too coarse for the axes "
-                'now asked for. Fit those rows again with precision="float64".'
-            )
-        return self.solved
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"summary": self.summary.to_host()}
-
-
-def fit(data: Any, sample_weight: Any, options: Options) -> Fit:
+def fit(data: Any, sample_weight: Any, options: Options, checkpoint: PathLike | None = None) -> Fit:
     started = time.perf_counter()
-    if isinstance(data, Summary):
-        result = _unsolved(_read_exactly(data, sample_weight, options), options, passes=0)
+    inputs = separate(data)
+    if inputs.summary is not None:
+        check_complete(inputs.summary.shards)
+        check_size(None, inputs.summary.n_features, None, options)
+        result = _unsolved(_read_exactly(inputs, sample_weight, options, checkpoint), options)
     else:
         source = open_source(data, sample_weight)
-        weight = source.n_rows if source.weights is None else float(source.weights.sum(dtype=float))
-        check_size(source.n_rows, source.schema.n_features, weight, options)
-        result = _unsolved(summarize_source(source, options, _expected_axes(source, options)), options, passes=1)
+        check_size(source.n_rows, source.schema.n_features, _total_weight(source), options)
+        kept = _open_checkpoint(checkpoint, source, options)
+        result = _unsolved(summarize_source(source, options, _expected_axes(source, options), kept), options)
         result.solved = solve(result.summary, options)
         if result.solved is None:
             del result
-            result = _unsolved(summarize_source(source, options), options, passes=2)
+            result = _unsolved(summarize_source(source, options, None, kept)._replace(passes=2), options)
     model = result.model
     return replace(result, solved=model, info=replace(result.info, seconds=time.perf_counter() - started))
 
@@ -77,31 +44,65 @@ def fit(data: Any, sample_weight: Any, options: Options) -> Fit:
 def extend(earlier: Fit | None, data: Any, sample_weight: Any, options: Options) -> Fit:
     """The fit of `earlier`'s rows and these together."""
     started = time.perf_counter()
-    read = _read_exactly(data, sample_weight, options)
-    summary = read.summary
-    if earlier is not None:
-        expected = earlier.summary.n_features, earlier.summary.columns
-        check_same_columns((summary.n_features, summary.columns), expected, "X", "PCA")
-        summary = earlier.summary + summary
+    read = summarize(data, sample_weight, options)
+    summary = read.summary if earlier is None else earlier.summary.plus(read.summary, "X", "PCA")
     check_size(None, summary.n_features, None, options)
-    result = _unsolved(read._replace(summary=summary), options, passes=int(not isinstance(data, Summary)))
+    result = _unsolved(read._replace(summary=summary), options)
     if summary.precision != "float64":
         result.solved = result.model  # if the earlier rounding is now too coarse, it is this call that must fail
     seconds = time.perf_counter() - started + (earlier.info.seconds if earlier else 0)
     return replace(result, info=replace(result.info, seconds=seconds))
 
 
-def _read_exactly(data: Any, sample_weight: Any, options: Options) -> Pass:
-    if not isinstance(data, Summary):
-        return summarize_source(open_source(data, sample_weight), options)
-    if sample_weight is not None:
+def summarize(
+    data: Any,
+    sample_weight: Any,
+    options: Options,
+    checkpoint: PathLike | None = None,
+    shard: tuple[int, int] | None = None,
+) -> Pass:
+    """Read `data`, or shard `(number, total)` of it, precisely enough for any later fit."""
+    inputs = separate(data)
+    if shard is None:
+        return _read_exactly(inputs, sample_weight, options, checkpoint)
+    whole = open_source(data, sample_weight) if inputs.summary is None else None
+    if not (isinstance(whole, TableSource) and whole.paths):
+        raise ValueError("Only data files can be cut into shards. Add saved summaries and models when you fit.")
+    source, label = take_shard(whole, *shard)
+    read = summarize_source(source, options, None, _open_checkpoint(checkpoint, source, options, shard))
+    return read._replace(summary=replace(read.summary, shards=(label,)))
+
+
+def _read_exactly(inputs: Inputs, sample_weight: Any, options: Options, checkpoint: PathLike | None) -> Pass:
+    earlier = inputs.summary
+    if earlier is not None and sample_weight is not None:
         raise ValueError("sample_weight cannot be applied to a Summary. Pass it to summarize instead.")
-    return Pass(data, "numpy", "none")
+    if earlier is not None and inputs.data is None:
+        return Pass(earlier, "numpy", "none", passes=0)
+    source = open_source(inputs.data, sample_weight)
+    if earlier is not None:
+        found, name = (source.schema.n_features, source.schema.columns), str(source.paths[0]) if source.paths else "X"
+        check_same_columns(found, (earlier.n_features, earlier.columns), name, "the summary")
+    read = summarize_source(source, options, None, _open_checkpoint(checkpoint, source, options))
+    return read if earlier is None else read._replace(summary=earlier + read.summary)
 
 
-def _unsolved(read: Pass, options: Options, passes: int) -> Fit:
-    info = FitInfo("covariance_eigh", read.backend, read.kernel, read.summary.precision, passes, 0, 0.0)
+def _open_checkpoint(
+    path: PathLike | None, source: Source, options: Options, shard: tuple[int, int] | None = None
+) -> Checkpoint | None:
+    return None if path is None else Checkpoint.open(path, source, options, shard)
+
+
+def _unsolved(read: Pass, options: Options) -> Fit:
+    info = FitInfo("covariance_eigh", read.backend, read.kernel, read.summary.precision, read.passes, 0, 0.0)
     return Fit(read.summary, options, info)
+
+
+def _total_weight(source: Source) -> float | None:
+    """None if only a pass can tell."""
+    if source.weights is None:
+        return source.n_rows
+    return float(source.weights.sum(dtype=float)) if isinstance(source.weights, np.ndarray) else None
 
 
 def _expected_axes(source: Source, options: Options) -> int | None:

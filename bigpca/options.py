@@ -15,7 +15,7 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "missing": ("error",),
     "svd_solver": ("auto", "covariance_eigh", "arpack", "randomized"),
     "precision": ("auto", "float64"),
-    "backend": ("auto", "numpy", "cupy"),
+    "backend": ("auto", "numpy", "dask", "cupy", "dask-cupy"),
     "progress": ("auto", True, False),
     "copy": (True, False),
 }

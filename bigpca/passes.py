@@ -1,5 +1,6 @@
 """The two passes over data: one that summarizes it, and one that projects it."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,11 +9,13 @@ import numpy as np
 from bigpca.arrays import Array, score_dtype
 from bigpca.atomic import atomic_path
 from bigpca.backends import choose_backend
+from bigpca.backends.base import Backend
+from bigpca.checkpoint import Checkpoint
 from bigpca.cuda import namespace_on
 from bigpca.model import Projection
 from bigpca.moments import Moments, merge
 from bigpca.options import Options
-from bigpca.plan import plan_moments, plan_projection
+from bigpca.plan import Plan, plan_moments, plan_projection
 from bigpca.progress import Progress
 from bigpca.sinks.base import Sink
 from bigpca.sinks.memory import ArraySink, GrowingSink
@@ -29,23 +32,33 @@ class Pass(NamedTuple):
     summary: Summary
     backend: str
     kernel: str
+    passes: int = 1
 
 
-def summarize_source(source: Source, options: Options, n_axes: int | None = None) -> Pass:
+def summarize_source(
+    source: Source, options: Options, n_axes: int | None = None, checkpoint: Checkpoint | None = None
+) -> Pass:
     """Read `source` once. Given `n_axes`, products may be only as precise as that many axes should need."""
     backend, schema = choose_backend(source, options), source.schema
     plan, wide_plan = (
         plan_moments(source, axes, gpu=backend.gpu, memory_limit=options.memory_bytes) for axes in (n_axes, None)
     )
+    task = Summarize(plan.kernel, wide_plan.kernel)
     with Progress("Summarizing", source.n_rows, options.progress) as progress:
-        moments = backend.reduce(Summarize(plan.kernel, wide_plan.kernel), merge, source, plan, progress)
+        if checkpoint is None:
+            moments = backend.reduce(task, merge, source, plan, progress)
+        else:
+            moments = checkpoint.reduce(backend, task, n_axes is None, source, plan, progress)
     summary = Summary(moments or Moments.empty(schema.n_features), score_dtype(schema.dtype), schema.columns)
     return Pass(summary, backend.name, plan.kernel.name)
 
 
 def project(source: Source, projection: Projection, options: Options) -> Array:
-    """The projected rows, in an array that is where the source's rows are."""
+    """The projected rows, in an array that is where the source's rows are, and as lazy as they are."""
     width, dtype = projection.width, score_dtype(source.schema.dtype)
+    if source.lazy:
+        backend, plan = _plan_projection(source, projection, dtype, options)
+        return backend.collect(partial(Project, plan.kernel, projection.affine), width, dtype, source, plan)
     with namespace_on(source.schema.device) as xp:
         n_rows = source.n_rows
         sink = GrowingSink(xp, width, dtype) if n_rows is None else ArraySink(xp, n_rows, width, dtype)
@@ -79,19 +92,21 @@ def refuse_overwrite(data: Any, output: PathLike) -> None:
 
 
 def _project_into(sink: Sink, source: Source, projection: Projection, options: Options) -> int:
-    schema, affine = source.schema, projection.affine
-    check_same_columns((schema.n_features, schema.columns), (len(affine.mean), projection.columns), "X", "PCA")
-    narrow = sink.dtype == np.float32 and projection.suits_float32 and options.precision == "auto"
+    backend, plan = _plan_projection(source, projection, sink.dtype, options)
+    with Progress("Transforming", source.n_rows, options.progress) as progress:
+        return backend.write(partial(Project, plan.kernel, projection.affine), sink, source, plan, progress)
+
+
+def _plan_projection(source: Source, projection: Projection, dtype: np.dtype, options: Options) -> tuple[Backend, Plan]:
+    found, expected = (source.schema.n_features, source.schema.columns), len(projection.affine.mean)
+    check_same_columns(found, (expected, projection.columns), "X", "PCA")
+    narrow = dtype == np.float32 and projection.suits_float32 and options.precision == "auto"
     backend = choose_backend(source, options)
     plan = plan_projection(
         source,
-        sink.width,
+        projection.width,
         "float32" if narrow else "float64",
         gpu=backend.gpu,
         memory_limit=options.memory_bytes,
     )
-    with (
-        Progress("Transforming", source.n_rows, options.progress) as progress,
-        backend.outlet(sink, plan) as outlet,
-    ):
-        return backend.reduce(Project(plan.kernel, affine, outlet), sum, source, plan, progress) or 0
+    return backend, plan

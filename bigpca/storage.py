@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from bigpca.atomic import atomic_path
-from bigpca.fitting import Fit, FitInfo
+from bigpca.fitted import Fit, FitInfo
 from bigpca.model import Model
 from bigpca.moments import Moments
 from bigpca.options import Options
 from bigpca.rounding import Rounding
+from bigpca.shards import Shard
 from bigpca.sources.files import PathLike
 from bigpca.summary import Summary
 
@@ -43,6 +44,7 @@ def save(item: Summary | Fit, path: PathLike) -> None:
         "dtype": summary.dtype.name,
         "columns": summary.columns,
         "missing": "error",
+        "shards": summary.shards,
     }
     arrays = _arrays(moments, "summary", MOMENT_ARRAYS) | _arrays(moments.rounding, "rounding", ROUNDING_ARRAYS)
     if isinstance(item, Fit):
@@ -69,6 +71,12 @@ def load(path: PathLike) -> Summary | Fit:
     raise ValueError(f"{path} has format version {version}, and this bigpca reads up to {FORMAT_VERSION}. Upgrade it.")
 
 
+def is_saved(path: Path) -> bool:
+    """Whether the file is meant to be a summary or a model, and not data. They can be saved under any name."""
+    with open(path, "rb") as file:
+        return path.suffix.lower() == ".npz" or file.read(4) == b"PK\x03\x04"
+
+
 def _arrays(holder: object, prefix: str, names: tuple[str, ...]) -> dict[str, Any]:
     return {f"{prefix}_{name}": getattr(holder, name) for name in names}
 
@@ -90,7 +98,8 @@ def _decode(header: dict[str, Any], archive: Mapping[str, np.ndarray]) -> Summar
         **arrays("summary", MOMENT_ARRAYS),
     )
     columns = tuple(header["columns"]) if header["columns"] else None
-    summary = Summary(moments, np.dtype(header["dtype"]), columns)
+    shards = tuple(Shard(*shard) for shard in header.get("shards", ()))
+    summary = Summary(moments, np.dtype(header["dtype"]), columns, shards)
     if header["kind"] == "summary":
         return summary
     model = Model(columns=columns, **arrays("model", MODEL_ARRAYS))

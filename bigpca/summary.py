@@ -7,6 +7,7 @@ import numpy as np
 
 from bigpca.moments import Moments, merge
 from bigpca.rounding import Precision
+from bigpca.shards import Shard, joined
 from bigpca.sources.base import Columns
 from bigpca.sources.checks import check_same_columns
 from bigpca.sources.files import PathLike
@@ -23,6 +24,8 @@ class Summary:
     dtype: np.dtype
     """The type of the axes that a fit gives: float32 or float64."""
     columns: Columns = None
+    shards: tuple[Shard, ...] = ()
+    """Those that `bigpca summarize --shard` made. Adding refuses one that is repeated, and a fit needs them all."""
 
     @property
     def count(self) -> int:
@@ -56,13 +59,17 @@ class Summary:
     def __add__(self, other: "Summary") -> "Summary":
         if not isinstance(other, Summary):
             return NotImplemented
-        found, expected = (other.n_features, other.columns), (self.n_features, self.columns)
-        check_same_columns(found, expected, "the new summary", "the summary so far")
+        return self.plus(other, "the new summary", "the summary so far")
+
+    def plus(self, other: "Summary", other_name: str, own_name: str) -> "Summary":
+        """`self + other`, with what to call each in an error."""
+        check_same_columns((other.n_features, other.columns), (self.n_features, self.columns), other_name, own_name)
+        shards = joined(self.shards, other.shards)
         dtype = np.result_type(*[part.dtype for part in (self, other) if part.count] or [self.dtype])
         moments = merge([self.moments, other.moments])
         if not moments.is_finite():
             raise ValueError("The data is outside the range of float64: its sums of squares overflow. Rescale it.")
-        return Summary(moments, dtype, self.columns or other.columns)
+        return Summary(moments, dtype, self.columns or other.columns, shards)
 
     def __radd__(self, other: Any) -> "Summary":
         return self if isinstance(other, int) and other == 0 else NotImplemented

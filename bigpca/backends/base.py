@@ -6,6 +6,9 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
+import numpy as np
+
+from bigpca.arrays import Array
 from bigpca.kernels.base import Spread, in_turn
 from bigpca.plan import Plan
 from bigpca.progress import Progress
@@ -30,6 +33,7 @@ Combine: TypeAlias = Callable[[Sequence[T]], T]
 
 class Backend(ABC):
     name: str
+    threads: int
     gpu = False
     """Whether tasks get their rows on a GPU."""
 
@@ -40,3 +44,16 @@ class Backend(ABC):
     def outlet(self, sink: Sink, plan: Plan) -> AbstractContextManager[Sink]:
         """The sink that tasks write to, so that their rows have reached `sink` when the context ends."""
         return nullcontext(sink)
+
+    def write(
+        self, task_for: Callable[[Sink], Task[int]], sink: Sink, source: Source, plan: Plan, progress: Progress
+    ) -> int:
+        """Run a task that writes rows to `sink` and counts them. `task_for` makes it, given where to write."""
+        with self.outlet(sink, plan) as outlet:
+            return self.reduce(task_for(outlet), sum, source, plan, progress) or 0
+
+    def collect(
+        self, task_for: Callable[[Sink], Task[int]], width: int, dtype: np.dtype, source: Source, plan: Plan
+    ) -> Array:
+        """A lazy array of the rows that the task would write. Only a backend that takes lazy sources has this."""
+        raise NotImplementedError

@@ -1,5 +1,6 @@
 """Every kind of input, as a `Source` of partitions."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,11 +11,20 @@ from bigpca.sources.files import files_table, find_files
 from bigpca.sources.frame import frame_table
 from bigpca.sources.stream import StreamSource
 
+DASK_TYPES = (("dask.array", "Array"), ("dask.dataframe", "DataFrame"), ("dask.dataframe", "Series"))
+
 
 def open_source(data: Any, sample_weight: Any = None) -> Source:
     source: Source
+    if is_dask(data):
+        from bigpca.sources.chunked import ChunkedSource
+
+        return ChunkedSource(data, sample_weight)
     if isinstance(data, Iterator):
         source = StreamSource(map(open_table, data))
+    elif paths := find_files(data):
+        source = TableSource(files_table(paths))
+        source.paths = tuple(paths)
     else:
         source = TableSource(open_table(data))
     if sample_weight is not None:
@@ -26,3 +36,7 @@ def open_table(data: Any) -> Table:
     if paths := find_files(data):
         return files_table(paths)
     return frame_table(data) or array_table(data)
+
+
+def is_dask(data: Any) -> bool:
+    return any(isinstance(data, getattr(sys.modules.get(module), name, ())) for module, name in DASK_TYPES)

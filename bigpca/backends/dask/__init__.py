@@ -1,0 +1,121 @@
+"""Partitions as Dask tasks, on the active `Client` or else Dask's local scheduler.
+
+Chunks and files are read by the tasks of one graph. Rows that only this process has are sent a partition at a time.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import dask
+import numpy as np
+
+from bigpca.arrays import Array
+from bigpca.backends.base import Backend, Combine, Context, T, Task
+from bigpca.backends.dask.graph import Tree, chunk_leaves, file_leaves
+from bigpca.backends.dask.scheduler import active_client, check_cluster, run_graph, run_remotely
+from bigpca.backends.local import Local
+from bigpca.backends.threads import Threads
+from bigpca.plan import Plan
+from bigpca.progress import Progress
+from bigpca.sinks.base import Sink
+from bigpca.sources.base import Partition, Source
+from bigpca.sources.chunked import ChunkedSource
+
+ROWS_PER_COLUMN = 2
+"""A chunk with fewer rows than this is about as small as its d x d result, so it is joined to its neighbours."""
+SENT_BYTES = 2**26
+"""The most rows that one message carries between this process and a worker."""
+GPU_THREADS = 4
+"""The threads with which a task copies rows to its GPU."""
+
+
+class Dask(Backend):
+    def __init__(self, threads: int, *, gpu: bool) -> None:
+        """`threads` bounds the local scheduler. A cluster's size is its owner's choice."""
+        self.threads, self.gpu = threads, gpu
+        self.name = "dask-cupy" if gpu else "dask"
+        self.client = active_client()
+
+    def reduce(self, task: Task[T], combine: Combine[T], source: Source, plan: Plan, progress: Progress) -> T | None:
+        self._check(source, plan)
+        if isinstance(source, ChunkedSource):
+            source.coarsen(ROWS_PER_COLUMN * source.schema.n_features)
+        work = partial(self._local(source, plan).reduce, task, combine)
+        if source.lazy or source.paths:
+            return self._in_graph(work, combine, source, plan, progress)
+        return self._in_turn(partial(run_remotely, self.client, work), combine, source, plan, progress)
+
+    def write(
+        self, task_for: Callable[[Sink], Task[int]], sink: Sink, source: Source, plan: Plan, progress: Progress
+    ) -> int:
+        by_workers = source.lazy or bool(source.paths and sink.path)
+        self._check(source, plan, sink.path if by_workers else None)
+        if isinstance(source, ChunkedSource):
+            source.count_rows()  # each task must know where its rows go
+        local = self._local(source, plan)
+        if by_workers:
+            return self._in_graph(partial(local.write, task_for, sink), sum, source, plan, progress) or 0
+        collect = partial(local.collect, task_for, sink.width, sink.dtype)
+
+        def fetch(partition: Partition) -> int:
+            rows = run_remotely(self.client, collect, partition, on_disk=bool(source.paths))
+            sink.write(partition.first_row, rows)
+            return len(rows)
+
+        return self._in_turn(fetch, sum, source, plan, progress) or 0
+
+    def collect(
+        self, task_for: Callable[[Sink], Task[int]], width: int, dtype: np.dtype, source: Source, plan: Plan
+    ) -> Array:
+        assert isinstance(source, ChunkedSource)
+        work = partial(self._local(source, plan).collect, task_for, width, dtype)
+        return source.map(work, source.empty(dtype), width)
+
+    def _check(self, source: Source, plan: Plan, output: Path | None = None) -> None:
+        if not self.gpu:
+            plan.check_memory()
+        if self.client:
+            check_cluster(self.client, source.paths, output)
+
+    def _local(self, source: Source, plan: Plan) -> Local:
+        """A task gets one thread, unless there are too few chunks to keep the local scheduler's threads busy."""
+        if self.gpu:
+            return Local(plan, True, GPU_THREADS)
+        if self.client or not isinstance(source, ChunkedSource):
+            return Local(plan, False, 1)
+        return Local(plan, False, max(1, self._tasks_at_once(plan) // source.rows.npartitions))
+
+    def _tasks_at_once(self, plan: Plan) -> int:
+        """Without a client. One task is enough to fill a GPU, and sizes its buffers from all the free memory."""
+        if self.gpu:
+            return 1
+        return min(self.threads, plan.tasks_at_once, dask.config.get("num_workers", None) or self.threads)
+
+    def _in_graph(
+        self, work: Callable[[Partition], T], combine: Combine[T], source: Source, plan: Plan, progress: Progress
+    ) -> T | None:
+        if isinstance(source, ChunkedSource):
+            leaves = chunk_leaves(work, source)
+        else:
+            leaves = file_leaves(work, source.partitions(plan.partition_rows))
+        if not leaves.keys:
+            return None
+        return run_graph(self.client, Tree(leaves, combine), self._tasks_at_once(plan), progress)
+
+    def _in_turn(
+        self, work: Callable[[Partition], T], combine: Combine[T], source: Source, plan: Plan, progress: Progress
+    ) -> T | None:
+        """Threads in this process each wait for one partition, so that few are under way at once."""
+
+        def task(partition: Partition, context: Context) -> T:
+            result = work(partition)
+            context.tick(partition.table.n_rows)
+            return result
+
+        rows = min(plan.partition_rows, max(1, SENT_BYTES // source.schema.row_bytes))
+        sent = min(rows, source.n_rows or rows) * source.schema.row_bytes if self.client else 0
+        plan = replace(plan, partition_rows=rows, task_bytes=plan.task_bytes + sent)
+        slots = max(2, sum(self.client.nthreads().values())) if self.client else self._tasks_at_once(plan)
+        return Threads(slots).reduce(task, combine, source, plan, progress)

@@ -1,0 +1,64 @@
+"""A `Client` for a job that is given only a scheduler's address, its file, or a number of workers."""
+
+import json
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+LOOPBACK = "127.0.0.1"
+WAIT_SECONDS = 10.0
+"""For a scheduler's file to appear, and again for the scheduler to answer."""
+
+
+@contextmanager
+def connected(address: str | None, file: Path | None, workers: int | None, threads: int) -> Iterator[Any]:
+    """The active client, for whichever of the first three is given. Local workers share `threads`."""
+    try:
+        from distributed import Client, LocalCluster
+    except ImportError as error:
+        raise ImportError(
+            f"A cluster needs distributed, which cannot be imported ({error}). "
+            "In bigpca's folder, run pip install '.[cluster]'."
+        ) from None
+    with ExitStack() as stack:
+        if workers:
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=max(1, threads // workers),
+                host=LOOPBACK,
+                protocol="tcp",
+                dashboard_address=f"{LOOPBACK}:0",  # by default it listens on every interface, whatever the host
+                worker_dashboard_address=f"{LOOPBACK}:0",
+                silence_logs=logging.CRITICAL,
+            )
+            yield stack.enter_context(Client(stack.enter_context(cluster)))
+            return
+        address = _address_in(file) if file else address
+        try:
+            client = Client(address, timeout=WAIT_SECONDS)
+        except OSError:
+            raise ConnectionError(
+                f"Cannot reach a Dask scheduler at {address} within {WAIT_SECONDS:g} s. "
+                "Check that it is running, and that this machine can connect to it."
+            ) from None
+        except ValueError as error:
+            raise ValueError(f"{address!r} is not a scheduler's address, such as tcp://node1:8786: {error}") from None
+        yield stack.enter_context(client)
+
+
+def _address_in(file: Path) -> str:
+    """A job script starts the scheduler a moment before, so the file may be late. `Client` would wait without end."""
+    deadline = time.monotonic() + WAIT_SECONDS
+    while True:
+        try:
+            return json.loads(file.read_text())["address"]
+        except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
+            if time.monotonic() > deadline:
+                fault = "does not exist" if isinstance(error, FileNotFoundError) else "holds no address"
+                raise ConnectionError(
+                    f"The scheduler file {file} {fault} after {WAIT_SECONDS:g} s. Check that the scheduler has started."
+                ) from None
+        time.sleep(0.1)

@@ -1,0 +1,89 @@
+"""The graph of a pass: a task for each partition, and a fixed tree that combines their results."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import numpy as np
+from dask.sizeof import sizeof
+
+from bigpca.backends.base import Combine
+from bigpca.blas import blas_threads
+from bigpca.moments import Moments
+from bigpca.sources.base import Partition
+from bigpca.sources.chunked import ChunkedSource
+
+FAN_IN = 4
+"""A merge holds this many results and its own, which is what the plan allows for."""
+
+
+@dataclass(frozen=True)
+class Done:
+    """What each task of the graph returns."""
+
+    value: Any
+    """None if there were no rows."""
+    n_rows: int
+
+
+@sizeof.register(Done)
+def _bytes_held(done: Done) -> int:
+    """Dask would count a few bytes, and so place and spill these badly."""
+    return 1000 + (done.value.scatter.nbytes if isinstance(done.value, Moments) else 0)
+
+
+class Leaves(NamedTuple):
+    graph: dict[Hashable, Any]
+    keys: list[Hashable]
+    """In the order of their rows."""
+
+
+def file_leaves(work: Callable[[Partition], Any], partitions: Iterable[Partition]) -> Leaves:
+    name = f"bigpca-{uuid4().hex}"
+    graph: dict[Hashable, Any] = {
+        (name, index): (partial(_run, work, partition),) for index, partition in enumerate(partitions)
+    }
+    return Leaves(graph, list(graph))
+
+
+def chunk_leaves(work: Callable[[Partition], Any], source: ChunkedSource) -> Leaves:
+    """Dask fuses each of these with the tasks that make its chunk, so a lazy chunk is never stored or moved."""
+    results = source.map(partial(_run, work), np.empty((0, 0), object), 1).to_delayed().ravel()
+    return Leaves(dict(results[0].__dask_graph__()), [result.key for result in results])
+
+
+class Tree:
+    """Its shape depends only on the number of leaves, so the bits do not depend on who runs what."""
+
+    def __init__(self, leaves: Leaves, combine: Combine[Any]) -> None:
+        self.graph, self.leaves = dict(leaves.graph), leaves.keys
+        level, merge = self.leaves, partial(_merge, combine)
+        while len(level) > 1:
+            name = f"bigpca-merge-{uuid4().hex}"
+            groups = [level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN)]
+            level = [(name, index) for index in range(len(groups))]
+            self.graph.update((key, (merge, group)) for key, group in zip(level, groups, strict=True))
+        self.root = level[0]
+
+    def add_counters(self) -> list[Hashable]:
+        """Add a task for each leaf that gives its number of rows. Waiting on a leaf would keep its result in memory."""
+        name = f"bigpca-count-{uuid4().hex}"
+        counters: dict[Hashable, Any] = {(name, index): (_count, leaf) for index, leaf in enumerate(self.leaves)}
+        self.graph.update(counters)
+        return list(counters)
+
+
+def _run(work: Callable[[Partition], Any], partition: Partition) -> Done:
+    return Done(work(partition), partition.table.n_rows)
+
+
+def _merge(combine: Combine[Any], parts: Sequence[Done]) -> Done:
+    values = [part.value for part in parts if part.value is not None]
+    with blas_threads(1):
+        return Done(combine(values) if values else None, sum(part.n_rows for part in parts))
+
+
+def _count(done: Done) -> int:
+    return done.n_rows

@@ -1,0 +1,36 @@
+"""Dask collections and the Dask backend, for the `container` fixture."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+
+from tests.containers import Container, is_native, npy_folder, pandas_frame, reused_buffer, uneven_blocks
+
+
+def chunked(X: np.ndarray, folder: Path) -> Any:
+    """Cut along both axes, with a chunk of one row and one of none."""
+    columns = tuple(len(run) for run in np.array_split(range(X.shape[1]), min(2, X.shape[1]) or 1))
+    return pytest.importorskip("dask.array").from_array(X, (tuple(map(len, uneven_blocks(X))), columns), name=False)
+
+
+def unknown_lengths(X: np.ndarray, folder: Path) -> Any:
+    dask, da = pytest.importorskip("dask"), pytest.importorskip("dask.array")
+    shape = (np.nan, X.shape[1])
+    return da.concatenate([da.from_delayed(dask.delayed(block), shape, X.dtype) for block in uneven_blocks(X)])
+
+
+def dask_frame(X: np.ndarray, folder: Path) -> Any:
+    return pytest.importorskip("dask.dataframe").from_pandas(pandas_frame(X, folder), npartitions=3)
+
+
+ON_DASK = {"backend": "dask"}
+
+CONTAINERS = [
+    Container("dask", chunked),
+    Container("dask-unknown", unknown_lengths),
+    Container("dask-frame", dask_frame, holds=is_native),
+    Container("dask-iterator", reused_buffer, ON_DASK, repeatable=False),
+    Container("cluster-npy", npy_folder, ON_DASK, fixture="client"),
+]
