@@ -1,6 +1,5 @@
 """Refusals that every source shares. Some wording is scikit-learn's, which its checks look for."""
 
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -35,7 +34,7 @@ def check_same_columns(
     """Compare two (width, names) pairs. Columns without names are matched by position."""
     (width, names), (expected_width, expected_names) = found, expected
     if names and expected_names:
-        for index, (ours, theirs) in enumerate(zip_longest(names, expected_names)):
+        for index, (ours, theirs) in enumerate(zip(names, expected_names, strict=False)):
             if ours != theirs:
                 raise ValueError(f"Column {index} is {ours!r} in {name}, but {theirs!r} in {expected_name}.")
     if width != expected_width:
