@@ -1,0 +1,54 @@
+"""`bigpca fit`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bigpca.cli import shared
+from bigpca.cli.show import fit_facts, show
+
+
+def count_or_share(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    """What is neither is left for the engine's options to refuse."""
+    for number in (int, float):
+        try:
+            return None if text is None else number(text)
+        except ValueError:
+            continue
+    return text
+
+
+@click.command(short_help="Find the principal axes of data files and saved summaries.")
+@shared.inputs_argument
+@click.option(
+    "-k",
+    "--n-components",
+    callback=count_or_share,
+    metavar="N|SHARE",
+    help="The number of axes to keep, or a share of the variance such as 0.8.  [default: all]",
+)
+@click.option("-o", "--output", type=shared.PATH, metavar="MODEL.npz", help="Save the model here.")
+@click.option("--center/--no-center", default=True, help="Subtract each column's mean.  [default: center]")
+@click.option("--scale", is_flag=True, help="Divide each column by its standard deviation.")
+@click.option("--whiten", is_flag=True, help="Give the model's scores unit variance.")
+@click.option("--svd-solver", default="auto", metavar="auto|covariance_eigh", help="How to find the axes.")
+@click.option("--random-state", type=int, metavar="SEED", help="Seeds the iterative eigensolver.")
+@shared.precision_option
+@shared.reading_options
+@shared.running_options
+@shared.json_option
+def fit(inputs: tuple[str, ...], output: Path | None, checkpoint: Path | None, as_json: bool, **settings: Any) -> None:
+    """Find the principal axes of all the INPUTs' rows together.
+
+    An INPUT is a .npy file, a folder or glob of them, a summary from `bigpca summarize`, or a saved
+    model. To update a model, list it with the new files.
+    """
+    from bigpca import fitting, storage
+
+    shared.check_files(inputs, output)
+    with shared.running(**settings) as options:
+        result = fitting.fit(inputs, None, options, checkpoint)
+        if output is not None:
+            storage.save(result, output)
+    show(fit_facts(result), as_json)

@@ -1,0 +1,84 @@
+"""The arguments and options that several commands take, and the setting-up that they ask for."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from bigpca.options import Options
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+PATH = click.Path(path_type=Path)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Callable[..., None]) -> Callable[..., None]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+inputs_argument = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+precision_option = click.option(
+    "--precision", default="auto", metavar="auto|float64", help="float64 rules out narrower products."
+)
+reading_options = together(
+    click.option("--missing", default="error", metavar="error", help="What to do with a NaN or an infinity."),
+    click.option(
+        "--checkpoint", type=PATH, metavar="DIR", help="Keep finished work here, and go on from it when run again."
+    ),
+)
+running_options = together(
+    click.option("--backend", default="auto", metavar="auto|numpy|dask|cupy|dask-cupy", help="Where to compute."),
+    click.option("--memory-limit", metavar="SIZE", help="A bound on working memory, such as 2GB."),
+    click.option("-j", "--n-jobs", type=int, metavar="N", help="Threads.  [default: every core]"),
+    click.option("--progress/--no-progress", default=True, help="Report on work that takes over a second."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."),
+    click.option("--scheduler-file", type=PATH, metavar="FILE", help="The same, from a scheduler's file."),
+    click.option("--workers", type=click.IntRange(1), metavar="N", help="Run on N local Dask worker processes."),
+)
+
+
+@contextmanager
+def running(
+    scheduler: str | None, scheduler_file: Path | None, workers: int | None, **settings: Any
+) -> Iterator["Options"]:
+    """The engine's options, while any cluster that they name is connected."""
+    from bigpca.options import Options
+
+    clusters = sum(choice is not None for choice in (scheduler, scheduler_file, workers))
+    if clusters > 1:
+        raise click.UsageError("Give only one of --scheduler, --scheduler-file and --workers.")
+    if not clusters:
+        yield Options(**settings)
+        return
+    if scheduler == "":
+        raise click.UsageError("--scheduler is empty.")
+    if settings["backend"] in ("numpy", "cupy"):
+        raise click.UsageError(f"A cluster needs --backend dask or dask-cupy, not {settings['backend']}.")
+    options = Options(**settings | ({"backend": "dask"} if settings["backend"] == "auto" else {}))
+
+    from bigpca.backends.dask.connect import connected
+
+    with connected(scheduler, scheduler_file, workers, options.threads) as client:
+        if not client.nthreads():
+            click.echo("The scheduler has no workers yet. The job will start when one joins.", err=True)
+        yield options
+
+
+def check_files(inputs: tuple[str | Path, ...], output: Path | None) -> None:
+    """Find what is wrong with the paths now, and not after a cluster has started or the data has been read."""
+    from bigpca.atomic import check_writable
+    from bigpca.passes import refuse_overwrite
+    from bigpca.sources.files import find_files
+
+    find_files(inputs)
+    if output is not None:
+        refuse_overwrite(inputs, output)
+        check_writable(output)

@@ -1,0 +1,79 @@
+"""Results as text or JSON. Each is first described as a dictionary, so that the two forms say the same."""
+
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from bigpca.fitted import Fit
+    from bigpca.summary import Summary
+
+AXES_SHOWN = 20
+
+
+def summary_facts(summary: "Summary") -> dict[str, Any]:
+    return {
+        "kind": "summary",
+        "n_samples": summary.count,
+        "n_features": summary.n_features,
+        "columns": summary.columns,
+        "weight": summary.weight,
+        "dtype": summary.dtype.name,
+        "precision": summary.precision,
+        "shards": [str(shard) for shard in summary.shards],
+    }
+
+
+def fit_facts(fit: "Fit") -> dict[str, Any]:
+    return {
+        **summary_facts(fit.summary),
+        "kind": "model",
+        "n_components": len(fit.model.variances),
+        "explained_variance": fit.model.variances.tolist(),
+        "explained_variance_ratio": fit.model.ratios.tolist(),
+        "cumulative_variance_ratio": fit.model.ratios.cumsum().tolist(),
+        **{name: bool(getattr(fit.options, name)) for name in ("center", "scale", "whiten")},
+        "fit_info": asdict(fit.info),
+    }
+
+
+def show(facts: dict[str, Any], as_json: bool) -> None:
+    click.echo(json.dumps(facts) if as_json else "\n".join(_lines(facts)))
+
+
+def _lines(facts: dict[str, Any]) -> list[str]:
+    if "kind" not in facts:
+        return [f"{name}: {value}" for name, value in facts.items()]
+    shape = f"{facts['n_samples']:,} rows x {facts['n_features']:,} columns"
+    lines = [f"{facts['kind'].capitalize()} of {shape}, {facts['dtype']}"]
+    if facts["kind"] == "data":
+        lines[0] += f", {facts['bytes'] / 1e6:,.1f} MB in {facts['n_files']:,} file(s)"
+    for name in ("columns", "shards"):
+        if facts.get(name):
+            lines.append(f"{name.capitalize()}: {_abridged(facts[name])}")
+    if facts["kind"] == "model":
+        lines += _model_lines(facts)
+    return lines
+
+
+def _model_lines(facts: dict[str, Any]) -> list[str]:
+    steps = ["centred" if facts["center"] else "not centred"]
+    steps += [word for name, word in (("scale", "scaled"), ("whiten", "whitened")) if facts[name]]
+    lines = [
+        f"{facts['n_components']:,} component(s), {', '.join(steps)}",
+        "{passes} pass(es) in {seconds:.2f} s; backend {backend}, kernel {kernel}".format(**facts["fit_info"]),
+        "",
+        f"{'component':<10}{'variance':>14}{'share':>10}{'cumulative':>12}",
+    ]
+    names = "explained_variance", "explained_variance_ratio", "cumulative_variance_ratio"
+    rows = [
+        f"{f'pca{index}':<10}{variance:>14.7g}{share:>10.2%}{held:>12.2%}"
+        for index, (variance, share, held) in enumerate(zip(*map(facts.__getitem__, names), strict=True))
+    ]
+    return lines + (rows if len(rows) <= AXES_SHOWN else [*rows[: AXES_SHOWN - 2], "...", rows[-1]])
+
+
+def _abridged(names: list[str]) -> str:
+    return ", ".join(names[:AXES_SHOWN]) + (f" and {len(names) - AXES_SHOWN:,} more" if len(names) > AXES_SHOWN else "")

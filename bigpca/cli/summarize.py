@@ -1,0 +1,49 @@
+"""`bigpca summarize`."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bigpca.cli import shared
+from bigpca.cli.show import show, summary_facts
+
+
+def shard_numbers(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]+)/([0-9]+)", text)
+    if not match or int(match[1]) >= int(match[2]):
+        raise click.BadParameter(f"{text!r} is not I/N with I from 0 to N - 1, such as 0/8.")
+    return int(match[1]), int(match[2])
+
+
+@click.command(short_help="Read data once, and save all that a later fit needs.")
+@shared.inputs_argument
+@click.option("-o", "--output", type=shared.PATH, required=True, metavar="PART.npz", help="Save the summary here.")
+@click.option(
+    "--shard", callback=shard_numbers, metavar="I/N", help="Read only run I of N equal runs of rows. I counts from 0."
+)
+@shared.reading_options
+@shared.running_options
+@shared.json_option
+def summarize(
+    inputs: tuple[str, ...],
+    output: Path,
+    shard: tuple[int, int] | None,
+    checkpoint: Path | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Save the count, mean and scatter matrix of the INPUTs' rows, for `bigpca fit` to take in their place.
+
+    INPUTs are as for `bigpca fit`. For a job array, give every job the same INPUTs and its own --shard.
+    """
+    from bigpca import fitting
+
+    shared.check_files(inputs, output)
+    with shared.running(**settings) as options:
+        summary = fitting.summarize(inputs, None, options, checkpoint, shard).summary
+        summary.save(output)
+    show(summary_facts(summary), as_json)
