@@ -101,7 +101,9 @@ def _plan(
     count = max(1, source.n_rows // rows)
     count = 2 ** (count.bit_length() - 1) if count < PARTITIONS else count  # so that it divides among the cores
     rows = max(1, -(-source.n_rows // (count * block_rows))) * block_rows
-    return Plan(kernel, block_rows, rows, shared_bytes, task_bytes + source.task_bytes, memory_limit)
+    if source.task_bytes:  # a read is at least a block, and is converted while the last one is still held
+        task_bytes += max(source.task_bytes, 3 * min(block_rows, source.n_rows) * row_bytes)
+    return Plan(kernel, block_rows, rows, shared_bytes, task_bytes, memory_limit)
 
 
 def in_megabytes(size: float) -> str:

@@ -98,6 +98,8 @@ class Source(ABC):
     weights: np.ndarray | None = None
     repeatable = True
     """Whether it can be read twice."""
+    lazy = False
+    """Whether its rows exist only inside Dask's tasks."""
     task_bytes = 0
     """The memory that a task holds to read it."""
     paths: tuple[Path, ...] = ()
@@ -113,7 +115,7 @@ class TableSource(Source):
         self.table = table
         self.schema = table.schema
         self.n_rows = table.n_rows
-        self.task_bytes = 2 * min(table.read_bytes, table.n_rows * table.schema.row_bytes)
+        self.task_bytes = 3 * min(table.read_bytes, table.n_rows * table.schema.row_bytes)
 
     def partitions(self, rows: int) -> Iterator[Partition]:
         return Partition(self.table, 0, self.weights).split(rows)
