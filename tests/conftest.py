@@ -17,6 +17,13 @@ REGISTRY = [
 ]
 
 
+@pytest.fixture
+def jit_for_any_job(monkeypatch):
+    """Small test data would otherwise only ever meet the portable kernel."""
+    pytest.importorskip("llvmlite")
+    monkeypatch.setattr("bigpca.kernels.choice.TINY_JOB", 0)
+
+
 @pytest.fixture(params=[pytest.param(entry, id=entry.name, marks=entry.marks) for entry in REGISTRY])
 def container(request, tmp_path):
     from tests.containers import Harness

@@ -109,6 +109,8 @@ def polars_frame(X: np.ndarray, folder: Path) -> Any:
 
 CONTAINERS = [
     Container("array", lambda X, folder: X),
+    Container("jit", lambda X, folder: X, fixture="jit_for_any_job"),
+    Container("jit-fortran", lambda X, folder: np.asfortranarray(X), fixture="jit_for_any_job"),
     Container("fortran", lambda X, folder: np.asfortranarray(X)),
     Container("strided", strided),
     Container("big-endian", lambda X, folder: X.astype(X.dtype.newbyteorder(">"))),
