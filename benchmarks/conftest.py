@@ -34,12 +34,13 @@ def pytest_terminal_summary(terminalreporter, config):
         if info:
             write(case + "".join(f"  {name}={_figure(value)}" for name, value in info.get("notes", {}).items()))
         for side in info.get("sides", []):
-            write(_row(**side))
+            missed = info["size"] == "full" and side["target"] and side["ratio"] < side["target"]
+            write(_row(**side) + ("  missed" if missed else ""))
 
 
 def _row(side, seconds, error, ratio, target):
     cells = [f"{seconds:10.4f}", _cell(error, "{:.1e}", 10), _cell(ratio, "{:.2f}x", 9), _cell(target, "{:g}x", 9)]
-    return f"  {side:<32}{''.join(cells)}{'  missed' if target and ratio < target else ''}".rstrip()
+    return f"  {side:<32}{''.join(cells)}".rstrip()
 
 
 def _cell(value, form, width):

@@ -1,6 +1,7 @@
 """Data to time on, and the errors of an answer."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,15 @@ def make_data(n_rows: int, n_features: int, dtype: Any = np.float32, seed: int =
     return X
 
 
+def write_repeated(path: Path, X: np.ndarray, copies: int) -> None:
+    """A .npy file of any length whose exact answer is known: `X`, many times over."""
+    header = {"descr": X.dtype.str, "fortran_order": False, "shape": (copies * len(X), X.shape[1])}
+    with open(path, "wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for _ in range(copies):
+            X.tofile(file)
+
+
 def exact_variances(X: np.ndarray) -> np.ndarray:
     """Every eigenvalue, falling, from two passes in float64."""
     mean = sum(block.sum(axis=0, dtype=np.float64) for block in _blocks(X)) / len(X)
@@ -27,9 +37,9 @@ def exact_variances(X: np.ndarray) -> np.ndarray:
     return np.linalg.eigvalsh(scatter / (len(X) - 1))[::-1]
 
 
-def variance_error(X: np.ndarray) -> Callable[[Any], float | None]:
+def variance_error(X: np.ndarray, copies: int = 1) -> Callable[[Any], float | None]:
     """A judge of fitted estimators or their variances: the worst error, as a share of the largest eigenvalue."""
-    exact = exact_variances(X)
+    exact = exact_variances(X) * (len(X) - 1) / (len(X) - 1 / copies)
 
     def error(answer: Any) -> float | None:
         if answer is None:
