@@ -11,13 +11,13 @@ import pytest
 
 
 @contextmanager
-def cluster_client(workers: int, **options: Any) -> Iterator[Any]:
+def cluster_client(workers: int, threads_per_worker: int = 1, **options: Any) -> Iterator[Any]:
     """A client that is not the default. `active` makes it so."""
     distributed = pytest.importorskip("distributed")
     with patch.dict(os.environ):  # the cluster sets BLAS's thread variables, which later subprocesses would inherit
         cluster = distributed.LocalCluster(
             n_workers=workers,
-            threads_per_worker=1,
+            threads_per_worker=threads_per_worker,
             host="127.0.0.1",
             protocol="tcp",
             dashboard_address="127.0.0.1:0",

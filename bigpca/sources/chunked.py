@@ -13,7 +13,7 @@ from dask.array.utils import meta_from_array
 
 from bigpca.arrays import Array, on_device
 from bigpca.sources.array import array_table, as_array
-from bigpca.sources.base import Partition, Schema, Source, Table
+from bigpca.sources.base import Columns, Partition, Schema, Source, Table
 from bigpca.sources.checks import checked_weights, schema_of
 from bigpca.sources.frame import frame_table
 
@@ -65,7 +65,11 @@ class ChunkedSource(Source):
             _on_chunk,
             self.rows,
             None if self.weights is None else self.weights[:, None],
-            dask.delayed(_Work(work, self.n_rows is not None), name=f"bigpca-work-{uuid4().hex}", traverse=False),
+            dask.delayed(
+                _Work(work, self.n_rows is not None, self.schema.columns),
+                name=f"bigpca-work-{uuid4().hex}",
+                traverse=False,
+            ),
             name=f"bigpca-{uuid4().hex}",
             chunks=(self.rows.chunks[0], (width,)),
             meta=meta,
@@ -112,11 +116,12 @@ class ChunkTable(Table):
 class _Work:
     run: Callable[[Partition], Any]
     lengths_known: bool
+    columns: Columns
 
 
 def _on_chunk(values: Array, weights: Array | None, work: _Work, block_info: Any = None) -> Any:
     chunk, (start, stop) = block_info[0]["chunk-location"][0], block_info[0]["array-location"][0]
-    table = array_table(values)
+    table = array_table(values, work.columns)
     expected = stop - start if work.lengths_known else table.n_rows, block_info[0]["shape"][1]
     if values.shape != expected:
         raise ValueError(f"Chunk {chunk} has shape {values.shape}, but its Dask array declares {expected}.")

@@ -1,0 +1,67 @@
+"""Dask arrays against dask-ml and `da.cov`, and a cluster against local threads on one file."""
+
+import numpy as np
+import pytest
+
+import bigpca
+from benchmarks import rivals
+from benchmarks.data import make_data, variance_error
+from bigpca.options import usable_cores
+from bigpca.sinks.npy import NpySink
+from tests.clusters import active, cluster_client
+
+da = pytest.importorskip("dask.array")
+
+K = 16
+TARGETS = {"dask-ml exact": 50, "dask-ml default": 15, "da.cov": 8}
+
+
+def dask_rivals(array):
+    PCA = rivals.optional("dask_ml.decomposition", "PCA")
+    return {
+        "dask-ml exact": PCA and (lambda: PCA(K, svd_solver="full").fit(array)),
+        "dask-ml default": PCA and (lambda: PCA(K, random_state=0).fit(array)),
+        "da.cov": lambda: np.linalg.eigvalsh(da.cov(array, rowvar=False).compute())[::-1][:K],
+    }
+
+
+@pytest.fixture
+def two_workers():
+    with cluster_client(2, threads_per_worker=max(1, usable_cores() // 2)) as client:
+        yield client
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize("scheduler", ["threads", "cluster"])
+def test_fit_persisted_array(race, size, request, scheduler):
+    X = make_data(size.rows(500_000, fewest=5000), 256)
+    with active(request.getfixturevalue("two_workers") if scheduler == "cluster" else scheduler):
+        array = da.from_array(X, chunks=(-(-len(X) // 10), -1), name=False).map_blocks(np.copy).persist()
+        targets = TARGETS if scheduler == "threads" else {}
+        results = race(lambda: bigpca.PCA(K).fit(array), dask_rivals(array), error=variance_error(X), targets=targets)
+    assert results["bigpca"].error < 1e-5
+    race.note(chunks=array.npartitions)
+
+
+def test_fit_file_on_two_workers(race, size, tmp_path, two_workers):
+    """The file repeats one block. It is wide so that, at full size, a few gigabytes take over ten seconds."""
+    block = make_data(size.pick(tiny=1000, quick=8192, full=8192), size.pick(tiny=64, quick=2048, full=2048), float)
+    repeats, path = size.pick(tiny=2, quick=16, full=64), tmp_path / "rows.npy"
+    path.touch()
+    try:
+        sink = NpySink(path, block.shape[1], block.dtype, block.dtype)
+        for index in range(repeats):
+            sink.write(index * len(block), block)
+        sink.finish(n_rows := repeats * len(block))
+        judge, factor = variance_error(block), (n_rows - 1) / (repeats * (len(block) - 1))
+
+        def fit(backend):
+            return lambda: bigpca.PCA(K, backend=backend).fit(path).explained_variance_ * factor
+
+        with active(two_workers):
+            others, targets = {"local threads": fit("numpy")}, {"local threads": 1 / 1.25}
+            results = race(fit("dask"), others, error=judge, targets=targets, rounds=min(size.rounds, 5))
+        race.note(GB=path.stat().st_size / 1e9)
+    finally:
+        path.unlink()
+    assert results["bigpca"].error < 1e-12

@@ -1,0 +1,110 @@
+"""Job arrays, and fits that mix summaries with data."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+import bigpca
+from tests.commands import facts_of, fails, succeeds
+from tests.reference import assert_promises, gaussian
+
+X = gaussian(1001) + np.linspace(1e8, 1e8 + 5, 1001)[:, None]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("old.npy", X[:700])
+    np.save("new.npy", X[700:])
+
+
+def shards(total, *inputs, prefix="part"):
+    for number in range(total):
+        succeeds("summarize", *inputs, "--shard", f"{number}/{total}", "-o", f"{prefix}{number}.npz")
+    return [f"{prefix}{number}.npz" for number in range(total)]
+
+
+@pytest.mark.parametrize("total", [1, 3, 12])
+def test_shards_make_the_whole(total):
+    shards(total, "old.npy", "new.npy")
+    assert facts_of("fit", "part*.npz", "-o", "model.npz")["fit_info"]["passes"] == 0
+    assert_promises(bigpca.load("model.npz"), X)
+
+
+def test_more_shards_than_rows():
+    np.save("few.npy", X[:3].astype(np.float32) - 1e8 + np.eye(3, 6, dtype=np.float32))
+    assert_promises(bigpca.PCA(2).fit(shards(5, "few.npy")), np.load("few.npy"))
+
+
+def test_shards_of_two_inputs_and_merged_shards():
+    old, new = shards(3, "old.npy", prefix="old"), shards(3, "new.npy", prefix="new")
+    succeeds("summarize", *old[:2], new[1], "-o", "some.npz")
+    assert_promises(bigpca.PCA().fit([new[2], "some.npz", old[2], new[0]]), X)
+
+
+def test_shards_of_a_copy_elsewhere_are_the_same_job():
+    os.mkdir("scratch")
+    shutil.copy("old.npy", "scratch")
+    parts = shards(2, "old.npy")[0], shards(2, "scratch/old.npy", prefix="copy")[1]
+    assert_promises(bigpca.PCA().fit(parts), X[:700])
+
+
+def test_a_missing_shard_is_named():
+    parts = shards(4, "old.npy")
+    assert "Shard 2/4 of old.npy is missing" in fails("fit", *parts[:2], parts[3])
+    assert "Shards 0/4, 3/4 of old.npy are missing" in fails("fit", *parts[1:3], "new.npy")
+    with pytest.raises(ValueError, match=r"Shard 3/4 of old\.npy is missing"):
+        bigpca.PCA().fit(sum(map(bigpca.load, parts[:3])))
+
+
+def test_partial_fit_takes_shards_one_at_a_time():
+    first, second = shards(2, "old.npy")
+    pca = bigpca.PCA().partial_fit(second)
+    with pytest.raises(ValueError, match=r"Shard 0/2 of old\.npy is missing"):
+        pca.transform(X)
+    assert_promises(pca.partial_fit(first), X[:700])
+
+
+def test_a_repeated_shard_is_named():
+    parts = shards(2, "old.npy")
+    shutil.copy(parts[1], "again.npz")
+    succeeds("fit", *parts, "-o", "model.npz")
+    assert "again.npz. Shard 1/2 of old.npy is repeated" in fails("fit", *parts, "again.npz")
+    assert "Shard 0/2 of old.npy is repeated" in fails("fit", *parts, parts[0])
+    assert "Shard 0/2 of old.npy is repeated" in fails("fit", "model.npz", parts[0])
+    assert "overlaps" in fails("fit", *parts, *shards(3, "old.npy", prefix="third"))
+
+
+def test_shards_of_changed_input_do_not_complete_each_other():
+    before = shards(2, "old.npy")
+    np.save("old.npy", X[:700] + 1)
+    assert "one that changed" in fails("fit", before[0], shards(2, "old.npy", prefix="after")[1])
+
+
+def test_a_model_is_updated_with_new_files():
+    succeeds("fit", "old.npy", "-k", 2, "-o", "old.npz")
+    succeeds("fit", "new.npy", "old.npz", "-k", 4, "--scale", "-o", "model.npz")
+    assert_promises(bigpca.load("model.npz"), X)
+    assert "old.npz is repeated" in fails("fit", "old.npz", "./old.npz")
+
+
+def test_summaries_mix_with_any_input():
+    first, second = bigpca.summarize(X[:300]), bigpca.summarize(X[300:700])
+    second.save("second")
+    for rest in ([second, X[700:]], ["new.npy", "second"], [iter([X[300:]])]):
+        assert_promises(bigpca.PCA().fit([first, *rest]), X)
+    with pytest.raises(ValueError, match="one other input"):
+        bigpca.PCA().fit([first, X, "new.npy"])
+    with pytest.raises(ValueError, match="sample_weight cannot be applied"):
+        bigpca.PCA().fit([first, X], sample_weight=np.ones(len(X)))
+
+
+def test_mismatched_columns_are_named():
+    pandas = pytest.importorskip("pandas")
+    bigpca.summarize(pandas.DataFrame(X, columns=list("abcdef"))).save("one.npz")
+    bigpca.summarize(pandas.DataFrame(X, columns=list("abcxef"))).save("two.npz")
+    assert facts_of("fit", "one.npz")["columns"] == list("abcdef")
+    message = fails("fit", "one.npz", "two.npz")
+    assert all(word in message for word in ("Column 3", "'x'", "'d'", "one.npz", "two.npz"))
