@@ -100,8 +100,15 @@ def test_solving_a_summary_heeds_the_limit():
 
 
 @linux_only
-@pytest.mark.parametrize("opened", ["path", "np.load(path, mmap_mode='r')"], ids=["file", "memmap"])
-@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    ("opened", "order"),
+    [
+        pytest.param("path", "C", id="file"),
+        pytest.param("path", "F", id="fortran-file"),
+        pytest.param("np.load(path, mmap_mode='r')", "F", id="fortran-memmap"),
+        pytest.param("np.asarray(np.load(path, mmap_mode='r'))[1:]", "C", id="view-of-memmap"),
+    ],
+)
 def test_resident_set_stays_far_below_the_file(tmp_path, opened, order):
     path = tmp_path / "rows.npy"
     rows = np.lib.format.open_memmap(path, "w+", np.float16, (3_000_000, 64), fortran_order=order == "F")

@@ -21,6 +21,8 @@ class ArrayTable(Table):
         self.values = values
         self.schema = schema
         self.n_rows = len(values)
+        if values.dtype != schema.dtype:  # so reading makes a copy, which the plan must count
+            self.read_bytes = max(self.read_bytes, 2**19)
         self.column_major = abs(values.strides[0]) < abs(values.strides[1])
 
     def slice(self, start: int, stop: int) -> Table:
@@ -31,6 +33,8 @@ class ArrayTable(Table):
 
 
 class MaskedTable(ArrayTable):
+    read_bytes = 2**19
+
     def read(self) -> Array:
         return self.values.astype(self.schema.dtype).filled(np.nan)
 
@@ -40,14 +44,8 @@ class MappedTable(ArrayTable):
 
     read_bytes = 2**22
 
-    def read(self) -> Array:
-        return np.asarray(super().read())
-
     def release(self) -> None:
-        mapping = self.values
-        while isinstance(mapping, np.ndarray):
-            mapping = mapping.base
-        if isinstance(mapping, mmap.mmap):
+        if (mapping := _shared_mapping(self.values)) is not None and self.values.size:
             base = np.frombuffer(mapping, np.uint8).ctypes.data
             low, high = byte_bounds(self.values)
             start = (low - base) // mmap.PAGESIZE * mmap.PAGESIZE
@@ -64,10 +62,17 @@ def array_table(data: Any, columns: Columns = None) -> Table:
         return ArrayTable(values, replace(schema, device=values.device.id))
     if np.ma.is_masked(values):
         return MaskedTable(values, replace(schema, dtype=np.result_type(schema.dtype, np.float32)))
-    # Unmapping a copy-on-write map would lose the user's changes to it.
-    if isinstance(values, np.memmap) and values.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
-        return MappedTable(values, schema)
-    return ArrayTable(np.asarray(values), schema)
+    mapped = _shared_mapping(values) is not None and hasattr(mmap, "MADV_DONTNEED")
+    return (MappedTable if mapped else ArrayTable)(np.asarray(values), schema)
+
+
+def _shared_mapping(values: Any) -> mmap.mmap | None:
+    """The map under any view of an `np.memmap`. Unmapping a copy-on-write one would lose the user's changes."""
+    while isinstance(values, np.ndarray):
+        if isinstance(values, np.memmap) and isinstance(values.base, mmap.mmap):
+            return None if values.mode == "c" else values.base
+        values = values.base
+    return None
 
 
 def as_array(data: Any) -> Array:
