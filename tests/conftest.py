@@ -1,6 +1,7 @@
 """The `container` fixture, which runs a test on every kind of input and backend."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from tests.clusters import client, shared_client  # noqa: F401
 
 pytest.register_assert_rewrite("tests.reference")
 pytest_plugins = ["tests.gpu.plugin"]
+collect_ignore = [] if find_spec("click") else ["test_checkpoint.py", "test_cli.py", "test_shards.py"]
 
 REGISTRY = [
     entry
@@ -28,6 +30,8 @@ def jit_for_any_job(monkeypatch):
 def container(request, tmp_path):
     from tests.containers import Harness
 
+    if request.param.options.get("backend", "").startswith("dask"):
+        pytest.importorskip("dask")
     if request.param.fixture:
         request.getfixturevalue(request.param.fixture)
     return Harness(request.param, tmp_path)
