@@ -216,7 +216,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """Take on a finished fit. Nothing else changes the estimator, so a failed call leaves it as it was."""
         self._fit = fit
         self.n_features_in_ = fit.summary.n_features
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if fit.summary.columns:
             self.feature_names_in_ = np.array(fit.summary.columns, dtype=object)
         return self

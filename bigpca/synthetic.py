@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bigpca.blas import blas_threads
 from bigpca.sinks.npy import NpySink
 
 BLOCK_ROWS = 8192
@@ -11,6 +12,7 @@ MEAN = 100.0
 """Large against the spread, so that a fit which did not centre before it multiplied would fail the check."""
 
 
+@blas_threads(1)  # on blocks this small, more threads mostly wait for each other
 def write_rows(path: Path, n_rows: int, n_features: int) -> np.ndarray:
     """Write float32 rows whose variances fall as 1/i along random axes, and return the variances of what is stored."""
     rng = np.random.default_rng(0)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.containers import Container, is_native, npy_folder, pandas_frame, reused_buffer, uneven_blocks
+from tests.containers_gpu import GPU, to_device
 
 
 def chunked(X: np.ndarray, folder: Path) -> Any:
@@ -25,6 +26,15 @@ def dask_frame(X: np.ndarray, folder: Path) -> Any:
     return pytest.importorskip("dask.dataframe").from_pandas(pandas_frame(X, folder), npartitions=3)
 
 
+def cupy_chunks(X: np.ndarray, folder: Path) -> Any:
+    array = pytest.importorskip("dask.array").from_array(X, (tuple(map(len, uneven_blocks(X))), -1), name=False)
+    return array.map_blocks(to_device, meta=to_device(X[:0]))
+
+
+def chunks_to_host(scores: Any) -> np.ndarray:
+    return scores.map_blocks(lambda chunk: chunk.get(), meta=np.empty((0, 0), scores.dtype)).compute()
+
+
 ON_DASK = {"backend": "dask"}
 
 CONTAINERS = [
@@ -33,4 +43,6 @@ CONTAINERS = [
     Container("dask-frame", dask_frame, holds=is_native),
     Container("dask-iterator", reused_buffer, ON_DASK, repeatable=False),
     Container("cluster-npy", npy_folder, ON_DASK, fixture="client"),
+    Container("dask-cupy", cupy_chunks, to_numpy=chunks_to_host, holds=is_native, **GPU),
+    Container("dask-gpu-npy", npy_folder, {"backend": "dask-cupy"}, **GPU),
 ]

@@ -77,6 +77,20 @@ def test_only_lost_or_damaged_pieces_are_made_again(data, backend, reads):
     assert len(reads) == 2
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("backend", ["cupy", "dask-cupy"])
+def test_finished_rows_are_not_sent_to_a_gpu_again(cupy, backend, monkeypatch):
+    if backend == "dask-cupy":
+        pytest.importorskip("dask")
+    np.save("rows.npy", X[:5000])
+    expected = bigpca.summarize("rows.npy", backend=backend, checkpoint="kept")
+    assert_promises(bigpca.PCA(3).fit(expected), X[:5000])
+    monkeypatch.setattr("bigpca.backends.gpu.Gpu.reduce", None)
+    assert (
+        bigpca.summarize("rows.npy", backend=backend, checkpoint="kept").scatter.tobytes() == expected.scatter.tobytes()
+    )
+
+
 def test_a_second_pass_does_not_take_the_first_ones_pieces():
     np.save("rows.npy", X * np.logspace(0, -4, 64, dtype=np.float32) @ np.linalg.qr(X[:64])[0])
     expected = facts_of("fit", "rows.npy", "-k", 40)

@@ -196,6 +196,9 @@ def test_local_workers_listen_on_loopback_only_and_end_with_the_command():
         family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
         hosts = {link.laddr.ip for member in family for link in member.net_connections() if link.status == "LISTEN"}
         workers = [member for member in family[1:] if member.net_connections()]
+        for worker in workers:  # a terminal's Ctrl-C reaches them too, and only the command may act on it
+            ignored = Path(f"/proc/{worker.pid}/status").read_text().split("SigIgn:")[1].split()[0]
+            assert int(ignored, 16) >> (signal.SIGINT - 1) & 1
         facts = json.loads(process.communicate("\n", timeout=120)[0])
     assert (hosts, len(workers), process.returncode) == ({"127.0.0.1"}, 2, 0)
     assert not psutil.wait_procs(workers, timeout=60)[1]

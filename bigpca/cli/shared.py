@@ -62,7 +62,9 @@ def running(
         raise click.UsageError("--scheduler is empty.")
     if settings["backend"] in ("numpy", "cupy"):
         raise click.UsageError(f"A cluster needs --backend dask or dask-cupy, not {settings['backend']}.")
-    options = Options(**settings | ({"backend": "dask"} if settings["backend"] == "auto" else {}))
+    if settings["backend"] == "auto":
+        settings["backend"] = "dask"
+    options = Options(**settings)
 
     from bigpca.backends.dask.connect import connected
 

@@ -40,7 +40,7 @@ class Dask(Backend):
 
     def reduce(self, task: Task[T], combine: Combine[T], source: Source, plan: Plan, progress: Progress) -> T | None:
         self._check(source, plan)
-        if isinstance(source, ChunkedSource):
+        if isinstance(source, ChunkedSource) and source.schema.device is None:  # a GPU may have no room for copies
             source.coarsen(ROWS_PER_COLUMN * source.schema.n_features)
         work = partial(self._local(source, plan).reduce, task, combine)
         if source.lazy or source.paths:

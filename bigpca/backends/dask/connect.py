@@ -2,6 +2,8 @@
 
 import json
 import logging
+import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -25,16 +27,18 @@ def connected(address: str | None, file: Path | None, workers: int | None, threa
         ) from None
     with ExitStack() as stack:
         if workers:
-            cluster = LocalCluster(
-                n_workers=workers,
-                threads_per_worker=max(1, threads // workers),
-                host=LOOPBACK,
-                protocol="tcp",
-                dashboard_address=f"{LOOPBACK}:0",  # by default it listens on every interface, whatever the host
-                worker_dashboard_address=f"{LOOPBACK}:0",
-                silence_logs=logging.CRITICAL,
-            )
-            yield stack.enter_context(Client(stack.enter_context(cluster)))
+            with _undisturbed():
+                cluster = LocalCluster(
+                    n_workers=workers,
+                    threads_per_worker=max(1, threads // workers),
+                    host=LOOPBACK,
+                    protocol="tcp",
+                    dashboard_address=f"{LOOPBACK}:0",  # by default it listens on every interface, whatever the host
+                    worker_dashboard_address=f"{LOOPBACK}:0",
+                    silence_logs=logging.CRITICAL,
+                )
+                stack.enter_context(cluster)
+            yield stack.enter_context(Client(cluster))
             return
         address = _address_in(file) if file else address
         try:
@@ -47,6 +51,27 @@ def connected(address: str | None, file: Path | None, workers: int | None, threa
         except ValueError as error:
             raise ValueError(f"{address!r} is not a scheduler's address, such as tcp://node1:8786: {error}") from None
         yield stack.enter_context(client)
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """A half-started cluster cannot be closed, so SIGTERM waits until the body is done.
+
+    Ctrl-C is ignored, which the workers inherit. They would each answer a later one with a traceback.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held = []
+    on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    on_terminate = signal.signal(signal.SIGTERM, lambda number, frame: held.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, on_interrupt)
+        signal.signal(signal.SIGTERM, on_terminate)
+    if held:
+        signal.raise_signal(signal.SIGTERM)
 
 
 def _address_in(file: Path) -> str:
