@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
 from bigpca.arrays import Array
+from bigpca.grid import Grid
 from bigpca.kernels.base import Block
 
 Columns: TypeAlias = tuple[str, ...] | None
@@ -24,6 +25,8 @@ class Schema:
     columns: Columns = None
     device: int | None = None
     """The GPU that holds the rows, if one does."""
+    grid: Grid | None = field(default=None, compare=False)
+    """Given if rows were flattened from more dimensions. A table still reads them as (rows, n_features)."""
 
     @property
     def row_bytes(self) -> int:
