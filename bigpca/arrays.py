@@ -23,6 +23,25 @@ def to_host(array: Array) -> np.ndarray:
     return array.get() if on_device(array) else array
 
 
+def is_sparse(data: Any) -> bool:
+    return bool((sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data))
+
+
+def dense(rows: Any) -> Array:
+    return rows.toarray() if is_sparse(rows) else rows
+
+
+def row_range(rows: Any, start: int, stop: int) -> Any:
+    """A view of some rows of a dense or CSR array. SciPy's slicing, and its constructor too, would copy them."""
+    if not is_sparse(rows):
+        return rows[start:stop]
+    first, last = rows.indptr[[start, stop]]
+    view = type(rows)((stop - start, rows.shape[1]), dtype=rows.dtype)
+    view.data, view.indices = rows.data[first:last], rows.indices[first:last]
+    view.indptr = rows.indptr[start : stop + 1] - first
+    return view
+
+
 def score_dtype(stored: np.dtype) -> np.dtype:
     """The type of axes and scores for data stored as `stored`."""
     return np.dtype(np.float32 if stored.kind == "f" and stored.itemsize <= 4 else np.float64)

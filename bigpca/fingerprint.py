@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from bigpca.arrays import Array, to_host
+from bigpca.arrays import Array, dense, to_host
 from bigpca.sources.base import Partition, TableSource
 
 SAMPLED_ROWS = 64
@@ -16,7 +16,7 @@ def identity(source: TableSource) -> str:
     """The same for every copy of some files, wherever it is kept: their names and sizes, and a sample of rows."""
     rows = np.linspace(0, source.table.n_rows, min(SAMPLED_ROWS, source.table.n_rows), endpoint=False, dtype=int)
     files = [(path.name, path.stat().st_size) for path in source.paths]
-    sample = (source.table.slice(row, row + 1).read() for row in rows.tolist())
+    sample = (dense(source.table.slice(row, row + 1).read()) for row in rows.tolist())
     return digest((source.n_rows, source.schema.n_features, source.schema.dtype.name, files), sample)
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import scipy.sparse
 
 import bigpca
 from tests.reference import assert_promises, gaussian, reference
@@ -35,11 +34,6 @@ def test_array_likes(convert):
 def test_what_is_no_matrix_of_numbers_is_refused(data, cause):
     with pytest.raises(ValueError, match=cause):
         bigpca.PCA().fit(data)
-
-
-def test_sparse_is_refused():
-    with pytest.raises(TypeError, match="Sparse"):
-        bigpca.PCA().fit(scipy.sparse.csr_array(X))
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,13 @@
 """NumPy and CuPy arrays, masked arrays and memory maps."""
 
 import mmap
-import sys
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from bigpca.arrays import Array, on_device
+from bigpca.arrays import Array, is_sparse, on_device
 from bigpca.cuda import require_cupy
 from bigpca.sources.base import Columns, Schema, Table
 from bigpca.sources.checks import schema_of
@@ -56,6 +55,10 @@ def array_table(data: Any, columns: Columns = None) -> Table:
     """A table over anything that is, or converts to, an array."""
     if isinstance(data, list | tuple) and data and len(getattr(data[0], "shape", ())) == 2:
         raise ValueError("A list is read as rows, but this one holds matrices. To read blocks, pass iter(blocks).")
+    if is_sparse(data):
+        from bigpca.sources.sparse import sparse_table
+
+        return sparse_table(data, columns)
     values = as_array(data)
     schema = replace(schema_of(values.shape, values.dtype), columns=columns)
     if on_device(values):
@@ -79,8 +82,8 @@ def as_array(data: Any) -> Array:
     """`data` as a NumPy or CuPy array, where it already is and without a copy if it is a tensor."""
     if isinstance(data, np.ndarray) or on_device(data):
         return data
-    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
-        raise TypeError("Sparse input is not supported. Pass dense blocks, made with toarray(), from an iterator.")
+    if is_sparse(data):
+        raise TypeError("Expected a dense array here, but this one is sparse.")
     if getattr(data, "requires_grad", False):
         data = data.detach()
     if hasattr(data, "__dlpack_device__") and data.__dlpack_device__()[0] in DLPACK_CUDA:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bigpca.arrays import Array
+from bigpca.arrays import Array, dense, row_range
 from bigpca.grid import Grid
 from bigpca.kernels.base import Block
 
@@ -27,10 +27,20 @@ class Schema:
     """The GPU that holds the rows, if one does."""
     grid: Grid | None = field(default=None, compare=False)
     """Given if rows were flattened from more dimensions. A table still reads them as (rows, n_features)."""
+    sparse: bool = False
+    """Whether `Table.read` gives a SciPy CSR array. Its entries may be unsorted or repeated, and are never changed."""
+    density: float = field(default=1.0, compare=False)
+    """The share of values that are stored, or an estimate of it. It guides the plan."""
 
     @property
     def row_bytes(self) -> int:
+        """The size of a dense row."""
         return self.n_features * self.dtype.itemsize
+
+    @property
+    def stored_bytes(self) -> int:
+        """The size of an average row as `Table.read` gives it."""
+        return int(self.density * self.n_features * (self.dtype.itemsize + 4)) + 8 if self.sparse else self.row_bytes
 
 
 class Table(ABC):
@@ -52,7 +62,8 @@ class Table(ABC):
         """All the rows, in the schema's type, with NaN for missing values. It may be a view of the input."""
 
     def read_into(self, out: Array) -> None:
-        out[...] = self.read()
+        """Fill a dense array, even if the rows are sparse."""
+        out[...] = dense(self.read())
         self.release()
 
     def release(self) -> None:  # noqa: B027
@@ -79,14 +90,18 @@ class Partition:
             yield Partition(self.table.slice(start, stop), self.first_row + start, weights)
 
     def blocks(self, rows: int) -> Iterator[Block]:
-        """Blocks of `rows` rows, and then what is left."""
-        blocks_per_read = max(1, self.table.read_bytes // (rows * self.table.schema.row_bytes))
+        """Dense blocks of `rows` rows, and then what is left."""
+        return (Block(dense(values), weights) for values, weights in self.stored_blocks(rows))
+
+    def stored_blocks(self, rows: int) -> Iterator[Block]:
+        """As `blocks`, but sparse if the table is."""
+        blocks_per_read = max(1, self.table.read_bytes // (rows * self.table.schema.stored_bytes))
         for piece in self.split(rows * blocks_per_read):
             values = piece.table.read()
             weights = None if piece.weights is None else np.ascontiguousarray(piece.weights, np.float64)
-            for start in range(0, len(values), rows):
-                span = slice(start, start + rows)
-                yield Block(values[span], None if weights is None else weights[span])
+            for start in range(0, values.shape[0], rows):
+                stop = min(start + rows, values.shape[0])
+                yield Block(row_range(values, start, stop), None if weights is None else weights[start:stop])
             piece.table.release()
 
     def locate(self, row: int) -> str:
@@ -118,7 +133,7 @@ class TableSource(Source):
         self.table = table
         self.schema = table.schema
         self.n_rows = table.n_rows
-        self.task_bytes = 3 * min(table.read_bytes, table.n_rows * table.schema.row_bytes)
+        self.task_bytes = 3 * min(table.read_bytes, table.n_rows * table.schema.stored_bytes)
 
     def partitions(self, rows: int) -> Iterator[Partition]:
         return Partition(self.table, 0, self.weights).split(rows)

@@ -11,7 +11,7 @@ import dask.array as da
 import numpy as np
 from dask.array.utils import meta_from_array
 
-from bigpca.arrays import Array, on_device
+from bigpca.arrays import Array, is_sparse, on_device
 from bigpca.sources.array import array_table, as_array
 from bigpca.sources.base import Columns, Partition, Schema, Source, Table
 from bigpca.sources.checks import checked_weights, schema_of
@@ -19,6 +19,8 @@ from bigpca.sources.frame import frame_table
 
 JOINED_BYTES = 2**27
 """Chunks that hold only some of the columns are joined into whole rows, in chunks of at most this size."""
+ASSUMED_DENSITY = 0.02
+"""How full sparse chunks are taken to be. Computing one to find out would compute it twice."""
 ROW_STRIDE = 1_000_000_007
 """Chunks of unknown length are numbered as if they began this far apart, since row numbers seed the dither."""
 
@@ -139,7 +141,9 @@ def _array_rows(array: da.Array) -> tuple[da.Array, Schema]:
     schema = schema_of(array.shape, array.dtype)
     if math.isnan(array.shape[1]):
         raise ValueError("The Dask array's number of columns is unknown. Call its compute_chunk_sizes() first.")
-    if on_device(as_array(meta_from_array(array))):
+    if is_sparse(meta := meta_from_array(array)):
+        schema = replace(schema, sparse=True, density=ASSUMED_DENSITY)
+    elif on_device(as_array(meta)):
         schema = replace(schema, device=0)
     if array.numblocks[1] == 1:
         return array, schema

@@ -2,19 +2,25 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
 
+from bigpca.arrays import Array
 from bigpca.sources.base import Schema, Table
 
 
 class StackedTable(Table):
     def __init__(self, tables: Sequence[Table], schema: Schema) -> None:
         self.tables = tables
-        self.schema = schema
         self.starts = [0, *accumulate(table.n_rows for table in tables)]
         self.n_rows = self.starts[-1]
+        if tables:  # the whole is sparse only if every part is
+            density = sum(table.schema.density * table.n_rows for table in tables) / max(1, self.n_rows)
+            schema = replace(schema, sparse=all(table.schema.sparse for table in tables) and schema.sparse)
+            schema = replace(schema, density=density if schema.sparse else 1.0)
+        self.schema = schema
         self.read_bytes = max((table.read_bytes for table in tables), default=0)
 
     def slice(self, start: int, stop: int) -> Table:
@@ -27,7 +33,12 @@ class StackedTable(Table):
             return tables[0]
         return StackedTable(tables, self.schema)
 
-    def read(self) -> np.ndarray:
+    def read(self) -> Array:
+        if self.schema.sparse:
+            from scipy.sparse import csr_array, vstack
+
+            parts = [table.read() for table in self.tables] or [csr_array((0, self.schema.n_features))]
+            return vstack(parts, format="csr", dtype=self.schema.dtype)
         values = np.empty((self.n_rows, self.schema.n_features), self.schema.dtype)
         self.read_into(values)
         return values
