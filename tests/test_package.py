@@ -13,7 +13,7 @@ def loaded_by(code):
 
 
 def test_public_names():
-    assert bigpca.__all__ == dir(bigpca) == ["PCA", "Summary", "load", "summarize"]
+    assert bigpca.__all__ == dir(bigpca) == ["PCA", "Summary", "load", "scan", "summarize"]
     assert all(getattr(bigpca, name).__doc__ for name in bigpca.__all__)
     with pytest.raises(AttributeError, match="no attribute 'fit'"):
         bigpca.fit  # noqa: B018

@@ -9,6 +9,8 @@ from bigpca.sources.base import Source, Table, TableSource
 from bigpca.sources.checks import checked_weights
 from bigpca.sources.files import files_table, find_files
 from bigpca.sources.frame import frame_table
+from bigpca.sources.labelled import is_frame, labelled_table
+from bigpca.sources.scan import Scan
 from bigpca.sources.stream import StreamSource
 
 DASK_TYPES = (("dask.array", "Array"), ("dask.dataframe", "DataFrame"), ("dask.dataframe", "Series"))
@@ -33,6 +35,8 @@ def open_source(data: Any, sample_weight: Any = None) -> Source:
 
 
 def open_table(data: Any) -> Table:
+    if isinstance(data, Scan):
+        return labelled_table(data.data, data) if is_frame(data.data) else open_table(data.data)
     if paths := find_files(data):
         return files_table(paths)
     return frame_table(data) or array_table(data)

@@ -1,10 +1,10 @@
 """Tables hold rows, a source cuts them into partitions, and a partition reads them in blocks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from bigpca.grid import Grid
 from bigpca.kernels.base import Block
 
 Columns: TypeAlias = tuple[str, ...] | None
+Labels: TypeAlias = Any
+"""A `pyarrow.Table`."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Schema:
     """Whether `Table.read` gives a SciPy CSR array. Its entries may be unsorted or repeated, and are never changed."""
     density: float = field(default=1.0, compare=False)
     """The share of values that are stored, or an estimate of it. It guides the plan."""
+    labels: tuple[str, ...] = field(default=(), compare=False)
+    """The columns that are set aside."""
 
     @property
     def row_bytes(self) -> int:
@@ -72,6 +76,10 @@ class Table(ABC):
     def locate(self, row: int) -> str | None:
         """Where a row is stored, if that says more than its number in the whole input."""
         return None
+
+    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
+        """Any columns as they are stored, features or not, for all the rows in order, in one or more batches."""
+        raise ValueError(f"There is no column {names[0]!r}: only tables, data frames and AnnData have label columns.")
 
 
 @dataclass(frozen=True, eq=False)

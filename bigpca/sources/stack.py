@@ -1,14 +1,14 @@
 """Several tables as one, so that results and speed do not depend on how rows are split into files."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
 
 from bigpca.arrays import Array
-from bigpca.sources.base import Schema, Table
+from bigpca.sources.base import Labels, Schema, Table
 
 
 class StackedTable(Table):
@@ -46,6 +46,10 @@ class StackedTable(Table):
     def read_into(self, out: np.ndarray) -> None:
         for table, start in zip(self.tables, self.starts, strict=False):
             table.read_into(out[start : start + table.n_rows])
+
+    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
+        for table in self.tables:
+            yield from table.labels(names)
 
     def locate(self, row: int) -> str | None:
         index = bisect_right(self.starts, row) - 1
