@@ -1,36 +1,46 @@
 """Feeds blocks to the scatter program, and turns its sums into moments."""
 
+import threading
+from collections.abc import Callable
 from itertools import combinations_with_replacement
-from typing import NamedTuple
 
 import numpy as np
 
 from bigpca.kernels.base import Block, Spread
-from bigpca.kernels.simd.jit import CACHE_LINE, address, aligned_zeros, compiled
-from bigpca.kernels.simd.pack import LARGEST_NORM, SMALLEST_NORM
-from bigpca.kernels.simd.read import layout
-from bigpca.kernels.simd.recipe import CHUNK, Recipe, pitch
-from bigpca.kernels.simd.scatter import STRIP, Job, panel_start, write_scatter
+from bigpca.kernels.simd.jit import Buffer, compiled
+from bigpca.kernels.simd.pack import SMALLEST_NORM, norm_in_units
+from bigpca.kernels.simd.read import stride
+from bigpca.kernels.simd.recipe import CHUNK, Recipe
+from bigpca.kernels.simd.scatter import Job, panel_start, write_scatter
+from bigpca.kernels.simd.tile import pace
 from bigpca.moments import Moments, pool
 from bigpca.rounding import FLOAT32_SLACK, Precision, Rounding
 
-WIDE = 512
-"""Above this many columns the triangle outgrows a core's cache, and is worked on a square at a time."""
+NARROW = 128
+"""Up to this many columns, a block is too little work to share between threads."""
 
-SQUARE = 256
+WIDE = 800
+"""Above this many, the triangle outgrows a core's share of cache, so it is always done a square at a time."""
+
 BAND = 128
 
 
-class Chunks(NamedTuple):
-    """What is kept of each chunk until the end, when the differences between their means are added."""
+def block_chunks(n_features: int) -> int:
+    """Enough to hide the cost of a call, and to reuse a square of the triangle while it is in cache."""
+    return max(2**20 // (max(n_features, 16) * CHUNK), 8)
 
-    weights: np.ndarray
-    origins: np.ndarray
-    offsets: np.ndarray
+
+def ledger_chunks(n_features: int) -> int:
+    return 4 * block_chunks(min(n_features, 64))
 
 
 class Accumulator:
-    """The running sums of blocks that share a recipe."""
+    """The running sums of blocks that share a recipe.
+
+    Native code adds each chunk's scatter about its own mean to `triangle`, and enters that mean in a
+    ledger. Settling a full ledger adds the triangle, and the scatter of the means, to `scatter`. So
+    memory is fixed, and no sum has very many terms.
+    """
 
     def __init__(self, recipe: Recipe, n_features: int, spread: Spread, seed: int) -> None:
         self.recipe, self.n_features, self.spread = recipe, n_features, spread
@@ -38,108 +48,117 @@ class Accumulator:
         self.padded = recipe.padded(n_features)
         self.key = seed * 0x9E3779B97F4A7C15 % 2**64 >> 32  # far from the keys of nearby seeds
         self.count = 0
-        self.chunks: list[Chunks] = []
-        self.triangle = aligned_zeros((panel_start(self.padded, recipe.width),), np.float64)
+        self.weights = Weights(block_chunks(n_features), recipe.real)
+        self.slots = Buffer((1, self.padded, CHUNK + 1), recipe.real)
+        self.helped = False
+        self.triangle = Buffer((panel_start(self.padded, recipe.width),), np.float64)
+        self.scatter = np.zeros((n_features, n_features))
         self.largest_unit, self.squared_units = np.zeros((2, n_features))
-        self.make_slots(1)
-
-    def make_slots(self, count: int) -> None:
-        steps = pitch(CHUNK // self.recipe.rows_per_step)
-        self.strips = aligned_zeros((count, STRIP * pitch(CHUNK)), self.recipe.real)
-        self.packed = aligned_zeros((count, self.padded * steps), self.recipe.packed)
+        self.entries = 1  # the first stands for all the chunks that have been settled
+        self.sizes = np.zeros(1 + ledger_chunks(n_features))
+        self.ledger = [Buffer((len(self.sizes), self.padded), np.float64) for _ in ("origins", "offsets", "units")]
 
     def add(self, block: Block) -> None:
-        values, real = block.values, self.recipe.real
-        n_rows, n_features = values.shape
-        n_chunks = -(-n_rows // CHUNK)
-        wide = n_features > WIDE
-        if wide and len(self.packed) < n_chunks:
-            self.make_slots(n_chunks)
-
-        totals, heaviest, weights, roots = weigh(block, n_chunks, real)
-        divisors = np.where(totals > 0, totals, 1).astype(real)
-        origins = np.zeros((n_chunks, self.padded), real)
-        origins[:, :n_features] = values[heaviest]
-        offsets, units = np.empty((2, n_chunks, self.padded))
-        stride = layout(values).stride
-        arrays = weights, roots, divisors, origins, offsets, units, self.strips, self.packed, self.triangle
-        pace = 0 if wide else self.pace(stride)
-        sizes = stride, n_rows, n_features, self.padded, self.key, pace
-        job = np.array(Job(address(values), *sizes, *map(address, arrays)), np.int64)
-        if wide:
-            self.share_out(address(job), n_chunks)
+        """Both ways of adding a block give the same bits, so the choice can depend on whether threads are idle."""
+        sizes = self.weights.set(block)
+        if self.entries + len(sizes) > len(self.sizes):
+            self.settle()
+        self.sizes[self.entries : self.entries + len(sizes)] = sizes
+        if self.helped or self.n_features > WIDE:
+            self.share(block.values, len(sizes))
         else:
-            self.program.run("stream", address(job))
+            self.stream(block.values)
+        self.count += len(block.values)
+        self.entries += len(sizes)
+        self.key += len(sizes)
 
-        self.count += n_rows
-        self.key += n_chunks
-        self.chunks.append(Chunks(totals, origins[:, :n_features], offsets[:, :n_features]))
-        if self.recipe.scaled:
-            units = units[:, :n_features]
-            np.maximum(self.largest_unit, units.max(axis=0), out=self.largest_unit)
-            self.squared_units += np.einsum("ij,ij->j", units, units)
-
-    def pace(self, stride: int) -> int:
-        """The rate of prefetching that covers one chunk of rows while the one before is multiplied."""
+    def stream(self, values: np.ndarray) -> None:
+        """Multiply each chunk while it is in cache, and while the next is on its way."""
         recipe = self.recipe
-        if recipe.by_column or not 0 < stride <= 2 * self.padded * recipe.stored.itemsize:
-            return 0
-        tiles = panel_start(self.padded, recipe.width) / (2 * recipe.width * recipe.target.tile_rows)
-        return min(int(np.ceil(2 * stride * recipe.rows_per_step / tiles)), CACHE_LINE)
+        tiles = self.triangle.array.size / (2 * recipe.width * recipe.target.tile_rows)
+        job = self.job(values, pace(values, tiles / (2 * recipe.rows_per_step)))
 
-    def share_out(self, job: int, n_chunks: int) -> None:
+        def work(index: int) -> None:  # a second, empty task shows whether another thread is free to take it
+            if index == 0:
+                self.program.run("stream", job.ctypes.data)
+
+        self.spread_and_watch(work, 2 if self.n_features > NARROW else 1)
+
+    def share(self, values: np.ndarray, n_chunks: int) -> None:
         """Pack every chunk, then give each square of the triangle all of them, in order."""
-        corners = list(combinations_with_replacement(range(0, self.n_features, SQUARE), 2))
+        if len(self.slots.array) < n_chunks:
+            self.slots = Buffer((n_chunks, self.padded, CHUNK + 1), self.recipe.real)
+        job = self.job(values, 0)
+        address, side = job.ctypes.data, 256 if self.n_features > 512 else 128
+        corners = list(combinations_with_replacement(range(0, self.n_features, side), 2))
 
         def add_square(index: int) -> None:
             top, left = corners[index]
-            bottom, right = min(top + SQUARE, self.n_features), min(left + SQUARE, self.padded)
-            self.program.run("square", job, top, bottom, left, right)
+            bottom, right = min(top + side, self.n_features), min(left + side, self.padded)
+            self.program.run("square", address, top, bottom, left, right)
 
-        self.spread(lambda chunk: self.program.run("pack", job, chunk, chunk), n_chunks)
-        self.spread(add_square, len(corners))
+        self.spread(lambda chunk: self.program.run("pack", address, chunk, chunk), n_chunks)
+        self.spread_and_watch(add_square, len(corners))
+
+    def spread_and_watch(self, work: Callable[[int], None], count: int) -> None:
+        threads = set()
+
+        def watched(index: int) -> None:
+            threads.add(threading.get_ident())
+            work(index)
+
+        self.spread(watched, count)
+        self.helped = len(threads) > 1
+
+    def job(self, values: np.ndarray, rate: int) -> np.ndarray:
+        sizes = stride(values), len(values), self.n_features, self.padded, self.key, rate
+        entry = (table.row_address(self.entries) for table in self.ledger)
+        buffers = *self.weights.addresses, *entry, self.slots.address, self.triangle.address
+        return np.array(Job(values.ctypes.data, *sizes, *buffers), np.int64)
+
+    def settle(self) -> None:
+        sizes = self.sizes[: self.entries]
+        origins, offsets, units = (table.array[: self.entries, : self.n_features] for table in self.ledger)
+        self.entries = 1
+        if not sizes.any():
+            return
+        if self.recipe.scaled:
+            np.maximum(self.largest_unit, units.max(axis=0), out=self.largest_unit)
+            self.squared_units += np.einsum("ij,ij->j", units, units)
+        pooled = pool(sizes, origins, offsets)
+        left = right = pooled.deviations
+        if self.recipe.lanes == "exact16":  # these products were about the origins, not the means
+            excess = offsets[1:] * np.sqrt(sizes[1:, None])
+            left, right = np.concatenate([left, excess]), np.concatenate([right, -excess])
+        self.spread(lambda index: self.settle_band(index * BAND, left, right), -(-self.n_features // BAND))
+        sizes[0], origins[0], offsets[0] = pooled.weight, pooled.mean, pooled.mean_low
+
+    def settle_band(self, start: int, left: np.ndarray, right: np.ndarray) -> None:
+        """Move some of the triangle's panels to `scatter`, with their share of `left.T @ right`."""
+        stop, width = min(start + BAND, self.n_features), self.recipe.width
+        with np.errstate(over="ignore", invalid="ignore"):
+            band = left[:, :stop].T @ right[:, start:stop]
+            for column in range(start, stop, width):
+                panel = self.triangle.array[panel_start(column, width) : panel_start(column + width, width)]
+                part = band[: column + width, column - start : column - start + width]
+                part += panel.reshape(-1, width)[: part.shape[0], : part.shape[1]]
+                panel.fill(0)
+            self.scatter[:stop, start:stop] += band
+
+    def mirror_band(self, start: int) -> None:
+        band = slice(start, start + BAND)
+        square = self.scatter[band, band]
+        np.copyto(square, square.T, where=np.tri(len(square), dtype=bool))
+        self.scatter[band, :start] = self.scatter[:start, band].T
 
     def moments(self) -> Moments:
-        weights, origins, offsets = (
-            np.concatenate(arrays, dtype=np.float64) for arrays in zip(*self.chunks, strict=True)
-        )
-        if not weights.any():
-            return Moments.empty(self.n_features, self.count)
-        weight, mean, mean_low, deviations = pool(weights, origins, offsets)
-        left = right = deviations
-        if self.recipe.lanes == "exact16":  # these products were about the origins, not the means
-            excess = offsets * np.sqrt(weights)[:, None]
-            left, right = np.concatenate([left, excess]), np.concatenate([right, -excess])
-        scatter = self.unfold(left, right)
-        if self.underflowed():
-            scatter.fill(np.nan)
-        return Moments(self.count, weight, mean, mean_low, scatter, *self.errors())
-
-    def unfold(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """The triangle plus `left.T @ right`, as a whole symmetric matrix."""
-        n_features, width = self.n_features, self.recipe.width
-        scatter = np.empty((n_features, n_features))
-
-        def fill_band(index: int) -> None:
-            start, stop = index * BAND, min(index * BAND + BAND, n_features)
-            with np.errstate(over="ignore", invalid="ignore"):
-                band = left[:, :stop].T @ right[:, start:stop]
-                for column in range(start, stop, width):
-                    panel = self.triangle[panel_start(column, width) : panel_start(column + width, width)]
-                    part = band[: column + width, column - start : column - start + width]
-                    part += panel.reshape(-1, width)[: part.shape[0], : part.shape[1]]
-            square = band[start:]
-            np.copyto(square, square.T, where=np.tri(len(square), dtype=bool))
-            scatter[:stop, start:stop] = band
-            scatter[start:stop, :start] = band[:start].T
-
-        self.spread(fill_band, -(-n_features // BAND))
-        return scatter
-
-    def underflowed(self) -> bool:
-        """Whether some column varies, but in no chunk by enough for float32 to measure."""
-        norms = self.largest_unit * (LARGEST_NORM if self.recipe.lanes == "int16" else 1)
-        return bool(np.any((norms > 0) & (norms < 2 * SMALLEST_NORM)))
+        self.settle()
+        self.spread(lambda index: self.mirror_band(index * BAND), -(-self.n_features // BAND))
+        norms = self.largest_unit * norm_in_units(self.recipe)
+        if np.any((norms > 0) & (norms < 2 * SMALLEST_NORM)):  # a column varies, but too little for float32
+            self.scatter.fill(np.nan)
+        mean, mean_low = (table.array[0, : self.n_features].copy() for table in self.ledger[:2])
+        return Moments(self.count, float(self.sizes[0]), mean, mean_low, self.scatter, *self.errors())
 
     def errors(self) -> tuple[Precision, Rounding]:
         zeros = np.zeros(self.n_features)
@@ -150,14 +169,28 @@ class Accumulator:
         return "float64", Rounding.none(zeros)
 
 
-def weigh(block: Block, n_chunks: int, real: np.dtype) -> tuple[np.ndarray, ...]:
-    """Each chunk's weight and heaviest row, then each row's weight and its root, padded with zeros."""
-    n_rows = len(block.values)
-    starts = np.arange(0, n_rows, CHUNK)
-    if block.weights is None:
-        ones = np.zeros(n_chunks * CHUNK, real)
-        ones[:n_rows] = 1
-        return np.minimum(n_rows - starts, CHUNK), starts, ones, ones
-    weights = np.zeros((n_chunks, CHUNK))
-    weights.reshape(-1)[:n_rows] = block.weights
-    return weights.sum(axis=1), starts + weights.argmax(axis=1), weights.astype(real), np.sqrt(weights).astype(real)
+class Weights:
+    """A block's weights, by chunk, as a `Job` wants them. Rows without weights weigh one."""
+
+    def __init__(self, n_chunks: int, real: np.dtype) -> None:
+        self.buffers = (
+            Buffer((n_chunks, CHUNK), real),
+            Buffer((n_chunks, CHUNK), real),
+            Buffer((n_chunks,), real),
+            Buffer((n_chunks,), np.int64),
+        )
+        self.addresses = [buffer.address for buffer in self.buffers]
+        self.unweighted_rows = 0
+
+    def set(self, block: Block) -> np.ndarray:
+        """Fill the buffers, unless they suit this block already, and return each chunk's weight."""
+        n_rows = len(block.values)
+        if block.weights is not None or n_rows != self.unweighted_rows:
+            self.unweighted_rows = n_rows if block.weights is None else 0
+            weights, roots, divisors, heaviest = (buffer.array[: -(-n_rows // CHUNK)] for buffer in self.buffers)
+            exact = np.zeros(weights.shape)
+            exact.reshape(-1)[:n_rows] = 1 if block.weights is None else block.weights
+            self.sizes = exact.sum(axis=1)
+            weights[:], roots[:] = exact, exact if block.weights is None else np.sqrt(exact)
+            divisors[:], heaviest[:] = np.where(self.sizes > 0, self.sizes, 1), exact.argmax(axis=1)
+        return self.sizes

@@ -1,6 +1,7 @@
 """Turn generated IR into functions that Python can call."""
 
 import ctypes
+import math
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -9,14 +10,14 @@ from typing import TypeAlias
 import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
+from numpy.typing import DTypeLike
 
-from bigpca.kernels.simd.recipe import Recipe
+from bigpca.kernels.simd.recipe import CACHE_LINE, Recipe
 from bigpca.kernels.simd.targets import Target
 
 Writer: TypeAlias = Callable[[ir.Module, Recipe], None]
 """Adds a program's functions to a module."""
 
-CACHE_LINE = 64
 COMPILING = threading.Lock()
 
 
@@ -70,12 +71,15 @@ def lower(source: ir.Module, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     return module
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype | type) -> np.ndarray:
-    """An array that starts on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + CACHE_LINE, np.uint8)
-    return raw[-address(raw) % CACHE_LINE :][:size].view(dtype).reshape(shape)
+class Buffer:
+    """Zeros that native code works on. They start on a cache line, so that no vector straddles two."""
 
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        raw = np.zeros(size + CACHE_LINE, np.uint8)
+        start = raw.ctypes.data
+        self.address = start + -start % CACHE_LINE
+        self.array = np.ndarray(shape, dtype, raw, self.address - start)
 
-def address(array: np.ndarray) -> int:
-    return array.ctypes.data
+    def row_address(self, row: int) -> int:
+        return self.address + row * self.array.strides[0]

@@ -9,11 +9,10 @@ import numpy as np
 
 from bigpca.kernels.base import Affine, Block, Projector, Spread
 from bigpca.kernels.portable import PortableKernel
-from bigpca.kernels.simd.accumulator import BAND, WIDE, Accumulator
-from bigpca.kernels.simd.projector import Projection
-from bigpca.kernels.simd.read import layout, readable
+from bigpca.kernels.simd.accumulator import BAND, Accumulator, block_chunks, ledger_chunks
+from bigpca.kernels.simd.projector import PackedAffine
+from bigpca.kernels.simd.read import by_column, readable
 from bigpca.kernels.simd.recipe import CHUNK, Lanes, Recipe
-from bigpca.kernels.simd.scatter import STRIP
 from bigpca.kernels.simd.targets import Target, best_target
 from bigpca.moments import Moments, merge
 
@@ -36,13 +35,12 @@ class SimdKernel:
         return f"{target.name} {self.lanes}" if target else PortableKernel().name
 
     def block_rows(self, n_features: int) -> int:
-        return max(2**20 // (max(n_features, 16) * CHUNK), 8) * CHUNK
+        return block_chunks(n_features) * CHUNK
 
     def workspace(self, n_features: int) -> int:
         padded, rows = n_features + 16, self.block_rows(n_features)
-        slots = rows // CHUNK if n_features > WIDE else 1
-        sums = padded * (3 * padded // 2 + 2 * BAND)
-        return 8 * (sums + slots * (CHUNK + 1) * (padded + STRIP) + rows * (n_features + 4))
+        sums, ledger = 3 * padded // 2 + BAND, 8 * ledger_chunks(n_features)  # with what settling needs
+        return 8 * (padded * (sums + ledger + 2 * rows) + 4 * rows)  # a block packed, and perhaps copied
 
     def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread, seed: int) -> Moments:
         target = self.running_target()
@@ -50,8 +48,8 @@ class SimdKernel:
             return PortableKernel().moments(blocks, n_features, spread, seed)
 
         def recipe_for(block: Block) -> Recipe:
-            stored, by_column, _ = layout(block.values)
-            return Recipe(target, self.lanes if self.suits(block) else "float64", stored, by_column)
+            lanes = self.lanes if self.suits(block) else "float64"
+            return Recipe(target, lanes, block.values.dtype, by_column(block.values))
 
         parts: list[Moments] = []
         native = (Block(readable(values), weights) for values, weights in blocks if len(values))
@@ -71,9 +69,9 @@ class SimdKernel:
             return PortableKernel("float32" if narrow else "float64").projector(affine)
 
         @cache
-        def projection(stored: np.dtype, by_column: bool) -> Projection:
+        def projection(stored: np.dtype, columnar: bool) -> PackedAffine:
             lanes: Lanes = "float32" if narrow and np.can_cast(stored, np.float32) else "float64"
-            return Projection(Recipe(target, lanes, stored, by_column), affine)
+            return PackedAffine(Recipe(target, lanes, stored, columnar), affine)
 
         def project(values: np.ndarray, out: np.ndarray) -> bool:
             if values.shape[1:] + out.shape[1:] != affine.matrix.shape or len(values) != len(out):
@@ -82,7 +80,7 @@ class SimdKernel:
                 return True
             values = readable(values)
             with np.errstate(over="ignore", invalid="ignore"):
-                return projection(*layout(values)[:2]).apply(values, out)
+                return projection(values.dtype, by_column(values)).apply(values, out)
 
         return project
 

@@ -86,12 +86,12 @@ def centre(panel: Panel) -> Centre:
         rough,
         reduce(add, rests).astype(np.float64) / panel.weight.astype(np.float64),
         reduce(add, squares).sqrt(),
-        reduce(Value.max, peaks[1:], peaks[0]),
+        reduce(Value.max, list[Value](peaks)),
     )
 
 
-def pack(panel: Panel, found: Centre, key: Value, packed: Pointer, units: Pointer) -> None:
-    """Write the centred panel as lanes, and what one in each column stands for. `key` seeds the dither."""
+def pack(panel: Panel, found: Centre, key: Value, units: Pointer) -> None:
+    """Turn the panel into centred lanes, in place, and write each column's unit. `key` seeds the dither."""
     recipe = panel.recipe
     mean = found.rough if recipe.lanes == "exact16" else found.rough + found.rest.astype(recipe.real)
     if recipe.scaled:
@@ -111,7 +111,7 @@ def pack(panel: Panel, found: Centre, key: Value, packed: Pointer, units: Pointe
             lines = in_pairs(noisy, NOISE_RANGE)
         elif recipe.lanes == "exact16":
             lines = in_pairs(lines, 1)
-        step = packed + rows[0] * (recipe.width // recipe.rows_per_step)
+        step = panel.lines + rows[0] * (recipe.width // recipe.rows_per_step)
         for number, line in enumerate(lines):
             (step + number * recipe.width).store(line)
 
@@ -124,7 +124,12 @@ def choose_scale(recipe: Recipe, found: Centre, random: Value) -> Value:
     """
     extent = found.norm.max(SMALLEST_NORM).max(found.peak * (LARGEST_NORM / LARGEST_ENTRY))
     share = random.view(np.int32).astype(np.float32).fma(0.1 / NOISE_RANGE, 0.95)
-    return share * (LARGEST_NORM if recipe.lanes == "int16" else 1) / extent
+    return share * norm_in_units(recipe) / extent
+
+
+def norm_in_units(recipe: Recipe) -> float:
+    """The norm to which a column is scaled, at most."""
+    return LARGEST_NORM if recipe.lanes == "int16" else 1
 
 
 def in_pairs(lines: list[Value], unit: float) -> list[Value]:

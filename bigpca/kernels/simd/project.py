@@ -1,38 +1,37 @@
 """The native program that writes `(rows - origin) @ matrix + bias`."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple
 
 from llvmlite import ir
 
-from bigpca.kernels.simd.read import Window, read
-from bigpca.kernels.simd.recipe import Recipe, pitch
+from bigpca.kernels.simd.read import Panels, Window, read
+from bigpca.kernels.simd.recipe import Recipe
 from bigpca.kernels.simd.tile import Lookahead, Tile
-from bigpca.kernels.simd.vectors import Code, Pointer, Value, Variable
-
-BATCH = 64
-"""Rows that are read together, and that share each pass over the matrix."""
-
-T = TypeVar("T", int, Value)
+from bigpca.kernels.simd.vectors import Code, Integer, Pointer, Value, Variable
 
 
-class Task(NamedTuple, Generic[T]):
+def batch_rows(recipe: Recipe) -> int:
+    """Rows that are read together, and share each pass over the matrix. Columns must be read in long runs."""
+    return 256 if recipe.by_column else 64
+
+
+class Task(NamedTuple, Generic[Integer]):
     """The arguments of `project`."""
 
-    values: T
-    out: T
-    stride: T
-    n_rows: T
-    n_columns: T
-    n_outputs: T
-    pace: T
+    values: Integer
+    out: Integer
+    n_rows: Integer
+    stride: Integer
+    n_columns: Integer
+    n_outputs: Integer
+    pace: Integer
     """Bytes of the next batch to fetch at each step of a tile."""
-    origin: T
-    matrix: T
+    matrix: Integer
     """As panels of `n_columns` rows."""
-    bias: T
-    batch: T
-    """Room for one batch, as panels."""
-    check: T
+    bias: Integer
+    batch: Integer
+    """Room for `Panels` of one batch, with the origin in place."""
+    check: Integer
     """Gets one vector, which is zero if every score is finite."""
 
 
@@ -44,17 +43,17 @@ def write_project(module: ir.Module, recipe: Recipe) -> None:
 class Projection:
     def __init__(self, code: Code, recipe: Recipe) -> None:
         self.code, self.recipe, self.task = code, recipe, Task(*code.arguments)
-        self.batch = code.pointer(self.task.batch, recipe.real)
+        self.batch = Panels(code.pointer(self.task.batch, recipe.real), batch_rows(recipe), recipe.width)
         self.check = Variable(code.constant(0, recipe.real, recipe.width))
 
     def run(self) -> None:
         code, recipe, task, width = self.code, self.recipe, self.task, self.recipe.width
         corner = code.pointer(task.values, recipe.stored)
         block = Window(recipe, corner, task.stride, task.n_rows, task.n_columns)
-        for start in code.range(0, task.n_rows, BATCH):
-            window = block.rows(start, BATCH)
-            read(window, code.pointer(task.origin, recipe.real), self.batch, pitch(BATCH))
-            ahead = Lookahead(task.values + (start + BATCH) * task.stride * task.pace.min(1), task.pace)
+        for start in code.range(0, task.n_rows, self.batch.n_rows):
+            window = block.rows(start, self.batch.n_rows)
+            read(window, self.batch)
+            ahead = Lookahead(window.at(self.batch.n_rows, 0), task.pace)
             out = code.pointer(task.out, recipe.real) + start * task.n_outputs
             paired = (task.n_outputs + (width - 1)) & (-2 * width)
             for output in code.range(0, paired, 2 * width):
@@ -73,9 +72,11 @@ class Projection:
             for row, place, sums in self.multiply(top, output, n_vectors, ahead):
                 (staged + (row * n_vectors + place) * width).store(sums + (bias + place * width).load(width))
             for line in code.range(0, (n_rows - top).min(height)):
+                destination = out + (top + line) * task.n_outputs + output
                 for column, mask in code.vectors(n_outputs, width):
+                    (destination + column + 2 * width).prefetch()  # where the next call of this writes
                     scores = (staged + line * (n_vectors * width) + column).load(width)
-                    (out + (top + line) * task.n_outputs + output + column).store(scores, mask)
+                    (destination + column).store(scores, mask)
                     self.check += scores - scores
 
     def multiply(self, top: Value, output: Value, n_vectors: int, ahead: Lookahead) -> Tile:
@@ -84,7 +85,7 @@ class Projection:
         rights = [matrix + (output + place * width) * n_columns for place in range(n_vectors)]
         tile = Tile(code, self.recipe, n_vectors)
         for first in code.range(0, n_columns, width):
-            left = self.batch + first * pitch(BATCH) + top * width
+            left = self.batch.line(top, first)
             for lane in code.range(0, (n_columns - first).min(width)):
                 ahead.step()
                 tile.add_outer(left + lane, width, [right + (first + lane) * width for right in rights])

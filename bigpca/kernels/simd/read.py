@@ -1,26 +1,12 @@
-"""The first step, and the only one that sees the input: copy rows into panels, less an origin.
-
-A panel is one vector of columns from each row, one row after another.
-"""
+"""The first step, and the only one that sees the input: copy rows into panels, less an origin."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from bigpca.kernels.simd.recipe import Recipe
 from bigpca.kernels.simd.vectors import Operand, Pointer, Value
-
-ROWS_AHEAD = 16
-
-
-class Layout(NamedTuple):
-    """How an array that `read` can take is stored."""
-
-    stored: np.dtype
-    by_column: bool
-    stride: int
-    """Bytes from one row to the next, or from one column to the next if `by_column`."""
 
 
 def readable(values: np.ndarray) -> np.ndarray:
@@ -32,14 +18,19 @@ def readable(values: np.ndarray) -> np.ndarray:
     return values if in_place else values.astype(native)
 
 
-def layout(values: np.ndarray) -> Layout:
-    by_column = values.strides[1] != values.itemsize
-    return Layout(values.dtype, by_column, values.strides[by_column])
+def by_column(values: np.ndarray) -> bool:
+    """Whether it is a readable block's columns that are contiguous, and not its rows."""
+    return values.strides[1] != values.itemsize
+
+
+def stride(values: np.ndarray) -> int:
+    """Bytes from one contiguous row or column to the next."""
+    return values.strides[by_column(values)]
 
 
 @dataclass(frozen=True)
 class Window:
-    """A rectangle of the input."""
+    """Some rows of the input."""
 
     recipe: Recipe
     corner: Pointer
@@ -54,36 +45,58 @@ class Window:
     def rows(self, start: Value, most: int) -> Self:
         return replace(self, corner=self.at(start, 0), n_rows=(self.n_rows - start).min(most))
 
-    def columns(self, start: Value, most: int) -> Self:
-        return replace(self, corner=self.at(0, start), n_columns=(self.n_columns - start).min(most))
+
+@dataclass(frozen=True)
+class Panels:
+    """Rows cut into vectors, and stored by column: (panels, n_rows + 1, width).
+
+    Each panel's extra line holds its origin. It also keeps panels out of each other's cache sets.
+    """
+
+    start: Pointer
+    n_rows: int
+    width: int
+
+    def line(self, row: Operand, column: Value) -> Pointer:
+        """Where a vector starts. `column` is a multiple of the width."""
+        return self.start + column * (self.n_rows + 1) + row * self.width
+
+    def at(self, row: Operand, column: Value) -> Pointer:
+        return self.line(row, column & -self.width) + (column & (self.width - 1))
+
+    def origin(self, column: Value) -> Pointer:
+        return self.at(self.n_rows, column)
 
 
-def read(window: Window, origin: Pointer, panels: Pointer, pitch: int) -> None:
-    """Fill panels with `window - origin`. What lands beyond the window's rows and columns is junk."""
-    (read_columns if window.recipe.by_column else read_rows)(window, origin, panels, pitch)
+def read(window: Window, panels: Panels) -> None:
+    """Fill the panels with the window less their origin. What lands past its rows and columns is junk."""
+    (read_columns if window.recipe.by_column else read_rows)(window, panels)
 
 
-def read_rows(window: Window, origin: Pointer, panels: Pointer, pitch: int) -> None:
-    code, width = panels.code, window.recipe.width
+def read_rows(window: Window, panels: Panels) -> None:
+    code, width = window.corner.code, panels.width
     for row in code.range(0, window.n_rows):
-        source, ahead, line = window.at(row, 0), window.at(row + ROWS_AHEAD, 0), panels + row * width
         for column, mask in code.vectors(window.n_columns, width):
-            (ahead + column).prefetch()
-            values = (source + column).load(width, mask)
-            (line + column * pitch).store(difference(values, (origin + column).load(width)))
+            values, origin = window.at(row, column).load(width, mask), panels.line(panels.n_rows, column)
+            panels.line(row, column).store(difference(values, origin.load(width)))
 
 
-def read_columns(window: Window, origin: Pointer, panels: Pointer, pitch: int) -> None:
-    code, width = panels.code, window.recipe.width
+def read_columns(window: Window, panels: Panels) -> None:
+    code, width = window.corner.code, panels.width
     for first in code.range(0, window.n_columns, width):
         sources = [window.at(0, (first + lane).min(window.n_columns - 1)) for lane in range(width)]
+        origin = panels.origin(first)
+        # Hardware cannot follow this many streams: fetch the next panel, or after the last, the next rows.
+        onward = (window.stride * width).where(
+            first + width < window.n_columns, window.n_rows * window.corner.dtype.itemsize - window.stride * first
+        )
         for row, mask in code.vectors(window.n_rows, width):
             columns = []
             for lane, source in enumerate(sources):
-                (source + row).skip_bytes(window.stride * width).prefetch()
-                columns.append(difference((source + row).load(width, mask), origin[first + lane]))
+                (source + row).skip_bytes(onward).prefetch()
+                columns.append(difference((source + row).load(width, mask), origin[lane]))
             for line, values in enumerate(transpose(columns)):
-                (panels + first * pitch + (row + line) * width).store(values)
+                panels.line(row + line, first).store(values)
 
 
 def difference(values: Value, origin: Value) -> Value:

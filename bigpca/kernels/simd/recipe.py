@@ -10,6 +10,8 @@ from bigpca.kernels.simd.targets import Target
 Lanes: TypeAlias = Literal["float64", "float32", "int16", "exact16"]
 """What a tile multiplies. "int16" is floats scaled and rounded with dither; "exact16" is 8-bit integers."""
 
+CACHE_LINE = 64
+
 CHUNK = 256
 """Rows that share a mean and scales, and whose products are summed in registers."""
 
@@ -56,8 +58,3 @@ class Recipe:
 
     def padded(self, n_columns: int) -> int:
         return -(-n_columns // self.width) * self.width
-
-
-def pitch(n_rows: int) -> int:
-    """Vectors from one panel to the next. The spare one keeps panels out of each other's cache sets."""
-    return n_rows + 1

@@ -1,61 +1,55 @@
 """The native program that adds a block's centred products to a float64 triangle.
 
-    pack(job, chunk, slot)                                read, centre and pack one chunk
+    pack(job, chunk, slot)                                read, centre and pack one chunk into a slot
     multiply(job, chunk, slot, top, bottom, left, right)  add its products for one rectangle of columns
-    square(job, top, bottom, left, right)                 `multiply` each chunk, from the slot of its number
-    stream(job)                                           pack and multiply, a chunk at a time
+    stream(job)                                           do both for each chunk, in slot 0
+    square(job, top, bottom, left, right)                 multiply each chunk, from the slot of its number
 
-The triangle is stored as panels, each as tall as it must be to reach the diagonal.
+The triangle is stored as panels, each just tall enough to cover the diagonal.
 """
 
 from collections.abc import Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 
-from bigpca.kernels.simd.jit import CACHE_LINE
 from bigpca.kernels.simd.pack import Panel, centre, pack, scramble
-from bigpca.kernels.simd.read import Window, read
-from bigpca.kernels.simd.recipe import CHUNK, RUN, Recipe, pitch
+from bigpca.kernels.simd.read import Panels, Window, read
+from bigpca.kernels.simd.recipe import CACHE_LINE, CHUNK, RUN, Recipe
 from bigpca.kernels.simd.tile import Lookahead, Tile
-from bigpca.kernels.simd.vectors import INDEX, Code, Pointer, Value
-
-STRIP = 128
-"""Columns read at a time, so that they are still in cache when they are packed."""
-
-T = TypeVar("T", int, Value)
+from bigpca.kernels.simd.vectors import INDEX, Code, Integer, Pointer, Value
 
 
-class Job(NamedTuple, Generic[T]):
+class Job(NamedTuple, Generic[Integer]):
     """One block's sizes and addresses, passed as an array of integers."""
 
-    values: T
-    stride: T
-    n_rows: T
-    n_columns: T
-    padded: T
+    values: Integer
+    stride: Integer
+    n_rows: Integer
+    n_columns: Integer
+    padded: Integer
     """`n_columns`, rounded up to whole panels."""
-    key: T
+    key: Integer
     """Seeds the first chunk's dither."""
-    pace: T
+    pace: Integer
     """Bytes of the next chunk to fetch at each step of a tile."""
-    weights: T
-    roots: T
+    weights: Integer
+    roots: Integer
     """(chunks, CHUNK) each."""
-    totals: T
-    """(chunks,) Positive sums of `weights`."""
-    origins: T
-    offsets: T
-    units: T
-    """(chunks, padded) each. A chunk's mean is its origin plus its offset."""
-    strips: T
-    packed: T
-    """Room for a chunk in each slot."""
-    triangle: T
+    divisors: Integer
+    heaviest: Integer
+    """(chunks,) each: the sum of `weights` unless that is zero, and the row of the largest."""
+    origins: Integer
+    offsets: Integer
+    units: Integer
+    """(chunks, padded) each, to be filled. A chunk's mean is its origin plus its offset."""
+    slots: Integer
+    """Room for `Panels` of a chunk in each slot."""
+    triangle: Integer
 
 
-def panel_start(column: T, width: int) -> T:
+def panel_start(column: Integer, width: int) -> Integer:
     """Where in the triangle the panel that starts at `column` is."""
     return column * (column + width) // 2
 
@@ -65,15 +59,15 @@ def write_scatter(module: ir.Module, recipe: Recipe) -> None:
         Chunk(code, recipe).pack()
     with Code(module, "multiply", 7) as code:
         Chunk(code, recipe).multiply(*code.arguments[3:])
-    with Code(module, "square", 5) as code:
-        address, *edges = code.arguments
-        for chunk in chunks(code, load_job(code)):
-            code.run("multiply", address, chunk, chunk, *edges)
     with Code(module, "stream", 1) as code:
         address, job = code.arguments[0], load_job(code)
         for chunk in chunks(code, job):
             code.run("pack", address, chunk, 0)
             code.run("multiply", address, chunk, 0, 0, job.n_columns, 0, job.padded)
+    with Code(module, "square", 5) as code:
+        address, *edges = code.arguments
+        for chunk in chunks(code, load_job(code)):
+            code.run("multiply", address, chunk, chunk, *edges)
 
 
 def load_job(code: Code) -> Job[Value]:
@@ -91,48 +85,54 @@ class Chunk:
     def __init__(self, code: Code, recipe: Recipe) -> None:
         self.code, self.recipe = code, recipe
         self.job = job = load_job(code)
-        self.number, self.slot = code.arguments[1:3]
+        self.number, slot = code.arguments[1:3]
         block = Window(recipe, code.pointer(job.values, recipe.stored), job.stride, job.n_rows, job.n_columns)
         self.window = block.rows(self.number * CHUNK, CHUNK)
         self.padded_rows = (self.window.n_rows + (RUN - 1)) & -RUN
-        self.pitch = pitch(CHUNK // recipe.rows_per_step)
-        self.packed = code.pointer(job.packed, recipe.packed) + self.slot * job.padded * self.pitch
-        self.units = code.pointer(job.units, np.float64) + self.number * job.padded
+        room = code.pointer(job.slots, recipe.real) + slot * job.padded * (CHUNK + 1)
+        self.panels = Panels(room, CHUNK, recipe.width)
+        self.origins, self.offsets, self.units = (
+            code.pointer(table, np.float64) + self.number * job.padded
+            for table in (job.origins, job.offsets, job.units)
+        )
 
     def pack(self) -> None:
-        code, job, real, width = self.code, self.job, self.recipe.real, self.recipe.width
-        strip = code.pointer(job.strips, real) + self.slot * (STRIP * pitch(CHUNK))
-        origins = code.pointer(job.origins, real) + self.number * job.padded
-        for first in code.range(0, job.n_columns, STRIP):
-            window = self.window.columns(first, STRIP)
-            read(window, origins + first, strip, pitch(CHUNK))
-            for column in code.range(0, window.n_columns, width):
-                self.pack_panel(strip + column * pitch(CHUNK), first + column, origins + first + column)
+        """The origin is one of the rows, so a large mean costs no digits and a constant column becomes zero."""
+        code, job = self.code, self.job
+        heaviest = code.pointer(job.heaviest, INDEX)[self.number]
+        for column in code.range(0, job.n_columns):
+            value = self.window.at(heaviest, column).load().astype(self.recipe.real)
+            self.panels.origin(column).store(value)
+            (self.origins + column).store(value.astype(np.float64))
+        read(self.window, self.panels)
+        for column in code.range(0, job.n_columns, self.recipe.width):
+            self.pack_panel(column)
 
-    def pack_panel(self, lines: Pointer, column: Value, origin: Pointer) -> None:
+    def pack_panel(self, column: Value) -> None:
         code, job, real, width = self.code, self.job, self.recipe.real, self.recipe.width
+        lines = self.panels.line(0, column)
         for row in code.range(self.window.n_rows, self.padded_rows):
             (lines + row * width).store(code.constant(0, real, width))
-        weights, roots = (code.pointer(array, real) + self.number * CHUNK for array in (job.weights, job.roots))
-        weight = code.pointer(job.totals, real)[self.number]
-        panel = Panel(self.recipe, lines, self.padded_rows, weights, roots, weight)
+        weights, roots = (code.pointer(table, real) + self.number * CHUNK for table in (job.weights, job.roots))
+        divisor = code.pointer(job.divisors, real)[self.number]
+        panel = Panel(self.recipe, lines, self.padded_rows, weights, roots, divisor)
 
         found = centre(panel)
-        offset = code.pointer(job.offsets, np.float64) + self.number * job.padded + column
+        rough, origin, offset = found.rough.astype(np.float64), self.origins + column, self.offsets + column
         if self.recipe.lanes == "exact16":  # products are about a whole number, which becomes the origin
-            origin.store(origin.load(width) + found.rough)
+            origin.store(origin.load(width) + rough)
             offset.store(found.rest)
         else:
-            offset.store(found.rough.astype(np.float64) + found.rest)
+            offset.store(rough + found.rest)
 
         chunk_key = scramble((job.key + self.number).astype(np.uint32))
         key = code.lane_numbers(width) + (chunk_key + column.astype(np.uint32))
-        pack(panel, found, key, self.packed + column * self.pitch, self.units + column)
+        pack(panel, found, key, self.units + column)
 
     def multiply(self, top: Value, bottom: Value, left: Value, right: Value) -> None:
         """Cover the rectangle, down to the diagonal, with tiles two panels wide where they fit."""
-        code, job, width, height = self.code, self.job, self.recipe.width, self.recipe.target.tile_rows
-        ahead = Lookahead(job.values + (self.number + 1) * CHUNK * job.stride * job.pace.min(1), job.pace)
+        code, width, height = self.code, self.recipe.width, self.recipe.target.tile_rows
+        ahead = Lookahead(self.window.at(CHUNK, 0), self.job.pace)
         for first in code.range(left, right, 2 * width):
             last = (first + width).min(right - width)
             split = (first + width).min(bottom).where(first < last, top)
@@ -148,8 +148,8 @@ class Chunk:
         for output in outputs:
             for byte in range(0, recipe.target.tile_rows * width * 8, CACHE_LINE):
                 output.skip_bytes(byte).prefetch()
-        left = self.packed + (row & -width) * self.pitch + (row & (width - 1))
-        rights = [self.packed + column * self.pitch for column in columns]
+        left = self.panels.at(0, row).view(recipe.packed)
+        rights = [self.panels.line(0, column).view(recipe.packed) for column in columns]
 
         def sum_steps(start: Value, stop: Value) -> Tile:
             tile = Tile(code, recipe, len(columns))

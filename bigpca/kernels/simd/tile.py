@@ -1,10 +1,11 @@
 """The register tile, where nearly all the time goes."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bigpca.kernels.simd.recipe import Recipe
+from bigpca.kernels.simd.recipe import CACHE_LINE, Recipe
 from bigpca.kernels.simd.vectors import Code, Pointer, Value, Variable, ir_type
 
 
@@ -49,9 +50,15 @@ def pair_product(left: Value, right: Value, intrinsic: str | None) -> Value:
 class Lookahead:
     """Fetches the next rows a few bytes at each step of a tile, so that reading overlaps multiplying."""
 
-    def __init__(self, address: Value, pace: Value) -> None:
-        self.address, self.pace = Variable(address), pace
+    def __init__(self, start: Pointer, pace: Value) -> None:
+        self.address, self.pace = Variable(start.as_integer()), pace
 
     def step(self) -> None:
         self.address.code.pointer(self.address, np.uint8).prefetch()
         self.address += self.pace
+
+
+def pace(values: np.ndarray, steps_per_row: float) -> int:
+    """The bytes a step at which a `Lookahead` keeps up, or zero if the rows are not close together."""
+    row_bytes, stride = values.shape[1] * values.itemsize, values.strides[0]
+    return min(math.ceil(stride / steps_per_row), CACHE_LINE) if row_bytes <= stride <= 2 * row_bytes else 0

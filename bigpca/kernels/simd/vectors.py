@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
 Operand: TypeAlias = "Value | float"
+Integer = TypeVar("Integer", int, "Value")
+"""A size or an address, as Python passes it or as generated code sees it."""
 
 INDEX = np.dtype(np.int64)
 ADDRESS = ir.PointerType()
@@ -170,6 +172,12 @@ class Pointer:
 
     def __getitem__(self, index: Operand) -> Value:
         return (self + index).load()
+
+    def view(self, dtype: DTypeLike) -> Pointer:
+        return Pointer(self.code, self.address, dtype)
+
+    def as_integer(self) -> Value:
+        return Value(self.code, self.code.builder.ptrtoint(self.address, ir_type(INDEX)), INDEX)
 
     def skip_bytes(self, count: Operand) -> Pointer:
         address = self.code.builder.gep(self.address, [self.code.index(count).ir], source_etype=ir.IntType(8))
