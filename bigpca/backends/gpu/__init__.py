@@ -1,7 +1,7 @@
 """Partitions on one GPU: in place if they are there already, or else streamed through it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 
 from bigpca.arrays import on_device
 from bigpca.backends.base import Backend, Combine, Context, T, Task
@@ -32,18 +32,14 @@ class Gpu(Backend):
 
     def reduce(self, task: Task[T], combine: Combine[T], source: Source, plan: Plan, progress: Progress) -> T | None:
         context, total = Context(tick=progress.advance), None
-        with namespace_on(self.device):
-            rows = partition_rows(source, plan)
-            partitions = source.partitions(rows)
+        with namespace_on(self.device), ExitStack() as stack:
+            partitions = source.partitions(partition_rows(source, plan))
             if source.schema.device is None:
                 ring = Ring(self.device, self.threads, source.schema.n_features, plan.memory_limit)
-                feed = uploaded(partitions, ring)
-            else:
-                feed = nullcontext(partitions)
-            with feed as partitions:
-                for partition in partitions:
-                    result = task(partition, context)
-                    total = result if total is None else combine([total, result])
+                partitions = stack.enter_context(uploaded(partitions, ring))
+            for partition in partitions:
+                result = task(partition, context)
+                total = result if total is None else combine([total, result])
         return total
 
     @contextmanager

@@ -31,7 +31,7 @@ def add_rounded_products(scatter: Array, survey: Survey, seed: int) -> None:
 
     packed = xp.empty(stages * STAGE_ROWS * packed_bytes(d), np.int8)
     fragments, key = 2 * stages * panels, seed * 0x9E3779B1 % 2**32
-    grid = (ceil_div(fragments, THREADS // 32),)
+    grid: tuple[int, ...] = (ceil_div(fragments, THREADS // 32),)
     kernels.launch("pack", grid, survey.struct, survey.table, int(survey.exact), key, panels, fragments, packed)
 
     # Cut the rows into runs so that tiles times runs just fills a whole number of waves of thread blocks.
