@@ -2,8 +2,11 @@
 
 import logging
 import os
+import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -26,6 +29,23 @@ def cluster_client(workers: int, threads_per_worker: int = 1, **options: Any) ->
             **options,
         )
     with cluster, distributed.Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@contextmanager
+def mortal_workers_client(workers: int, folder: Path) -> Iterator[Any]:
+    """As `cluster_client`, but a worker that dies stays dead."""
+    with cluster_client(0) as client, ExitStack() as stack:
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", client.scheduler.address, "--no-nanny"]
+        command += [
+            "--nthreads=1",
+            "--host=127.0.0.1",
+            "--dashboard-address=127.0.0.1:0",
+            f"--local-directory={folder}",
+        ]
+        for _ in range(workers):
+            stack.callback(stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL)).kill)
+        client.wait_for_workers(workers, timeout=120)
         yield client
 
 

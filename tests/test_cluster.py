@@ -10,7 +10,7 @@ import pytest
 
 import bigpca
 from bigpca import plan, progress
-from tests.clusters import active, cluster_client
+from tests.clusters import active, cluster_client, mortal_workers_client
 from tests.processes import linux_only
 from tests.reference import assert_promises, assert_scores, gaussian
 
@@ -56,19 +56,18 @@ def test_same_bits_on_any_number_of_workers_and_after_one_is_killed(X, path, tmp
     expected = fits()  # on the local scheduler
     for pca in expected:
         assert_promises(pca, X)
-    with cluster_client(3) as client, active(client):
+    with mortal_workers_client(3, tmp_path) as client, active(client):
         assert list(map(bits, fits())) == list(map(bits, expected))
         for workers, shown in ((2, False), (1, True)):
-            fatal, before = tmp_path / f"killed-{workers}", set(client.nthreads())
+            fatal = tmp_path / f"killed-{workers}"
             assert bits(bigpca.PCA(4, progress=shown).fit(from_file(path, fatal=fatal))) == bits(expected[1])
             assert fatal.exists()
-            client.retire_workers(list(set(client.nthreads()) - before))  # the dead one's replacement
-            assert len(before & set(client.nthreads())) == workers
+            assert len(client.nthreads()) == workers
             assert list(map(bits, fits())) == list(map(bits, expected))
 
 
 def test_lazy_array_ten_times_the_workers_memory():
-    limit, rows, pattern = 400_000_000, 2**16, gaussian(1024, 64)
+    limit, rows, pattern = 800_000_000, 2**16, gaussian(1024, 64)
     chunks = -(-10 * 2 * limit // (rows * 64 * 8))
 
     def make(block_id=None):
