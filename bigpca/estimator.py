@@ -11,29 +11,36 @@ from sklearn.utils.validation import validate_data
 
 from bigpca import fitting, passes, storage
 from bigpca.arrays import Array
-from bigpca.fitted import Fit, FitInfo
+from bigpca.attributes import FittedAttributes
+from bigpca.fitted import Fit
 from bigpca.options import Options
+from bigpca.projection import Projection
 from bigpca.sources import is_dask, open_source
+from bigpca.sources.base import Source
 from bigpca.sources.files import PathLike
 from bigpca.summary import Summary
 
 
-class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Exact principal component analysis that reads each row once, wherever it is.
 
     Parameters
     ----------
-    n_components : int, float or None
+    n_components : int, float, "mle" or None
         The number of axes to keep. A share such as 0.8 keeps the fewest that hold more than that much
-        of the variance, and None keeps `min(n_samples, n_features)`.
+        of the variance, "mle" the likeliest number by Minka's rule, and None keeps `min(n_samples, n_features)`.
     whiten : bool
         Scale each score to unit variance. A direction with no variance scores 0.
     center : bool
         Subtract each column's mean.
     scale : bool
         Divide each column by its standard deviation (divisor n - 1), for PCA of the correlation matrix.
-    missing : {"error"}
-        A NaN, an infinity or a masked value raises an error that says where it is.
+    missing : {"error", "drop", "mean"}
+        What to do with a NaN, a null or a masked value: say where it is, leave its row out (it gets NaN scores),
+        or count it as its column's mean. The last two, and gridded data, leave out a column that has no values.
+    feature_weights : array, Series, DataArray or None
+        Multiplies each column after centring and scaling, as area weights do. For gridded data it may have the
+        grid's shape, or some of its named dimensions.
     svd_solver : {"auto", "covariance_eigh"}
         "arpack" and "randomized" are taken to mean "auto".
     precision : {"auto", "float64"}
@@ -62,12 +69,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def __init__(
         self,
-        n_components: int | float | None = None,
+        n_components: int | float | str | None = None,
         *,
         whiten: bool = False,
         center: bool = True,
         scale: bool = False,
         missing: str = "error",
+        feature_weights: Any = None,
         svd_solver: str = "auto",
         precision: str = "auto",
         backend: str = "auto",
@@ -82,6 +90,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.center = center
         self.scale = scale
         self.missing = missing
+        self.feature_weights = feature_weights
         self.svd_solver = svd_solver
         self.precision = precision
         self.backend = backend
@@ -124,80 +133,39 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Array:
         """The scores of `X`, of shape (n_samples, n_components): lazy or on the GPU if `X` is, or else in NumPy."""
-        projection = self._fitted.model.forward(self.whiten)
-        self._check_names(X)
-        return passes.project(open_source(X), projection, self._options())
+        return self._project(X, self._fitted.model.forward(self.whiten, self.missing))
 
     def transform_to(self, X: Any, path: PathLike, *, dtype: Any = None) -> None:
         """Stream the scores of `X` to a .npy file, as `dtype` if it is given, in fixed memory."""
-        projection = self._fitted.model.forward(self.whiten)
+        projection = self._fitted.model.forward(self.whiten, self.missing)
         self._check_names(X)
         passes.project_to_file(X, path, projection, self._options(), dtype)
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows, of shape (n_samples, n_features), that have the scores `X` and lie in the kept axes."""
-        return passes.project(open_source(X), self._fitted.model.backward(self.whiten), self._options())
+        return passes.project(open_source(X), self._fitted.model.backward(self.whiten, self.missing), self._options())
+
+    def hotelling_t2(self, X: Any) -> Array:
+        """For each row, the sum of its squared whitened scores: how far it is from the mean within the axes."""
+        return self._project(X, self._fitted.model.hotelling_t2(self.missing))[:, 0]
+
+    def reconstruction_error(self, X: Any) -> Array:
+        """For each row, its squared distance from the axes (the Q statistic), after any scaling and weighting."""
+        return self._project(X, self._fitted.model.reconstruction_error(self.missing))[:, 0]
+
+    def score_samples(self, X: Any) -> Array:
+        """Each row's log-likelihood under probabilistic PCA, a Gaussian with covariance `get_covariance()`."""
+        return self._project(X, self._fitted.model.log_likelihood(self.missing))[:, 0]
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples(X)` over the rows that are not dropped, in fixed memory."""
+        projection = self._fitted.model.log_likelihood(self.missing)
+        return passes.average(self._open(X), projection, self._options())
 
     def save(self, path: PathLike) -> None:
         """Write a .npz file that `bigpca.load` reads."""
         fit = self._fitted
         storage.save(replace(fit, options=replace(fit.options, whiten=self.whiten), solved=fit.model), path)
-
-    @property
-    def components_(self) -> np.ndarray:
-        """The axes, of shape (n_components, n_features). Each one's largest entry is positive."""
-        return self._fitted.model.axes.astype(self._fitted.summary.dtype)
-
-    @property
-    def explained_variance_(self) -> np.ndarray:
-        """The variance along each axis, with divisor n - 1."""
-        return self._fitted.model.variances.copy()
-
-    @property
-    def explained_variance_ratio_(self) -> np.ndarray:
-        """Each axis's share of the total variance."""
-        return self._fitted.model.ratios
-
-    @property
-    def singular_values_(self) -> np.ndarray:
-        """The singular values of the centred, scaled data."""
-        return np.sqrt(self._fitted.model.variances * (self._fitted.summary.weight - 1))
-
-    @property
-    def noise_variance_(self) -> float:
-        """The mean variance along the axes that were not kept."""
-        model = self._fitted.model
-        left_out = min(self.n_samples_, self.n_features_in_) - self.n_components_
-        return max(0.0, model.column_variances.sum() - model.variances.sum()) / left_out if left_out else 0.0
-
-    @property
-    def mean_(self) -> np.ndarray:
-        """What is subtracted from each column: its mean, or 0 with `center=False`."""
-        return self._fitted.model.mean.copy()
-
-    @property
-    def scale_(self) -> np.ndarray | None:
-        """What each column is divided by (1 if it is constant), or None with `scale=False`."""
-        return self._fitted.model.scale.copy() if self._fitted.options.scale else None
-
-    @property
-    def n_components_(self) -> int:
-        return len(self._fitted.model.axes)
-
-    @property
-    def n_samples_(self) -> int:
-        return self._fitted.summary.count
-
-    @property
-    def summary_(self) -> Summary:
-        """The `Summary` of all the rows fitted."""
-        self._fitted.summary = self._fitted.summary.to_host()
-        return self._fitted.summary
-
-    @property
-    def fit_info_(self) -> FitInfo:
-        """How the fit ran: solver, backend, kernel, precision, passes, rows_dropped and seconds."""
-        return self._fitted.info
 
     @property
     def _n_features_out(self) -> int:
@@ -209,16 +177,23 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise NotFittedError("This PCA is not fitted yet. Call fit or partial_fit first.")
         return self._fit
 
+    def _open(self, X: Any) -> Source:
+        self._check_names(X)
+        return open_source(X)
+
+    def _project(self, X: Any, projection: Projection) -> Array:
+        return passes.project(self._open(X), projection, self._options())
+
     def _options(self) -> Options:
         return Options(**{name: getattr(self, name) for name in Options.__dataclass_fields__})
 
     def _adopt(self, fit: Fit) -> Self:
         """Take on a finished fit. Nothing else changes the estimator, so a failed call leaves it as it was."""
         self._fit = fit
-        self.n_features_in_ = fit.summary.n_features
+        self.n_features_in_ = fit.rows.n_features
         self.__dict__.pop("feature_names_in_", None)
-        if fit.summary.columns:
-            self.feature_names_in_ = np.array(fit.summary.columns, dtype=object)
+        if fit.rows.columns:
+            self.feature_names_in_ = np.array(fit.rows.columns, dtype=object)
         return self
 
     def _check_names(self, X: Any) -> None:
@@ -230,6 +205,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing != "error"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

@@ -19,6 +19,7 @@ from bigpca.sources import open_source
 from bigpca.sources.base import Source, TableSource
 from bigpca.sources.checks import check_same_columns
 from bigpca.sources.files import PathLike
+from bigpca.weighting import with_weights_checked
 
 
 def fit(data: Any, sample_weight: Any, options: Options, checkpoint: PathLike | None = None) -> Fit:
@@ -31,6 +32,7 @@ def fit(data: Any, sample_weight: Any, options: Options, checkpoint: PathLike | 
     else:
         source = open_source(data, sample_weight)
         check_size(source.n_rows, source.schema.n_features, _total_weight(source), options)
+        options = with_weights_checked(options, source.schema)
         kept = _open_checkpoint(checkpoint, source, options)
         result = _unsolved(summarize_source(source, options, _expected_axes(source, options), kept), options)
         result.solved = solve(result.summary, options)
@@ -45,7 +47,7 @@ def extend(earlier: Fit | None, data: Any, sample_weight: Any, options: Options)
     """The fit of `earlier`'s rows and these together."""
     started = time.perf_counter()
     read = summarize(data, sample_weight, options)
-    summary = read.summary if earlier is None else earlier.summary.plus(read.summary, "X", "PCA")
+    summary = read.summary if earlier is None else earlier.continued().plus(read.summary, "X", "PCA")
     check_size(None, summary.n_features, None, options)
     result = _unsolved(read._replace(summary=summary), options)
     if summary.precision != "float64":
@@ -94,8 +96,12 @@ def _open_checkpoint(
 
 
 def _unsolved(read: Pass, options: Options) -> Fit:
-    info = FitInfo("covariance_eigh", read.backend, read.kernel, read.summary.precision, read.passes, 0, 0.0)
-    return Fit(read.summary, options, info)
+    summary = read.summary
+    if options.missing != summary.missing and "error" not in (options.missing, summary.missing):
+        raise ValueError(f"missing is {options.missing!r}, but the summary was made with {summary.missing!r}.")
+    info = FitInfo("covariance_eigh", read.backend, read.kernel, summary.precision, read.passes, 0, 0.0)
+    info = info.with_gaps(summary.moments.gaps, summary.moments.absent, summary.columns)
+    return Fit(summary, with_weights_checked(options, summary), info)
 
 
 def _total_weight(source: Source) -> float | None:
@@ -107,7 +113,7 @@ def _total_weight(source: Source) -> float | None:
 
 def _expected_axes(source: Source, options: Options) -> int | None:
     """How many axes will be kept, or None if the first pass must be precise enough for any number."""
-    if options.precision == "float64" or not source.repeatable:
+    if options.precision == "float64" or not source.repeatable or options.mle:
         return None
     d = source.schema.n_features
-    return options.n_axes or (d if options.n_components is None else math.ceil(d * options.n_components**4))
+    return options.n_axes or (d if options.share is None else math.ceil(d * options.share**4))

@@ -1,10 +1,13 @@
 """Grid: the shape that each row had before it was flattened, such as that of an image or a climate field."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from bigpca.extras import require
 
 
 class Coordinate(NamedTuple):
@@ -22,3 +25,63 @@ class Grid:
     dims: tuple[str, ...] | None = None
     """A name for each axis of `shape`, if the container has names."""
     coords: Mapping[str, Coordinate] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, array: Any, row_axes: int = 1) -> "Grid":
+        """The grid of an array or a DataArray."""
+        if not is_data_array(array):
+            return cls(tuple(array.shape[row_axes:]))
+        dims = array.dims[row_axes:]
+        coords = {
+            str(name): Coordinate(tuple(map(str, coordinate.dims)), coordinate.to_numpy())
+            for name, coordinate in array.coords.items()
+            if coordinate.dims and set(coordinate.dims) <= set(dims)
+        }
+        return cls(tuple(array.shape[row_axes:]), tuple(map(str, dims)), coords)
+
+    def unflatten(self, values: Any) -> Any:
+        """One row or a matrix of them, with each row in the grid's shape. A DataArray if dimensions have names."""
+        shaped = values.reshape(*values.shape[:-1], *self.shape)
+        if self.dims is None:
+            return shaped
+        coords = {name: tuple(coordinate) for name, coordinate in self.coords.items()}
+        xarray = require("xarray", "A grid with named dimensions")
+        return xarray.DataArray(shaped, dims=("row",) * (values.ndim - 1) + self.dims, coords=coords)
+
+    def aligned(self, array: Any, name: str) -> np.ndarray:
+        """A DataArray over some of the grid's dimensions, with an axis for each of them, in their order."""
+        assert self.dims is not None
+        if not set(array.dims) <= set(self.dims):
+            raise ValueError(f"{name} has the dimensions {array.dims}, but the grid has {self.dims}.")
+        _check_coordinates(Grid.of(array, row_axes=0), self, name, "the data")
+        others = [dim for dim in self.dims if dim not in array.dims]
+        return array.expand_dims(others).transpose(*self.dims).to_numpy()
+
+
+def is_data_array(data: Any) -> bool:
+    return isinstance(data, getattr(sys.modules.get("xarray"), "DataArray", ()))
+
+
+def check_same_grid(found: Grid | None, expected: Grid | None, name: str, expected_name: str) -> None:
+    """Refuse cells that are known to be other ones, or in another order. Flat rows are matched by position."""
+    if found is None or expected is None:
+        return
+    if found.dims and expected.dims and found.dims != expected.dims and set(found.dims) & set(expected.dims):
+        raise ValueError(f"Rows have the dimensions {found.dims} in {name}, but {expected.dims} in {expected_name}.")
+    if found.shape != expected.shape and 1 not in (len(found.shape), len(expected.shape)):
+        raise ValueError(f"Rows have the shape {found.shape} in {name}, but {expected.shape} in {expected_name}.")
+    _check_coordinates(found, expected, name, expected_name)
+
+
+def _check_coordinates(found: Grid, expected: Grid, name: str, expected_name: str) -> None:
+    for dim in found.dims or ():
+        ours, theirs = found.coords.get(dim), expected.coords.get(dim)
+        if ours and theirs and not _same_places(ours.values, theirs.values):
+            raise ValueError(f"The coordinate {dim!r} is not the same in {name} as in {expected_name}.")
+
+
+def _same_places(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    """One file may store as float32 the latitudes that another stores as float64."""
+    if ours.shape == theirs.shape and ours.dtype.kind in "iuf" and theirs.dtype.kind in "iuf":
+        return np.allclose(ours, theirs, rtol=2e-7, atol=0, equal_nan=True)
+    return np.array_equal(ours, theirs) or np.array_equal(ours.astype(str), theirs.astype(str))

@@ -53,7 +53,7 @@ def _loaded(summaries: list[Summary | Path]) -> Iterator[tuple[str, Summary]]:
     for index, item in enumerate(summaries):
         name, key = (str(item), item.resolve()) if isinstance(item, Path) else (f"summary {index}", id(item))
         saved = storage.load(item) if isinstance(item, Path) else item
-        summary = saved if isinstance(saved, Summary) else saved.summary
+        summary = saved if isinstance(saved, Summary) else saved.continued()
         if key in seen and not summary.shards:  # a shard's own error says which it is
             raise ValueError(f"{name} is repeated, so its rows would count twice.")
         seen.add(key)

@@ -1,67 +1,133 @@
-"""Model: fitted axes, and the maps from rows to scores and back."""
+"""Model: fitted axes, the maps from rows to scores and back, and the Gaussian that they stand for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from bigpca.grid import Grid
 from bigpca.kernels.base import Affine
+from bigpca.projection import Distance, Projection
 from bigpca.sources.base import Columns
 
-
-@dataclass(frozen=True, eq=False)
-class Projection:
-    affine: Affine
-    columns: Columns
-    """The names that the input's columns must have, if they have names."""
-    suits_float32: bool
-    """Whether float32 arithmetic leaves every output about five digits of its own."""
-
-    @property
-    def width(self) -> int:
-        return self.affine.matrix.shape[1]
+NULL_VARIANCE = 1e-13
+"""In a density, a variance of zero counts as this share of the largest: the least that a fit could have seen."""
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Every array is float64 and on the host. Variances are those of the scaled columns."""
+    """Every array is on the host. Variances are those of the scaled, weighted columns."""
 
     mean: np.ndarray
     """(d,) Zero if the data is not centred."""
     mean_low: np.ndarray
     scale: np.ndarray
     """(d,) What each centred column is divided by."""
+    feature_weights: np.ndarray
+    """(d,) What it is then multiplied by."""
+    absent: np.ndarray
+    """(d,) Whether the column was missing in every row. Its mean, variance and entry in each axis are zero."""
+    fill: np.ndarray
+    """(d,) The column's mean less `mean`, so zero if the data is centred."""
     column_variances: np.ndarray
     """(d,)"""
     axes: np.ndarray
     """(k, d) Orthonormal rows."""
     variances: np.ndarray
     """(k,) Falling. Exactly zero for directions that cannot be told from rounding."""
+    count: int
+    weight: float
+    dtype: np.dtype
+    """The type in which the axes are shown. Here they are float64."""
+    missing: str
     columns: Columns
+    grid: Grid | None
+
+    @property
+    def n_features(self) -> int:
+        return len(self.mean)
 
     @property
     def ratios(self) -> np.ndarray:
         return self.variances / (self.column_variances.sum() or 1.0)
 
-    def forward(self, whiten: bool) -> Projection:
-        """Rows to scores."""
-        matrix = self.axes.T / self.scale[:, None]
-        if whiten:
-            matrix = matrix / np.where(self.variances > 0, np.sqrt(self.variances), np.inf)
-        affine = Affine(self.mean, self.mean_low, np.ascontiguousarray(matrix))
-        return Projection(affine, self.columns, self._well_ranged and self._little_cancels)
+    @property
+    def noise_variance(self) -> float:
+        """The mean variance along the axes that were not kept."""
+        left_out = min(self.count, np.count_nonzero(self._factors)) - len(self.axes)
+        rest = float(self.column_variances.sum() - self.variances.sum())
+        return min(max(0.0, rest) / left_out, float(self.variances[-1])) if left_out > 0 else 0.0
 
-    def backward(self, whiten: bool) -> Projection:
-        """Scores to rows."""
-        matrix = self.axes * self.scale
+    def forward(self, whiten: bool, missing: str = "error") -> Projection:
+        """Rows to scores. With `missing="error"`, gaps are treated as they were in the fit."""
+        matrix = self.axes.T * self._factors[:, None]
+        if whiten:
+            matrix = matrix * _reciprocal(np.sqrt(self.variances))
+        affine = Affine(self.mean, self.mean_low, np.ascontiguousarray(matrix))
+        narrow = self._well_ranged and self._little_cancels
+        return Projection(affine, self.columns, narrow, self._policy(missing), self.absent, self.fill, self.grid)
+
+    def backward(self, whiten: bool, missing: str = "error") -> Projection:
+        """Scores to rows. The NaN scores of a dropped row give a row of NaN."""
+        matrix = self.axes * _reciprocal(self._factors)
         if whiten:
             matrix = matrix * np.sqrt(self.variances)[:, None]
         zeros = np.zeros(len(matrix))
-        return Projection(Affine(zeros, zeros, np.ascontiguousarray(matrix), self.mean), None, self._well_ranged)
+        affine = Affine(zeros, zeros, np.ascontiguousarray(matrix), self.mean)
+        blank = np.flatnonzero(self.absent) if self.absent.any() else None
+        return Projection(affine, None, self._well_ranged, self._policy(missing), zeros > 0, zeros, blank=blank)
+
+    def hotelling_t2(self, missing: str) -> Projection:
+        return self._measuring(Distance(self._factors, self.axes, _reciprocal(self.variances), 0.0), missing)
+
+    def reconstruction_error(self, missing: str) -> Projection:
+        return self._measuring(Distance(self._factors, self.axes, np.zeros(len(self.axes)), 1.0), missing)
+
+    def log_likelihood(self, missing: str) -> Projection:
+        """The log density of probabilistic PCA, over the columns that count and in their own units."""
+        variances, noise = self._gaussian()
+        factors = self._factors[self._factors > 0]
+        others = len(factors) - len(variances)
+        log_volume = np.log(variances).sum() + others * np.log(noise) - 2 * np.log(factors).sum()
+        constant = -(len(factors) * np.log(2 * np.pi) + log_volume) / 2
+        axes, across = self.axes[: len(variances)], -0.5 / noise if others else 0.0
+        return self._measuring(Distance(self._factors, axes, -0.5 / variances, across, constant), missing)
+
+    def covariance(self) -> np.ndarray:
+        return self._matrix(self.variances, self.noise_variance, _reciprocal(self._factors))
+
+    def precision(self) -> np.ndarray:
+        variances, noise = self._gaussian()
+        spanned = len(variances) == np.count_nonzero(self._factors)
+        return self._matrix(1 / variances, 0.0 if spanned else 1 / noise, self._factors)
+
+    def _matrix(self, along: np.ndarray, across: float, units: np.ndarray) -> np.ndarray:
+        axes = self.axes[: len(along)] * units
+        matrix = (axes.T * (along - across)) @ axes
+        matrix[np.diag_indices_from(matrix)] += across * units**2
+        return matrix
+
+    def _gaussian(self) -> tuple[np.ndarray, float]:
+        """Positive variances along the axes that vary, and across them."""
+        variances = self.variances[self.variances > 0]
+        floor = min(NULL_VARIANCE * variances[0], variances[-1]) if len(variances) else NULL_VARIANCE
+        return variances, max(self.noise_variance, floor)
+
+    def _measuring(self, distance: Distance, missing: str) -> Projection:
+        return replace(self.forward(False, missing), distance=distance)
+
+    def _policy(self, missing: str) -> str:
+        return self.missing if missing == "error" else missing
+
+    @cached_property
+    def _factors(self) -> np.ndarray:
+        """What each centred column is multiplied by. Zero for one that does not count."""
+        return np.where(self.absent, 0.0, self.feature_weights / self.scale)
 
     @cached_property
     def _well_ranged(self) -> bool:
-        deviations = np.concatenate([np.sqrt(self.variances), np.sqrt(self.column_variances) * self.scale])
+        stored = np.sqrt(self.column_variances) * _reciprocal(self._factors)
+        deviations = np.concatenate([np.sqrt(self.variances), stored])
         return bool(np.all((deviations == 0) | ((deviations > 1e-15) & (deviations < 1e15))))
 
     @cached_property
@@ -69,3 +135,8 @@ class Model:
         """Whether each score's variance is a fair share of that of the terms which add up to it."""
         terms = self.axes**2 @ self.column_variances
         return bool(np.all((self.variances == 0) | (self.variances > 1e-4 * terms)))
+
+
+def _reciprocal(values: np.ndarray) -> np.ndarray:
+    """Zero for zero."""
+    return 1 / np.where(values > 0, values, np.inf)

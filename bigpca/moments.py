@@ -9,6 +9,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from bigpca.arrays import Array, namespace, on_device, to_host
+from bigpca.gaps import Gaps, Pairs, pool_present, recentred
 from bigpca.rounding import Precision, Rounding
 
 
@@ -26,6 +27,7 @@ class Moments:
     """(d, d) The weighted sum of the centred rows' outer products."""
     precision: Precision
     rounding: Rounding
+    gaps: Gaps | None = None
 
     @classmethod
     def empty(cls, n_features: int, count: int = 0) -> "Moments":
@@ -33,6 +35,23 @@ class Moments:
         zeros = np.zeros(n_features)
         scatter = np.zeros((n_features, n_features))
         return cls(count, 0.0, zeros, zeros, scatter, "float64", Rounding.none(zeros))
+
+    @property
+    def rows_dropped(self) -> int:
+        return self.gaps.rows_dropped if self.gaps else 0
+
+    @property
+    def absent(self) -> np.ndarray:
+        """(d,) Whether each column is missing in every row. Its mean and scatter are then zero."""
+        if self.gaps is None:
+            return np.zeros(len(self.mean), bool)
+        if self.gaps.pairs:
+            return self.gaps.pairs.weights.diagonal() == 0
+        return self.gaps.counts == self.count + self.rows_dropped
+
+    @property
+    def nbytes(self) -> int:
+        return self.scatter.nbytes * (3 if self.gaps and self.gaps.pairs else 1)
 
     def is_finite(self) -> bool:
         """False if the rows held a NaN or an infinity, or their products overflowed."""
@@ -75,6 +94,19 @@ def pool(weights: np.ndarray, origins: Array, offsets: Array) -> Pooled:
 
 def merge(parts: Sequence[Moments]) -> Moments:
     """The moments of all the parts' rows together. The parts are left as they are."""
+    gaps = [part.gaps for part in parts if part.gaps]
+    if not gaps or len(parts) == 1:
+        return _merge_complete(parts)
+    counts = np.sum([found.counts for found in gaps], axis=0)
+    if any(found.pairs for found in gaps):
+        return _merge_filled([part.to_host() for part in parts], counts)
+    n_rows = sum(part.count + part.rows_dropped for part in parts)
+    alike = [part for part in parts if np.array_equal(part.absent, counts == n_rows)]
+    moments = _merge_complete(alike) if alike else Moments.empty(len(counts))
+    return replace(moments, gaps=Gaps(counts, n_rows - moments.count))
+
+
+def _merge_complete(parts: Sequence[Moments]) -> Moments:
     count = sum(part.count for part in parts)
     parts = [part for part in parts if part.weight > 0] or parts[:1]
     if len(parts) == 1:
@@ -92,6 +124,33 @@ def merge(parts: Sequence[Moments]) -> Moments:
         scatter = deviations.T.copy() @ deviations
         for part in parts:
             scatter += part.scatter
+    return Moments(count, weight, mean, mean_low, scatter, *_errors(parts))
+
+
+def _merge_filled(parts: Sequence[Moments], counts: np.ndarray) -> Moments:
+    """Each part's gaps hold its own mean. In the result they hold the mean of all the parts."""
+    d = len(counts)
+    pairs = [
+        (part.gaps and part.gaps.pairs) or Pairs(*(np.broadcast_to(value, (d, d)) for value in (part.weight, 0.0)))
+        for part in parts
+    ]
+    scatter, total = np.zeros((d, d)), Pairs(np.zeros((d, d)), np.zeros((d, d)))
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean, mean_low, shifts = pool_present(
+            np.stack([own.weights.diagonal() for own in pairs]),
+            np.stack([part.mean for part in parts]),
+            np.stack([part.mean_low for part in parts]),
+        )
+        for part, own, shift in zip(parts, pairs, shifts, strict=True):
+            gain, sums = recentred(own, shift)
+            scatter += gain
+            scatter += part.scatter
+            total.weights[...] += own.weights
+            total.sums[...] += sums
+    count, weight = sum(part.count for part in parts), sum(part.weight for part in parts)
+    return Moments(count, weight, mean, mean_low, scatter, *_errors(parts), Gaps(counts, 0, total))
+
+
+def _errors(parts: Sequence[Moments]) -> tuple[Precision, Rounding]:
     precision = min((part.precision for part in parts), key=get_args(Precision).index)
-    rounding = reduce(add, (part.rounding for part in parts))
-    return Moments(count, weight, mean, mean_low, scatter, precision, rounding)
+    return precision, reduce(add, (part.rounding for part in parts))

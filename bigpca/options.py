@@ -12,7 +12,7 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "whiten": (True, False),
     "center": (True, False),
     "scale": (True, False),
-    "missing": ("error",),
+    "missing": ("error", "drop", "mean"),
     "svd_solver": ("auto", "covariance_eigh", "arpack", "randomized"),
     "precision": ("auto", "float64"),
     "backend": ("auto", "numpy", "dask", "cupy", "dask-cupy"),
@@ -25,11 +25,12 @@ CHOICES: dict[str, tuple[Any, ...]] = {
 class Options:
     """See `bigpca.PCA` for their meanings."""
 
-    n_components: int | float | None = None
+    n_components: int | float | str | None = None
     whiten: bool = False
     center: bool = True
     scale: bool = False
     missing: str = "error"
+    feature_weights: Any = None
     svd_solver: str = "auto"
     precision: str = "auto"
     backend: str = "auto"
@@ -45,8 +46,8 @@ class Options:
         k, seed = self.n_components, self.random_state
         self._require(
             "n_components",
-            k is None or (_is_integer(k) and k >= 1) or (isinstance(k, Real) and 0 < k < 1),
-            "an integer of at least 1, a share of the variance between 0 and 1, or None",
+            k is None or self.mle or (_is_integer(k) and k >= 1) or (isinstance(k, Real) and 0 < k < 1),
+            "an integer of at least 1, a share of the variance between 0 and 1, 'mle' or None",
         )
         self._require(
             "n_jobs",
@@ -72,6 +73,16 @@ class Options:
     def n_axes(self) -> int | None:
         """The number of axes to keep, if the options fix it."""
         return int(self.n_components) if isinstance(self.n_components, Integral) else None
+
+    @property
+    def mle(self) -> bool:
+        """Whether the number of axes is chosen by likelihood, which takes every eigenvalue."""
+        return isinstance(self.n_components, str) and self.n_components == "mle"
+
+    @property
+    def share(self) -> float | None:
+        """The share of the variance to keep, if that is what the options fix."""
+        return float(self.n_components) if isinstance(self.n_components, Real) and not self.n_axes else None
 
     @property
     def threads(self) -> int:

@@ -12,11 +12,12 @@ from bigpca.backends import choose_backend
 from bigpca.backends.base import Backend
 from bigpca.checkpoint import Checkpoint
 from bigpca.cuda import namespace_on
-from bigpca.model import Projection
+from bigpca.grid import check_same_grid
 from bigpca.moments import Moments, merge
 from bigpca.options import Options
-from bigpca.plan import Plan, plan_moments, plan_projection
+from bigpca.plan import Plan, plan_moments, plan_projection, with_room_for_gaps
 from bigpca.progress import Progress
+from bigpca.projection import Projection
 from bigpca.sinks.base import Sink
 from bigpca.sinks.memory import ArraySink, GrowingSink
 from bigpca.sinks.npy import NpySink
@@ -25,7 +26,7 @@ from bigpca.sources.base import Source
 from bigpca.sources.checks import check_same_columns
 from bigpca.sources.files import PathLike, find_files
 from bigpca.summary import Summary
-from bigpca.tasks import Project, Summarize
+from bigpca.tasks import FindGap, Project, Summarize, Total
 
 
 class Pass(NamedTuple):
@@ -43,27 +44,42 @@ def summarize_source(
     plan, wide_plan = (
         plan_moments(source, axes, gpu=backend.gpu, memory_limit=options.memory_bytes) for axes in (n_axes, None)
     )
-    task = Summarize(plan.kernel, wide_plan.kernel)
+    missing = "drop" if schema.grid and options.missing == "error" else options.missing  # to find a land mask
+    plan, task = with_room_for_gaps(plan, schema, missing), Summarize(plan.kernel, wide_plan.kernel, missing)
     with Progress("Summarizing", source.n_rows, options.progress) as progress:
         if checkpoint is None:
             moments = backend.reduce(task, merge, source, plan, progress)
         else:
             moments = checkpoint.reduce(backend, task, n_axes is None, source, plan, progress)
-    summary = Summary(moments or Moments.empty(schema.n_features), score_dtype(schema.dtype), schema.columns)
+    moments = moments or Moments.empty(schema.n_features)
+    summary = Summary(moments, score_dtype(schema.dtype), schema.columns, (), options.missing, schema.grid)
+    if summary.rows_dropped and options.missing == "error" and source.repeatable:
+        backend.reduce(FindGap(moments.absent), sum, source, plan, Progress("", None, show=False))
+    summary.check_none_dropped()
     return Pass(summary, backend.name, plan.kernel.name)
 
 
 def project(source: Source, projection: Projection, options: Options) -> Array:
     """The projected rows, in an array that is where the source's rows are, and as lazy as they are."""
-    width, dtype = projection.width, score_dtype(source.schema.dtype)
+    width, dtype = projection.width, projection.dtype(source.schema.dtype)
     if source.lazy:
         backend, plan = _plan_projection(source, projection, dtype, options)
-        return backend.collect(partial(Project, plan.kernel, projection.affine), width, dtype, source, plan)
+        return backend.collect(partial(Project, plan.kernel, projection), width, dtype, source, plan)
     with namespace_on(source.schema.device) as xp:
         n_rows = source.n_rows
         sink = GrowingSink(xp, width, dtype) if n_rows is None else ArraySink(xp, n_rows, width, dtype)
         _project_into(sink, source, projection, options)
         return sink.result()
+
+
+def average(source: Source, projection: Projection, options: Options) -> float:
+    """The mean of what `project` would give, without the rows that are dropped."""
+    backend, plan = _plan_projection(source, projection, np.dtype(np.float64), options)
+    with Progress("Scoring", source.n_rows, options.progress) as progress:
+        total = backend.reduce(Total(plan.kernel, projection), sum, source, plan, progress)
+    if total is None or not total[1]:
+        raise ValueError("There is no row to score: X is empty, or every row has a missing value.")
+    return float(total[0] / total[1])
 
 
 def project_to_file(data: Any, path: PathLike, projection: Projection, options: Options, dtype: Any) -> int:
@@ -94,12 +110,13 @@ def refuse_overwrite(data: Any, output: PathLike) -> None:
 def _project_into(sink: Sink, source: Source, projection: Projection, options: Options) -> int:
     backend, plan = _plan_projection(source, projection, sink.dtype, options)
     with Progress("Transforming", source.n_rows, options.progress) as progress:
-        return backend.write(partial(Project, plan.kernel, projection.affine), sink, source, plan, progress)
+        return backend.write(partial(Project, plan.kernel, projection), sink, source, plan, progress)
 
 
 def _plan_projection(source: Source, projection: Projection, dtype: np.dtype, options: Options) -> tuple[Backend, Plan]:
     found, expected = (source.schema.n_features, source.schema.columns), len(projection.affine.mean)
     check_same_columns(found, (expected, projection.columns), "X", "PCA")
+    check_same_grid(source.schema.grid, projection.grid, "X", "PCA")
     narrow = dtype == np.float32 and projection.suits_float32 and options.precision == "auto"
     backend = choose_backend(source, options)
     plan = plan_projection(

@@ -1,13 +1,13 @@
 """How to run a pass. Kernel and partitions follow from the data's shape and type alone, so results repeat."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from bigpca.kernels.base import Kernel
 from bigpca.kernels.choice import moments_kernel, projection_kernel
 from bigpca.kernels.cuda import CudaKernel
-from bigpca.sources.base import Source
+from bigpca.sources.base import Schema, Source
 
 PARTITIONS = 128
 """Enough to keep a large machine's cores evenly busy."""
@@ -65,6 +65,17 @@ def plan_moments(source: Source, n_axes: int | None, *, gpu: bool, memory_limit:
     if memory_limit is not None and not gpu:  # the solve comes after the tasks, and takes over their room
         shared_bytes = max(shared_bytes, STEEP_MATRICES * 8 * d * d - task_bytes)
     return _plan(source, kernel, kernel.block_rows(d), ROWS_PER_COLUMN * d, shared_bytes, task_bytes, memory_limit)
+
+
+def with_room_for_gaps(plan: Plan, schema: Schema, missing: str) -> Plan:
+    """A block with gaps is copied. Under "mean", moments hold three matrices, and so do a merge's temporaries."""
+    if missing == "error" or schema.dtype.kind != "f":
+        return plan
+    values, matrix_bytes = plan.block_rows * schema.n_features, 8 * schema.n_features**2
+    if missing == "drop":
+        return replace(plan, task_bytes=plan.task_bytes + values * (3 + 2 * schema.dtype.itemsize))
+    task_bytes = plan.task_bytes + 36 * values + 14 * matrix_bytes
+    return replace(plan, shared_bytes=plan.shared_bytes + 2 * MATRICES * matrix_bytes, task_bytes=task_bytes)
 
 
 def plan_projection(

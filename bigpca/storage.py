@@ -5,15 +5,17 @@ import os
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from bigpca.atomic import atomic_path
 from bigpca.fitted import Fit, FitInfo
+from bigpca.gaps import Gaps, Pairs
+from bigpca.grid import Coordinate, Grid
 from bigpca.model import Model
 from bigpca.moments import Moments
 from bigpca.options import Options
@@ -25,30 +27,50 @@ from bigpca.summary import Summary
 FORMAT_VERSION = 1
 DAMAGE = (zipfile.BadZipFile, zlib.error, TokenError, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError)
 """What reading raises, depending on which bytes are wrong."""
-MOMENT_ARRAYS = ("mean", "mean_low", "scatter")
-ROUNDING_ARRAYS = tuple(field.name for field in fields(Rounding))
-MODEL_ARRAYS = ("mean", "mean_low", "scale", "column_variances", "axes", "variances")
+ARRAYS = {
+    "summary": ("mean", "mean_low", "scatter"),
+    "rounding": tuple(field.name for field in fields(Rounding)),
+    "gaps": ("counts",),
+    "pairs": Pairs._fields,
+    "model": (
+        "mean",
+        "mean_low",
+        "scale",
+        "feature_weights",
+        "absent",
+        "fill",
+        "column_variances",
+        "axes",
+        "variances",
+    ),
+}
 SAVED_OPTIONS = ("n_components", "whiten", "center", "scale", "missing", "svd_solver", "precision")
 """Those that shape the result. How and where to run is for the machine that loads the file to say."""
 
+Header: TypeAlias = dict[str, Any]
+Archive: TypeAlias = Mapping[str, np.ndarray]
+
 
 def save(item: Summary | Fit, path: PathLike) -> None:
-    """Write a summary, or a model with the summary that lets it be continued."""
-    summary = (item.summary if isinstance(item, Fit) else item).to_host()
-    moments = summary.moments
-    header: dict[str, Any] = {
+    """Write a summary, or a model with any summary that lets it be continued."""
+    rows, summary = (item.rows, item.summary) if isinstance(item, Fit) else (item, item)
+    header: Header = {
         "kind": "model" if isinstance(item, Fit) else "summary",
-        "count": moments.count,
-        "weight": moments.weight,
-        "precision": moments.precision,
-        "dtype": summary.dtype.name,
-        "columns": summary.columns,
-        "missing": "error",
-        "shards": summary.shards,
+        **{name: getattr(rows, name) for name in ("count", "weight", "columns", "missing")},
+        "dtype": rows.dtype.name,
     }
-    arrays = _arrays(moments, "summary", MOMENT_ARRAYS) | _arrays(moments.rounding, "rounding", ROUNDING_ARRAYS)
+    arrays: dict[str, Any] = {}
+    if grid := rows.grid:
+        header["grid"] = {"shape": grid.shape, "dims": grid.dims, "coords": {n: c.dims for n, c in grid.coords.items()}}
+        for index, (_, values) in enumerate(grid.coords.values()):
+            arrays[f"coordinate_{index}"] = values.astype(str) if values.dtype.hasobject else values
+    if summary:
+        moments = summary.moments.to_host()
+        header |= {"precision": moments.precision, "shards": summary.shards, "rows_dropped": moments.rows_dropped}
+        pairs = moments.gaps and moments.gaps.pairs
+        arrays |= _arrays(summary=moments, rounding=moments.rounding, gaps=moments.gaps, pairs=pairs)
     if isinstance(item, Fit):
-        arrays |= _arrays(item.model, "model", MODEL_ARRAYS)
+        arrays |= _arrays(model=item.model)
         header["options"] = {name: getattr(item.options, name) for name in SAVED_OPTIONS}
         header["options"]["random_state"] = None if item.options.random_state is None else item.options.seed
         header["info"] = asdict(item.info)
@@ -77,30 +99,63 @@ def is_saved(path: Path) -> bool:
         return path.suffix.lower() == ".npz" or file.read(4) == b"PK\x03\x04"
 
 
-def _arrays(holder: object, prefix: str, names: tuple[str, ...]) -> dict[str, Any]:
-    return {f"{prefix}_{name}": getattr(holder, name) for name in names}
+def _arrays(**holders: object) -> dict[str, Any]:
+    return {
+        f"{prefix}_{name}": getattr(holder, name)
+        for prefix, holder in holders.items()
+        if holder is not None
+        for name in ARRAYS[prefix]
+    }
 
 
-def _decode(header: dict[str, Any], archive: Mapping[str, np.ndarray]) -> Summary | Fit:
-    def arrays(prefix: str, names: tuple[str, ...]) -> dict[str, Any]:
-        found = {name: archive[f"{prefix}_{name}"] for name in names}
-        d, k = len(archive["summary_mean"]), len(found.get("axes", ()))
-        for name, array in found.items():
-            if array.shape != {"scatter": (d, d), "axes": (k, d), "variances": (k,)}.get(name, (d,)):
-                raise ValueError(f"{prefix}_{name} has shape {array.shape}")
-        return found
+def _read(archive: Archive, prefix: str) -> dict[str, Any]:
+    found = {name: archive[f"{prefix}_{name}"] for name in ARRAYS[prefix]}
+    d, k = len(archive["summary_mean" if "summary_mean" in archive else "model_mean"]), len(found.get("axes", ()))
+    shapes = {"scatter": (d, d), "weights": (d, d), "sums": (d, d), "axes": (k, d), "variances": (k,)}
+    for name, array in found.items():
+        if array.shape != shapes.get(name, (d,)):
+            raise ValueError(f"{prefix}_{name} has shape {array.shape}")
+    return found
 
-    moments = Moments(
+
+def _decode(header: Header, archive: Archive) -> Summary | Fit:
+    about: dict[str, Any] = {
+        "dtype": np.dtype(header["dtype"]),
+        "columns": tuple(header["columns"]) if header["columns"] else None,
+        "missing": header["missing"],
+        "grid": _decode_grid(header["grid"], archive) if "grid" in header else None,
+    }
+    summary = None
+    if header["kind"] == "summary" or "shards" in header:
+        shards = tuple(Shard(*shard) for shard in header["shards"])
+        summary = Summary(_decode_moments(header, archive), shards=shards, **about)
+        if header["kind"] == "summary":
+            return summary
+    model = Model(count=header["count"], weight=header["weight"], **about, **_read(archive, "model"))
+    weights = None if np.all(model.feature_weights == 1) else model.feature_weights.copy()
+    info = FitInfo(**header["info"])
+    info = replace(info, columns_left_out=tuple(info.columns_left_out))
+    return Fit(summary, Options(feature_weights=weights, **header["options"]), info, model)
+
+
+def _decode_moments(header: Header, archive: Archive) -> Moments:
+    gaps = None
+    if "gaps_counts" in archive:
+        pairs = Pairs(**_read(archive, "pairs")) if "pairs_sums" in archive else None
+        gaps = Gaps(rows_dropped=header["rows_dropped"], pairs=pairs, **_read(archive, "gaps"))
+    return Moments(
         count=header["count"],
         weight=header["weight"],
         precision=header["precision"],
-        rounding=Rounding(**arrays("rounding", ROUNDING_ARRAYS)),
-        **arrays("summary", MOMENT_ARRAYS),
+        rounding=Rounding(**_read(archive, "rounding")),
+        gaps=gaps,
+        **_read(archive, "summary"),
     )
-    columns = tuple(header["columns"]) if header["columns"] else None
-    shards = tuple(Shard(*shard) for shard in header.get("shards", ()))
-    summary = Summary(moments, np.dtype(header["dtype"]), columns, shards)
-    if header["kind"] == "summary":
-        return summary
-    model = Model(columns=columns, **arrays("model", MODEL_ARRAYS))
-    return Fit(summary, Options(**header["options"]), FitInfo(**header["info"]), model)
+
+
+def _decode_grid(header: Header, archive: Archive) -> Grid:
+    coords = {
+        name: Coordinate(tuple(dims), archive[f"coordinate_{index}"])
+        for index, (name, dims) in enumerate(header["coords"].items())
+    }
+    return Grid(tuple(header["shape"]), header["dims"] and tuple(header["dims"]), coords)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bigpca.grid import Grid, check_same_grid
 from bigpca.moments import Moments, merge
 from bigpca.rounding import Precision
 from bigpca.shards import Shard, joined
@@ -26,10 +27,13 @@ class Summary:
     columns: Columns = None
     shards: tuple[Shard, ...] = ()
     """Those that `bigpca summarize --shard` made. Adding refuses one that is repeated, and a fit needs them all."""
+    missing: str = "error"
+    """What was done about missing values. Only summaries that did the same can be added."""
+    grid: Grid | None = None
 
     @property
     def count(self) -> int:
-        """The number of rows."""
+        """The number of rows, not counting those that were dropped."""
         return self.moments.count
 
     @property
@@ -56,6 +60,36 @@ class Summary:
         """The narrowest arithmetic that went into `scatter`."""
         return self.moments.precision
 
+    @property
+    def rows_dropped(self) -> int:
+        return self.moments.rows_dropped
+
+    @property
+    def missing_counts(self) -> np.ndarray:
+        """The number of values that each column lacks, in kept and dropped rows alike."""
+        return self.moments.gaps.counts if self.moments.gaps else np.zeros(self.n_features, np.int64)
+
+    def check_gaps(self) -> None:
+        """Refuse a fit to which missing values have left nothing."""
+        if self.count and self.weight and self.moments.absent.all():
+            raise ValueError("Every value is missing.")
+        if self.rows_dropped and (self.count == 0 or (self.count == 1 and self.weight <= 1)):
+            raise ValueError(
+                f"missing='drop' left {self.count} of {self.count + self.rows_dropped:,} rows, and PCA needs 2. "
+                f"{self._worst_column()}. Leave out such columns, or use missing='mean'."
+            )
+
+    def check_none_dropped(self) -> None:
+        """With `missing="error"`, a grid's cell may be missing only if it is missing in every row."""
+        if self.missing == "error" and self.rows_dropped:
+            raise ValueError(f"{self._worst_column()}, and missing='error'. Pass missing='drop' or missing='mean'.")
+
+    def _worst_column(self) -> str:
+        counts = np.where(self.moments.absent, 0, self.missing_counts)
+        column = int(counts.argmax())
+        name = repr(self.columns[column]) if self.columns else column
+        return f"Column {name} is missing in {counts[column]:,} of the rows"
+
     def __add__(self, other: "Summary") -> "Summary":
         if not isinstance(other, Summary):
             return NotImplemented
@@ -64,12 +98,19 @@ class Summary:
     def plus(self, other: "Summary", other_name: str, own_name: str) -> "Summary":
         """`self + other`, with what to call each in an error."""
         check_same_columns((other.n_features, other.columns), (self.n_features, self.columns), other_name, own_name)
+        check_same_grid(other.grid, self.grid, other_name, own_name)
+        if other.missing != self.missing:
+            raise ValueError(
+                f"missing is {other.missing!r} for {other_name}, but {self.missing!r} for {own_name}. They must match."
+            )
         shards = joined(self.shards, other.shards)
         dtype = np.result_type(*[part.dtype for part in (self, other) if part.count] or [self.dtype])
         moments = merge([self.moments, other.moments])
         if not moments.is_finite():
             raise ValueError("The data is outside the range of float64: its sums of squares overflow. Rescale it.")
-        return Summary(moments, dtype, self.columns or other.columns, shards)
+        total = Summary(moments, dtype, self.columns or other.columns, shards, self.missing, self.grid or other.grid)
+        total.check_none_dropped()
+        return total
 
     def __radd__(self, other: Any) -> "Summary":
         return self if isinstance(other, int) and other == 0 else NotImplemented

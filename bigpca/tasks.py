@@ -1,13 +1,21 @@
 """The work done on one partition, on every backend. Tasks are picklable, and can safely be run twice."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
 
 from bigpca.arrays import namespace, to_host
 from bigpca.backends.base import Context
-from bigpca.kernels.base import Affine, Block, Kernel
+from bigpca.cuda import namespace_on
+from bigpca.kernels.base import Block, Kernel
+from bigpca.missing import InfinityError, dropping, filling
 from bigpca.moments import Moments
+from bigpca.projection import Projection
 from bigpca.sinks.base import Sink
+from bigpca.sinks.total import TotalSink
 from bigpca.sources.base import Partition
 
 SEARCH_VALUES = 2**20
@@ -18,13 +26,24 @@ class Summarize:
     kernel: Kernel
     wide_kernel: Kernel
     """Takes over when values are outside the range of `kernel`'s arithmetic."""
+    missing: str = "error"
 
     def __call__(self, partition: Partition, context: Context) -> Moments:
-        moments = self._run(self.kernel, partition, context)
-        if moments.is_finite():
-            return moments
-        refuse_missing(partition)
-        moments = self._run(self.wide_kernel, partition, Context(context.spread, lambda _: context.tick(0)))
+        quiet = Context(context.spread, lambda _: context.tick(0))
+        may_lack = self.missing != "error" and partition.table.schema.dtype.kind == "f"
+        # Looking for gaps would slow a pass over memory by a third, so there the kernel's sums are left to show one.
+        if not (may_lack and partition.table.read_bytes):
+            moments = self._run(self.kernel, partition, context, "error")
+            if moments.is_finite():
+                return moments
+            context = quiet
+        if may_lack:
+            with suppress(InfinityError):
+                moments = self._run(self.kernel, partition, context, self.missing)
+                if moments.is_finite():
+                    return moments
+        refuse_missing(partition, may_lack)
+        moments = self._run(self.wide_kernel, partition, quiet, self.missing)
         if moments.is_finite():
             return moments
         raise ValueError(
@@ -32,49 +51,85 @@ class Summarize:
             "Rescale it so that no value is more than about 1e140 from its column's mean."
         )
 
-    @staticmethod
-    def _run(kernel: Kernel, partition: Partition, context: Context) -> Moments:
+    def _run(self, kernel: Kernel, partition: Partition, context: Context, missing: str) -> Moments:
         n_features = partition.table.schema.n_features
         blocks = _counted(partition.blocks(kernel.block_rows(n_features)), context)
-        return kernel.moments(blocks, n_features, context.spread, partition.first_row)
+        measure, measure_wide = (
+            partial(chosen.moments, n_features=n_features, spread=context.spread, seed=partition.first_row)
+            for chosen in (kernel, self.wide_kernel)
+        )
+        if missing == "drop":
+            return dropping(blocks, n_features, measure)
+        if missing == "mean":
+            return filling(blocks, measure, measure_wide, self.wide_kernel.block_rows(n_features))
+        return measure(blocks)
 
 
 @dataclass(frozen=True)
 class Project:
     kernel: Kernel
-    affine: Affine
+    projection: Projection
     sink: Sink
 
     def __call__(self, partition: Partition, context: Context) -> int:
         """Write the partition's projected rows to the sink, and count them."""
-        project = self.kernel.projector(self.affine)
+        projection = self.projection
+        project = projection.projector(self.kernel)
         row, finite = partition.first_row, True
-        for values, _ in _counted(partition.blocks(self.kernel.block_rows(max(self.affine.matrix.shape))), context):
+        block_rows = self.kernel.block_rows(max(projection.affine.matrix.shape))
+        for values, _ in _counted(partition.blocks(block_rows), context):
             out = self.sink.room(row, len(values))
             finite = project(values, out) & finite
             self.sink.write(row, out)
             row += len(values)
         if not finite:
-            refuse_missing(partition)
+            refuse_missing(partition, projection.missing != "error", projection.absent)
             raise ValueError(f"The result is outside the range of {self.sink.dtype}. Rescale the data.")
         return partition.table.n_rows
 
 
-def refuse_missing(partition: Partition) -> None:
-    """Raise an error that points to the partition's first NaN or infinity, if it has one."""
+@dataclass(frozen=True)
+class Total:
+    kernel: Kernel
+    projection: Projection
+
+    def __call__(self, partition: Partition, context: Context) -> np.ndarray:
+        """The sum and the number of the projected values that are not NaN."""
+        with namespace_on(partition.table.schema.device) as xp:
+            sink = TotalSink(xp, self.projection.width)
+            Project(self.kernel, self.projection, sink)(partition, context)
+        return sink.total
+
+
+@dataclass(frozen=True, eq=False)
+class FindGap:
+    absent: np.ndarray
+
+    def __call__(self, partition: Partition, context: Context) -> int:
+        """Raise an error that points to the partition's first gap outside the absent columns, if it has one."""
+        refuse_missing(partition, False, self.absent)
+        return 0
+
+
+def refuse_missing(partition: Partition, nan_allowed: bool = False, ignored: np.ndarray | None = None) -> None:
+    """Raise an error that points to the partition's first NaN or infinity, if it has one outside `ignored` columns."""
     schema = partition.table.schema
     start = 0
     for values, _ in partition.blocks(max(1, SEARCH_VALUES // schema.n_features)):
-        finite = namespace(values).isfinite(values)
-        if not finite.all():
-            row, column = divmod(int(to_host(finite).argmin()), schema.n_features)
+        xp = namespace(values)
+        fine = ~xp.isinf(values) if nan_allowed else xp.isfinite(values)
+        if ignored is not None:
+            fine = fine | xp.asarray(ignored)
+        if not fine.all():
+            row, column = divmod(int(to_host(fine).argmin()), schema.n_features)
             value = float(values[row, column])
-            found = "a missing value (NaN)" if value != value else f"an infinity ({value})"
             name = repr(schema.columns[column]) if schema.columns else column
-            raise ValueError(
-                f"Found {found} in {partition.locate(start + row)}, column {name}, and missing='error'. "
-                "Remove or fill such values. Rows and columns count from 0."
-            )
+            place = f"in {partition.locate(start + row)}, column {name}"
+            if value == value:
+                problem = f"an infinity ({value}) {place}. The missing option is only for NaN: replace it"
+            else:
+                problem = f"a missing value (NaN) {place}, and missing='error'. Pass missing='drop' or missing='mean'"
+            raise ValueError(f"Found {problem}. Rows and columns count from 0.")
         start += len(values)
 
 

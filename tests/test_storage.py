@@ -42,7 +42,7 @@ def test_saved_summaries_add_up(tmp_path):
 def test_file_is_plain_arrays(path):
     with np.load(path, allow_pickle=False) as archive:
         assert archive["format_version"] == 1
-        assert {archive[name].dtype.kind for name in archive} <= set("ifU")
+        assert {archive[name].dtype.kind for name in archive} <= set("bifU")
 
 
 def test_version_1_summary():

@@ -37,7 +37,7 @@ def transform(
         raise click.ClickException(f"{model} is a summary. Make a model of it with: bigpca fit {model} -o model.npz")
     if fit.options.precision == "float64":
         settings["precision"] = "float64"
-    projection = fit.model.forward(fit.options.whiten)
+    projection = fit.model.forward(fit.options.whiten, fit.options.missing)
     with shared.running(**settings) as options:
         n_rows = passes.project_to_file(inputs, output, projection, options, dtype)
     if as_json:

@@ -11,6 +11,7 @@ from bigpca.plan import STEEP_MATRICES, in_megabytes
 from bigpca.solvers.eigen import leading_eigenpairs
 from bigpca.solvers.finish import axes_to_keep, check_size, with_signs_fixed
 from bigpca.summary import Summary
+from bigpca.weighting import column_weights
 
 THREADED_FROM = 512
 """The width from which LAPACK gains from threads. It gets every core, since its bits depend on their number."""
@@ -22,7 +23,8 @@ NEIGHBOURS = 2
 
 def solve(summary: Summary, options: Options) -> Model | None:
     """The model of `summary`, or None if its products were rounded too coarsely for the axes asked for."""
-    check_size(summary.count, summary.n_features, summary.weight, options)
+    summary.check_gaps()
+    check_size(summary.count, int(np.count_nonzero(~summary.moments.absent)), summary.weight, options)
     scatter = summary.moments.scatter
     if not on_device(scatter):
         _check_memory(STEEP_MATRICES * scatter.nbytes, options.memory_bytes)
@@ -39,25 +41,51 @@ def _solve(summary: Summary, options: Options) -> Model | None:
             matrix = matrix + xp.outer(moments.mean, moments.weight * moments.mean)
         mean, mean_low, diagonal = to_host(xp.stack([moments.mean, moments.mean_low, matrix.diagonal()]))
         _check_range(mean, diagonal, options.scale)
+    fill = np.zeros(d)
     if not options.center:
-        mean, mean_low = np.zeros((2, d))
+        fill, (mean, mean_low) = mean, np.zeros((2, d))
     scale = np.ones(d)
     if options.scale:
         scale[diagonal > 0] = np.sqrt(diagonal[diagonal > 0] / divisor)
-        matrix, diagonal = _scaled(matrix, xp.asarray(1 / scale)), diagonal / scale**2
+    feature_weights, absent = column_weights(options.feature_weights, summary), moments.absent
+    factors = feature_weights / scale
+    if np.any(factors != 1):
+        with np.errstate(over="ignore", invalid="ignore"):
+            matrix, diagonal = _scaled(matrix, xp.asarray(factors)), diagonal * factors * factors
+            _check_range(np.zeros(d), diagonal, scale=False)
+    present = np.flatnonzero(~absent)
+    if absent.any():
+        matrix = matrix[xp.asarray(present)[:, None], xp.asarray(present)]
 
     rounded = moments.precision != "float64"
-    most = min(summary.count, d)
-    wanted = min(d, (options.n_axes or most) + rounded * NEIGHBOURS)
+    most = len(present) if options.mle else min(summary.count, len(present))
+    wanted = min(len(present), (options.n_axes or most) + rounded * NEIGHBOURS)
     tolerance = 5e-7 if summary.dtype == np.float32 else 1e-13  # well inside what is promised for each type
-    values, axes = leading_eigenpairs(matrix, diagonal, wanted, tolerance, options.seed)
-    kept = axes_to_keep(values[:most], diagonal.sum(), options)
+    values, axes = leading_eigenpairs(matrix, diagonal[present], wanted, tolerance, options.seed)
+    if absent.any():
+        axes = np.insert(axes, np.flatnonzero(absent) - np.arange(d - len(present)), 0, axis=1)
+    kept = axes_to_keep(values[:most], diagonal.sum(), summary.weight, options)
     if rounded:
-        rounding = moments.rounding.to_host().scaled(1 / scale)
-        if not rounding.allows(values, axes, kept, standardized=options.scale):
+        rounding = moments.rounding.to_host().scaled(factors)
+        if not rounding.allows(values, axes, most if options.mle else kept, standardized=options.scale):
             return None
-    axes = with_signs_fixed(axes[:kept], summary.dtype)
-    return Model(mean, mean_low, scale, diagonal / divisor, axes, values[:kept] / divisor, summary.columns)
+    return Model(
+        mean=mean,
+        mean_low=mean_low,
+        scale=scale,
+        feature_weights=feature_weights,
+        absent=absent,
+        fill=fill,
+        column_variances=diagonal / divisor,
+        axes=with_signs_fixed(axes[:kept], summary.dtype),
+        variances=values[:kept] / divisor,
+        count=summary.count,
+        weight=summary.weight,
+        dtype=summary.dtype,
+        missing=summary.missing,
+        columns=summary.columns,
+        grid=summary.grid,
+    )
 
 
 def _scaled(matrix: Array, factors: Array) -> Array:

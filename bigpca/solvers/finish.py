@@ -14,6 +14,11 @@ def check_size(n_rows: int | None, n_features: int, weight: float | None, option
             f"sample_weight sums to {weight or 'zero'}, but must sum to more than 1: weights are frequencies, "
             "and variances are divided by their sum less one. Multiply them so that they sum to the number of rows."
         )
+    if options.mle and weight is not None and weight < n_features:
+        raise ValueError(
+            f"n_components='mle' is only supported if n_samples >= n_features, but they are {weight:,g} and "
+            f"{n_features:,}. Give a number of axes or a share of the variance."
+        )
     most = n_features if n_rows is None else min(n_rows, n_features)
     if (options.n_axes or 0) > most:
         rows = "" if n_rows is None else f"n_samples={n_rows}, "
@@ -23,11 +28,15 @@ def check_size(n_rows: int | None, n_features: int, weight: float | None, option
         )
 
 
-def axes_to_keep(values: np.ndarray, total: float, options: Options) -> int:
-    """For a share, the fewest axes that hold strictly more than it."""
-    if options.n_axes or options.n_components is None:
+def axes_to_keep(values: np.ndarray, total: float, weight: float, options: Options) -> int:
+    """For a share, the fewest axes that hold strictly more than it. "mle" must be given every eigenvalue."""
+    if options.mle:
+        from bigpca.solvers.mle import likeliest_rank
+
+        return likeliest_rank(values, weight)
+    if options.share is None:
         return options.n_axes or len(values)
-    fewest = int(np.searchsorted(np.cumsum(values), options.n_components * total, side="right")) + 1
+    fewest = int(np.searchsorted(np.cumsum(values), options.share * total, side="right")) + 1
     return min(fewest, max(1, int(np.count_nonzero(values))))
 
 

@@ -31,7 +31,7 @@ class Done:
 @sizeof.register(Done)
 def _bytes_held(done: Done) -> int:
     """Dask would count a few bytes, and so place and spill these badly."""
-    return 1000 + (done.value.scatter.nbytes if isinstance(done.value, Moments) else 0)
+    return 1000 + (done.value.nbytes if isinstance(done.value, Moments) else 0)
 
 
 class Leaves(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from tests.gpu.double import arrays, kernels, streams
 from tests.gpu.double.arrays import STATE, Ledger, on_device
 
-FUNCTIONS = "add arange concatenate isfinite maximum ones outer sqrt stack subtract where zeros"
+FUNCTIONS = "add arange concatenate einsum isfinite isinf isnan maximum ones outer sqrt stack subtract where zeros"
 
 
 class CUDARuntimeError(RuntimeError):

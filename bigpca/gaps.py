@@ -1,0 +1,54 @@
+"""What is remembered of missing values, so that summaries made apart still merge exactly.
+
+A column is left out if it is missing in every row, which no one partition can know. So each takes its own absent
+columns to be the whole's. They include the whole's, and if there are more, every one of its rows has a gap in a
+column that counts. Under "drop", the merge that finds this out can therefore drop the part as a whole.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Pairs(NamedTuple):
+    """Under "mean", what it takes to move the filled values to another mean."""
+
+    weights: np.ndarray
+    """(d, d) The weight of the rows in which both columns are present."""
+    sums: np.ndarray
+    """(d, d) Entry (j, k) is the weighted sum of centred column j over those rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """Always on the host. Complete rows have none."""
+
+    counts: np.ndarray
+    """(d,) The values that each column lacks, in kept and dropped rows alike."""
+    rows_dropped: int = 0
+    pairs: Pairs | None = None
+
+
+def recentred(pairs: Pairs, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """If each value that is present moves by `shift`: what the scatter matrix gains, and the new `pairs.sums`."""
+    half = pairs.weights * (shift[:, None] / 2)
+    sums = pairs.sums + half
+    gain = sums * shift
+    sums += half
+    return gain + gain.T, sums
+
+
+def pool_present(weights: np.ndarray, means: np.ndarray, lows: np.ndarray) -> tuple[np.ndarray, ...]:
+    """`moments.pool` for groups that have a weight for each column. All three arrays are (groups, d).
+
+    It returns the mean, its low part, and each group's distance from it.
+    """
+    heaviest = weights.argmax(axis=0), np.arange(weights.shape[1])
+    origin, offset, totals = means[heaviest], lows[heaviest], weights.sum(axis=0)
+    deviations = np.where(weights > 0, (means - origin) + (lows - offset), 0)
+    shift = (weights / np.where(totals > 0, totals, 1) * deviations).sum(axis=0)
+    deviations -= shift
+    shift += offset
+    mean = origin + shift
+    return mean, (origin - mean) + shift, deviations
