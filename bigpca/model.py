@@ -54,7 +54,7 @@ class Model:
     @property
     def noise_variance(self) -> float:
         """The mean variance along the axes that were not kept."""
-        left_out = min(self.count, np.count_nonzero(self._factors)) - len(self.axes)
+        left_out = min(self.count, int(np.count_nonzero(self._factors))) - len(self.axes)
         rest = float(self.column_variances.sum() - self.variances.sum())
         return min(max(0.0, rest) / left_out, float(self.variances[-1])) if left_out > 0 else 0.0
 

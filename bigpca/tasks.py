@@ -32,14 +32,14 @@ class Summarize:
         quiet = Context(context.spread, lambda _: context.tick(0))
         may_lack = self.missing != "error" and partition.table.schema.dtype.kind == "f"
         # Looking for gaps would slow a pass over memory by a third, so there the kernel's sums are left to show one.
-        if not (may_lack and partition.table.read_bytes):
+        hopeful = not (may_lack and partition.table.read_bytes)
+        if hopeful:
             moments = self._run(self.kernel, partition, context, "error")
             if moments.is_finite():
                 return moments
-            context = quiet
         if may_lack:
             with suppress(InfinityError):
-                moments = self._run(self.kernel, partition, context, self.missing)
+                moments = self._run(self.kernel, partition, quiet if hopeful else context, self.missing)
                 if moments.is_finite():
                     return moments
         refuse_missing(partition, may_lack)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bigpca.arrays import Array
 from bigpca.cuda import require_cupy
+from bigpca.grid import check_same_grid
 from bigpca.sources.array import ArrayTable
 from bigpca.sources.base import Partition, Schema, Source, Table
 from bigpca.sources.checks import check_same_columns
@@ -60,6 +61,7 @@ class StreamSource(Source):
         first = self.schema
         found = schema.n_features, schema.columns
         check_same_columns(found, (first.n_features, first.columns), "a later block", "the first block")
+        check_same_grid(schema.grid, first.grid, "a later block", "the first block")
         if schema.device != first.device:
             raise ValueError("An iterator's blocks must all be on the host, or all on one GPU.")
 
