@@ -1,5 +1,6 @@
 """What reduced-precision products may have done to a scatter matrix, and whether that matters."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
 
@@ -51,16 +52,37 @@ class Rounding:
         """Whether the first `kept` eigenvalues are as accurate as promised.
 
         `values` (m,) are the scatter matrix's leading eigenvalues, falling, and `axes` (m, d) their
-        vectors. Dither makes each rounding error independent of the data, so an eigenvalue's error is
-        a bias plus a near-normal term, which grows with the number of eigenvalues close enough to mix.
+        vectors. Dither makes each rounding error independent of the data, so an eigenvalue's error is a
+        bias plus two near-normal terms: one from its own axis, and one from mixing with other axes,
+        which grows with the number of eigenvalues that are close.
         """
         n_features = axes.shape[1]
-        own, shares = values[:kept], axes[:kept] ** 2
-        spread = np.sqrt(2 / 3 * own * (shares @ self.step**2)) + shares @ self.slack
-        reach = 2 * np.sqrt(n_features) * spread
+        own, shares = np.maximum(values[:kept], 0), axes**2
+
+        def deviation(along: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+            return np.sqrt(2 / 3 * own * along(shares, self.step**2)[:kept]) + along(shares, self.slack)[:kept]
+
+        alone, mixed = deviation(np.dot), deviation(worst_from_here_on)
+        reach = 2 * np.sqrt(n_features) * mixed
         close = (np.abs(own[:, None] - values) <= reach[:, None]).sum(axis=1)
         close += (n_features - len(values)) * (own - reach <= values[-1])  # any unsolved one may be
-        error = (3 + np.sqrt(2 * close)) * spread + shares @ self.noise / 6
-        if standardized:  # the columns' scales came from the same rounded sums
-            error *= 2
-        return bool(np.all(error <= np.minimum(SHARE_OF_LARGEST * values[0], SHARE_OF_ITSELF * own)))
+        error = 3 * alone + np.sqrt(2 * close) * mixed + shares[:kept] @ self.noise / 6
+        if standardized:
+            # The scales came from the same rounded sums. That cancels some of the dither's random error,
+            # but shifts every eigenvalue by the columns' relative bias.
+            least_scatter = np.maximum(np.maximum(values, 0) @ shares, np.finfo(float).tiny)
+            error += (own[:, None] * shares[:kept] / least_scatter) @ self.noise / 6
+            error += own * FLOAT32_SLACK * self.slack.any()
+        return bool(np.all(error <= np.minimum(SHARE_OF_LARGEST * own[0], SHARE_OF_ITSELF * own)))
+
+
+def worst_from_here_on(shares: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """For each axis, the most that the columns' `terms` come to along it or any later axis, solved or not.
+
+    It matters when loud columns cancel: their null direction is coarsely rounded, and disturbs a quiet axis.
+    An unsolved axis has at most what the solved ones leave of each column, so it is filled largest first.
+    """
+    order = np.argsort(-terms)
+    filled = np.minimum(np.cumsum(np.maximum(1 - shares.sum(axis=0), 0)[order]), 1)
+    unsolved = np.diff(filled, prepend=0) @ terms[order]
+    return np.maximum(np.maximum.accumulate((shares @ terms)[::-1])[::-1], unsolved)

@@ -23,6 +23,7 @@ WIDE = 800
 """Above this many, the triangle outgrows a core's share of cache, so it is always done a square at a time."""
 
 BAND = 128
+"""Columns of the scatter matrix that one thread settles at a time."""
 
 
 def block_chunks(n_features: int) -> int:
@@ -116,6 +117,7 @@ class Accumulator:
         buffers = *self.weights.addresses, *entry, self.slots.address, self.triangle.address
         return np.array(Job(values.ctypes.data, *sizes, *buffers), np.int64)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def settle(self) -> None:
         sizes = self.sizes[: self.entries]
         origins, offsets, units = (table.array[: self.entries, : self.n_features] for table in self.ledger)
@@ -127,23 +129,27 @@ class Accumulator:
             self.squared_units += np.einsum("ij,ij->j", units, units)
         pooled = pool(sizes, origins, offsets)
         left = right = pooled.deviations
-        if self.recipe.lanes == "exact16":  # these products were about the origins, not the means
+        if self.recipe.off_centre:  # these products were about the origins, not the means
             excess = offsets[1:] * np.sqrt(sizes[1:, None])
             left, right = np.concatenate([left, excess]), np.concatenate([right, -excess])
-        self.spread(lambda index: self.settle_band(index * BAND, left, right), -(-self.n_features // BAND))
+        self.each_band(lambda start: self.settle_band(start, left, right))
         sizes[0], origins[0], offsets[0] = pooled.weight, pooled.mean, pooled.mean_low
 
+    @np.errstate(over="ignore", invalid="ignore")
     def settle_band(self, start: int, left: np.ndarray, right: np.ndarray) -> None:
         """Move some of the triangle's panels to `scatter`, with their share of `left.T @ right`."""
         stop, width = min(start + BAND, self.n_features), self.recipe.width
-        with np.errstate(over="ignore", invalid="ignore"):
-            band = left[:, :stop].T @ right[:, start:stop]
-            for column in range(start, stop, width):
-                panel = self.triangle.array[panel_start(column, width) : panel_start(column + width, width)]
-                part = band[: column + width, column - start : column - start + width]
-                part += panel.reshape(-1, width)[: part.shape[0], : part.shape[1]]
-                panel.fill(0)
-            self.scatter[:stop, start:stop] += band
+        band = left[:, :stop].T @ right[:, start:stop]
+        for column in range(start, stop, width):
+            panel = self.triangle.array[panel_start(column, width) : panel_start(column + width, width)]
+            part = band[: column + width, column - start : column - start + width]
+            part += panel.reshape(-1, width)[: part.shape[0], : part.shape[1]]
+            panel.fill(0)
+        self.scatter[:stop, start:stop] += band
+
+    def each_band(self, work: Callable[[int], None]) -> None:
+        starts = range(0, self.n_features, BAND)
+        self.spread(lambda index: work(starts[index]), len(starts))
 
     def mirror_band(self, start: int) -> None:
         band = slice(start, start + BAND)
@@ -153,7 +159,7 @@ class Accumulator:
 
     def moments(self) -> Moments:
         self.settle()
-        self.spread(lambda index: self.mirror_band(index * BAND), -(-self.n_features // BAND))
+        self.each_band(self.mirror_band)
         norms = self.largest_unit * norm_in_units(self.recipe)
         if np.any((norms > 0) & (norms < 2 * SMALLEST_NORM)):  # a column varies, but too little for float32
             self.scatter.fill(np.nan)

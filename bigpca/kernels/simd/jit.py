@@ -54,10 +54,8 @@ def compiled(write: Writer, recipe: Recipe) -> Program:
 def target_machine(target: Target, triple: str) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    features = [*target.features, *(["fast-dpwssd"] if "avx512vnni" in target.features else [])]
-    return llvm.Target.from_triple(triple).create_target_machine(
-        cpu="generic", features=",".join(f"+{name}" for name in features), jit=True
-    )
+    features = ",".join(f"+{name}" for name in target.features + target.tuning)
+    return llvm.Target.from_triple(triple).create_target_machine(cpu="generic", features=features, jit=True)
 
 
 def lower(source: ir.Module, machine: llvm.TargetMachine) -> llvm.ModuleRef:

@@ -1,6 +1,6 @@
 """The kernel that runs generated register tiles."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
@@ -39,8 +39,10 @@ class SimdKernel:
 
     def workspace(self, n_features: int) -> int:
         padded, rows = n_features + 16, self.block_rows(n_features)
-        sums, ledger = 3 * padded // 2 + BAND, 8 * ledger_chunks(n_features)  # with what settling needs
-        return 8 * (padded * (sums + ledger + 2 * rows) + 4 * rows)  # a block packed, and perhaps copied
+        sums = 3 * padded // 2 + BAND
+        ledger = 8 * ledger_chunks(n_features)  # three tables, and what settling them needs
+        blocks = 3 * rows  # one packed, and perhaps copies of it and the next
+        return 8 * (padded * (sums + ledger + blocks) + 4 * rows)
 
     def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread, seed: int) -> Moments:
         target = self.running_target()
@@ -52,14 +54,11 @@ class SimdKernel:
             return Recipe(target, lanes, block.values.dtype, by_column(block.values))
 
         parts: list[Moments] = []
-        native = (Block(readable(values), weights) for values, weights in blocks if len(values))
-        for recipe, alike in groupby(native, recipe_for):
+        for recipe, alike in groupby(self.prepared(blocks, n_features), recipe_for):
             accumulator = Accumulator(recipe, n_features, spread, seed + sum(part.count for part in parts))
             for block in alike:
-                with np.errstate(over="ignore", invalid="ignore"):
-                    accumulator.add(block)
-            with np.errstate(over="ignore", invalid="ignore"):
-                parts = [merge([*parts, accumulator.moments()])]
+                accumulator.add(block)
+            parts = [merge([*parts, accumulator.moments()])]
         return parts[0] if parts else Moments.empty(n_features)
 
     def projector(self, affine: Affine) -> Projector:
@@ -75,7 +74,7 @@ class SimdKernel:
 
         def project(values: np.ndarray, out: np.ndarray) -> bool:
             if values.shape[1:] + out.shape[1:] != affine.matrix.shape or len(values) != len(out):
-                raise ValueError(f"cannot map {values.shape} to {out.shape} by {affine.matrix.shape}")
+                raise ValueError(f"A {affine.matrix.shape} matrix cannot map {values.shape} to {out.shape}.")
             if out.size == 0:
                 return True
             values = readable(values)
@@ -83,6 +82,16 @@ class SimdKernel:
                 return projection(values.dtype, by_column(values)).apply(values, out)
 
         return project
+
+    def prepared(self, blocks: Iterable[Block], n_features: int) -> Iterator[Block]:
+        """The blocks as native code must have them, since it checks no bounds itself."""
+        most = self.block_rows(n_features)
+        for values, weights in blocks:
+            if values.shape[1] != n_features:
+                raise ValueError(f"A block has {values.shape[1]} columns, not {n_features}.")
+            for start in range(0, len(values), most):
+                span = slice(start, start + most)
+                yield Block(readable(values[span]), None if weights is None else weights[span])
 
     def running_target(self) -> Target | None:
         return self.target or best_target()

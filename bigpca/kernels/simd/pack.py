@@ -90,10 +90,21 @@ def centre(panel: Panel) -> Centre:
     )
 
 
-def pack(panel: Panel, found: Centre, key: Value, units: Pointer) -> None:
-    """Turn the panel into centred lanes, in place, and write each column's unit. `key` seeds the dither."""
+def pivot(panel: Panel, found: Centre) -> Value:
+    """The point about which a panel's products are taken."""
+    if panel.recipe.lanes == "exact16":
+        return found.rough
+    mean = found.rough + found.rest.astype(panel.recipe.real)
+    if panel.recipe.lanes != "float32":
+        return mean
+    # After a spike, float32 sums would drop every tiny product, and all those errors would have one sign.
+    # An eighth of a deviation off centre, no product stays tiny, and errors are as random as the scales.
+    return mean + found.norm / panel.weight.sqrt() / 8
+
+
+def pack(panel: Panel, found: Centre, about: Value, key: Value, units: Pointer) -> None:
+    """Turn the panel into lanes, in place, and write each column's unit. `key` seeds the dither."""
     recipe = panel.recipe
-    mean = found.rough if recipe.lanes == "exact16" else found.rough + found.rest.astype(recipe.real)
     if recipe.scaled:
         scale = choose_scale(recipe, found, scramble(key))
         unit = scale.astype(np.float64)
@@ -103,7 +114,7 @@ def pack(panel: Panel, found: Centre, key: Value, units: Pointer) -> None:
         states = [Variable(scramble(scramble(key) + stream) | 1) for stream in range(STREAMS)]
 
     for rows in panel.rows():
-        lines = [panel.centred(row, mean) for row in rows]
+        lines = [panel.centred(row, about) for row in rows]
         if recipe.lanes == "float32":
             lines = [line * scale for line in lines]
         elif recipe.lanes == "int16":

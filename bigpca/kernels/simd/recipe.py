@@ -44,6 +44,11 @@ class Recipe:
         return self.lanes in ("int16", "float32")
 
     @property
+    def off_centre(self) -> bool:
+        """Whether products are taken about a point near a chunk's mean, and corrected afterwards."""
+        return self.lanes in ("exact16", "float32")
+
+    @property
     def packed(self) -> np.dtype:
         return np.dtype(np.int32) if self.paired else self.real
 

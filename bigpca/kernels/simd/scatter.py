@@ -14,7 +14,7 @@ from typing import Generic, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from bigpca.kernels.simd.pack import Panel, centre, pack, scramble
+from bigpca.kernels.simd.pack import Panel, centre, pack, pivot, scramble
 from bigpca.kernels.simd.read import Panels, Window, read
 from bigpca.kernels.simd.recipe import CACHE_LINE, CHUNK, RUN, Recipe
 from bigpca.kernels.simd.tile import Lookahead, Tile
@@ -118,16 +118,16 @@ class Chunk:
         panel = Panel(self.recipe, lines, self.padded_rows, weights, roots, divisor)
 
         found = centre(panel)
-        rough, origin, offset = found.rough.astype(np.float64), self.origins + column, self.offsets + column
-        if self.recipe.lanes == "exact16":  # products are about a whole number, which becomes the origin
-            origin.store(origin.load(width) + rough)
-            offset.store(found.rest)
-        else:
-            offset.store(rough + found.rest)
+        about, rough = pivot(panel, found), found.rough.astype(np.float64)
+        if self.recipe.off_centre:  # the pivot becomes the origin, so the offset is what needs correcting
+            origin, shift = self.origins + column, about.astype(np.float64)
+            origin.store(origin.load(width) + shift)
+            rough -= shift
+        (self.offsets + column).store(rough + found.rest)
 
         chunk_key = scramble((job.key + self.number).astype(np.uint32))
         key = code.lane_numbers(width) + (chunk_key + column.astype(np.uint32))
-        pack(panel, found, key, self.units + column)
+        pack(panel, found, about, key, self.units + column)
 
     def multiply(self, top: Value, bottom: Value, left: Value, right: Value) -> None:
         """Cover the rectangle, down to the diagonal, with tiles two panels wide where they fit."""

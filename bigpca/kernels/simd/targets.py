@@ -1,6 +1,6 @@
 """The instruction sets that kernels are generated for, and which of them this CPU has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 
@@ -15,6 +15,7 @@ class Target:
     """A tile is this many rows of two vectors: enough sums to hide latency, and few enough for registers."""
     pair_product: str | None
     """The intrinsic that multiplies 16-bit lanes and adds neighbours, at twice the float32 rate."""
+    tuning: tuple[str, ...] = ()
 
 
 AVX2 = Target("avx2", "x86_64", ("avx2", "fma", "f16c"), 32, 4, "llvm.x86.avx2.pmadd.wd")
@@ -26,9 +27,9 @@ AVX512 = Target(
     8,
     "llvm.x86.avx512.pmaddw.d.512",
 )
-# LLVM fuses the pair product with the addition after it. Naming the fused intrinsic would gain nothing,
-# and its signature differs between LLVM versions.
-AVX512_VNNI = Target("avx512-vnni", "x86_64", (*AVX512.features, "avx512vnni"), 64, 8, AVX512.pair_product)
+# Told that it is fast, LLVM fuses the pair product with the addition after it. The fused intrinsic is not
+# named, because its signature differs between LLVM versions.
+AVX512_VNNI = replace(AVX512, name="avx512-vnni", features=(*AVX512.features, "avx512vnni"), tuning=("fast-dpwssd",))
 # A vector is two registers here, so a tile fills half of the 32.
 NEON = Target("neon", "aarch64", ("neon",), 32, 4, None)
 

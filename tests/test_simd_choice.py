@@ -1,0 +1,61 @@
+"""Which kernel a job gets."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from bigpca.kernels import choice
+from bigpca.kernels.portable import PortableKernel
+from bigpca.kernels.simd.targets import AVX2, NEON
+
+
+def chosen(n_rows=10**6, n_features=128, dtype="f4", n_axes=16, weighted=False):
+    return choice.moments_kernel(n_rows, n_features, np.dtype(dtype), n_axes=n_axes, weighted=weighted)
+
+
+@pytest.mark.parametrize(
+    ("job", "lanes"),
+    [
+        ({}, "int16"),
+        ({"dtype": "f2"}, "int16"),
+        ({"n_rows": 20_000}, "float32"),
+        ({"n_rows": 50_000, "weighted": True}, "float32"),
+        ({"n_rows": None}, "float64"),
+        ({"n_axes": None}, "float64"),
+        ({"n_axes": 128}, "float64"),
+        ({"n_features": 7, "n_axes": 2}, "float64"),
+        ({"dtype": "f8"}, "float64"),
+        ({"dtype": "i2"}, "float64"),
+        ({"dtype": "u1", "n_axes": None}, "exact16"),
+        ({"dtype": "?"}, "exact16"),
+        ({"dtype": "u1", "weighted": True}, "float64"),
+    ],
+)
+def test_lanes(monkeypatch, job, lanes):
+    monkeypatch.setattr(choice, "best_target", lambda: AVX2)
+    assert chosen(**job).lanes == lanes
+
+
+def test_integer_lanes_need_an_instruction_that_gains_from_them(monkeypatch):
+    monkeypatch.setattr(choice, "best_target", lambda: NEON)
+    assert chosen().lanes == "float32"
+
+
+def test_other_cpus_get_the_portable_kernel(monkeypatch):
+    monkeypatch.setattr(choice, "best_target", lambda: None)
+    assert chosen() == PortableKernel()
+    assert choice.projection_kernel(10**6, 128, 16, np.dtype("f4"), "float32") == PortableKernel("float32")
+    assert choice.describe() == "portable"
+
+
+def test_tiny_jobs_do_not_import_the_compiler():
+    script = """
+import sys, numpy as np
+from bigpca.kernels.choice import moments_kernel, projection_kernel
+moments_kernel(1000, 20, np.dtype("f4"), n_axes=2, weighted=False)
+projection_kernel(1000, 20, 2, np.dtype("f4"), "float32")
+sys.exit("llvmlite" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
