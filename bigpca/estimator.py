@@ -13,6 +13,7 @@ from bigpca import fitting, passes, storage
 from bigpca.arrays import Array
 from bigpca.attributes import FittedAttributes
 from bigpca.fitted import Fit
+from bigpca.grid import is_data_array
 from bigpca.options import Options
 from bigpca.projection import Projection
 from bigpca.sources import is_dask, open_source
@@ -198,7 +199,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def _check_names(self, X: Any) -> None:
         """Give arrays and frames scikit-learn's own warnings and errors about column names."""
-        if is_dask(X):  # scikit-learn would compute it
+        if is_dask(X) or is_data_array(X):  # scikit-learn would compute it
             return
         if hasattr(X, "columns") or (hasattr(self, "feature_names_in_") and getattr(X, "ndim", 0) == 2):
             validate_data(self, X, reset=False, skip_check_array=True)

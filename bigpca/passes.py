@@ -54,7 +54,7 @@ def summarize_source(
     moments = moments or Moments.empty(schema.n_features)
     summary = Summary(moments, score_dtype(schema.dtype), schema.columns, (), options.missing, schema.grid)
     if summary.rows_dropped and options.missing == "error" and source.repeatable:
-        backend.reduce(FindGap(moments.absent), sum, source, plan, Progress("", None, show=False))
+        backend.reduce(FindGap(moments.absent), max, source, plan, Progress("", None, show=False))
     summary.check_none_dropped()
     return Pass(summary, backend.name, plan.kernel.name)
 
@@ -76,7 +76,7 @@ def average(source: Source, projection: Projection, options: Options) -> float:
     """The mean of what `project` would give, without the rows that are dropped."""
     backend, plan = _plan_projection(source, projection, np.dtype(np.float64), options)
     with Progress("Scoring", source.n_rows, options.progress) as progress:
-        total = backend.reduce(Total(plan.kernel, projection), sum, source, plan, progress)
+        total = backend.reduce(Total(plan.kernel, projection), partial(np.sum, axis=0), source, plan, progress)
     if total is None or not total[1]:
         raise ValueError("There is no row to score: X is empty, or every row has a missing value.")
     return float(total[0] / total[1])

@@ -19,18 +19,37 @@ def count_or_share(context: click.Context, parameter: click.Parameter, text: str
     return text
 
 
+def weights_in_file(context: click.Context, parameter: click.Parameter, path: Path | None) -> Any:
+    if path is None:
+        return None
+    from numpy.lib.format import read_array
+
+    try:
+        with open(path.expanduser(), "rb") as file:
+            return read_array(file)
+    except (OSError, ValueError) as error:
+        raise click.BadParameter(f"{path} cannot be read as a .npy file: {error}") from None
+
+
 @click.command(short_help="Find the principal axes of data files and saved summaries.")
 @shared.inputs_argument
 @click.option(
     "-k",
     "--n-components",
     callback=count_or_share,
-    metavar="N|SHARE",
-    help="The number of axes to keep, or a share of the variance such as 0.8.  [default: all]",
+    metavar="N|SHARE|mle",
+    help="The number of axes to keep, a share of the variance such as 0.8, or mle.  [default: all]",
 )
 @click.option("-o", "--output", type=shared.PATH, metavar="MODEL.npz", help="Save the model here.")
 @click.option("--center/--no-center", default=True, help="Subtract each column's mean.  [default: center]")
 @click.option("--scale", is_flag=True, help="Divide each column by its standard deviation.")
+@click.option(
+    "--feature-weights",
+    type=shared.PATH,
+    callback=weights_in_file,
+    metavar="FILE.npy",
+    help="Multiply each column by its number here, after centring and scaling.",
+)
 @click.option("--whiten", is_flag=True, help="Give the model's scores unit variance.")
 @click.option("--svd-solver", default="auto", metavar="auto|covariance_eigh", help="How to find the axes.")
 @click.option("--random-state", type=int, metavar="SEED", help="Seeds the iterative eigensolver.")

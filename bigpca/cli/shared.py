@@ -28,8 +28,14 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 precision_option = click.option(
     "--precision", default="auto", metavar="auto|float64", help="float64 rules out narrower products."
 )
+missing_option = click.option(
+    "--missing",
+    default="error",
+    metavar="error|drop|mean",
+    help="What to do with a missing value: stop, drop its row, or use its column's mean.",
+)
 reading_options = together(
-    click.option("--missing", default="error", metavar="error", help="What to do with a NaN or an infinity."),
+    missing_option,
     click.option(
         "--checkpoint", type=PATH, metavar="DIR", help="Keep finished work here, and go on from it when run again."
     ),

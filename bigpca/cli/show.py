@@ -8,19 +8,29 @@ import click
 
 if TYPE_CHECKING:
     from bigpca.fitted import Fit
+    from bigpca.model import Model
     from bigpca.summary import Summary
 
 AXES_SHOWN = 20
 
 
+def _row_facts(rows: "Summary | Model") -> dict[str, Any]:
+    return {
+        "n_samples": rows.count,
+        "n_features": rows.n_features,
+        "columns": rows.columns,
+        "grid": rows.grid and {"shape": rows.grid.shape, "dims": rows.grid.dims},
+        "weight": rows.weight,
+        "dtype": rows.dtype.name,
+        "missing": rows.missing,
+    }
+
+
 def summary_facts(summary: "Summary") -> dict[str, Any]:
     return {
         "kind": "summary",
-        "n_samples": summary.count,
-        "n_features": summary.n_features,
-        "columns": summary.columns,
-        "weight": summary.weight,
-        "dtype": summary.dtype.name,
+        **_row_facts(summary),
+        "rows_dropped": summary.rows_dropped,
         "precision": summary.precision,
         "shards": [str(shard) for shard in summary.shards],
     }
@@ -28,7 +38,7 @@ def summary_facts(summary: "Summary") -> dict[str, Any]:
 
 def fit_facts(fit: "Fit") -> dict[str, Any]:
     return {
-        **summary_facts(fit.summary),
+        **(summary_facts(fit.summary) if fit.summary else _row_facts(fit.model)),
         "kind": "model",
         "n_components": len(fit.model.variances),
         "explained_variance": fit.model.variances.tolist(),
@@ -53,9 +63,20 @@ def _lines(facts: dict[str, Any]) -> list[str]:
     for name in ("columns", "shards"):
         if facts.get(name):
             lines.append(f"{name.capitalize()}: {_abridged(facts[name])}")
+    lines += _gap_lines(facts.get("fit_info", facts))
     if facts["kind"] == "model":
         lines += _model_lines(facts)
     return lines
+
+
+def _gap_lines(facts: dict[str, Any]) -> list[str]:
+    found = (
+        (facts.get("rows_dropped"), "row(s) dropped"),
+        (facts.get("values_filled"), "value(s) filled with their column's mean"),
+        (len(facts.get("columns_left_out", ())), "empty column(s) left out"),
+    )
+    counts = [f"{count:,} {what}" for count, what in found if count]
+    return [f"Missing values: {', '.join(counts)}"] if counts else []
 
 
 def _model_lines(facts: dict[str, Any]) -> list[str]:

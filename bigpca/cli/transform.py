@@ -18,6 +18,7 @@ from bigpca.cli.show import show
     type=click.Choice(["float16", "float32", "float64"]),
     help="The type in which to store them.  [default: float32 for float32 and float16 data, or else float64]",
 )
+@shared.missing_option
 @shared.precision_option
 @shared.running_options
 @shared.json_option
@@ -37,8 +38,10 @@ def transform(
         raise click.ClickException(f"{model} is a summary. Make a model of it with: bigpca fit {model} -o model.npz")
     if fit.options.precision == "float64":
         settings["precision"] = "float64"
-    projection = fit.model.forward(fit.options.whiten, fit.options.missing)
+    if settings["missing"] == "error":
+        settings["missing"] = fit.options.missing
     with shared.running(**settings) as options:
+        projection = fit.model.forward(fit.options.whiten, options.missing)
         n_rows = passes.project_to_file(inputs, output, projection, options, dtype)
     if as_json:
         show({"output": str(output), "n_samples": n_rows, "n_components": projection.width}, as_json)

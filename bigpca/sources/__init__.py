@@ -9,6 +9,7 @@ from bigpca.sources.base import Source, Table, TableSource
 from bigpca.sources.checks import checked_weights
 from bigpca.sources.files import files_table, find_files
 from bigpca.sources.frame import frame_table
+from bigpca.sources.gridded import grid_table, on_grid
 from bigpca.sources.labelled import is_frame, labelled_table
 from bigpca.sources.scan import Scan
 from bigpca.sources.stream import StreamSource
@@ -18,10 +19,11 @@ DASK_TYPES = (("dask.array", "Array"), ("dask.dataframe", "DataFrame"), ("dask.d
 
 def open_source(data: Any, sample_weight: Any = None) -> Source:
     source: Source
-    if is_dask(data):
+    values, grid = on_grid(data) or (data, None)
+    if is_dask(values):
         from bigpca.sources.chunked import ChunkedSource
 
-        return ChunkedSource(data, sample_weight)
+        return ChunkedSource(values, sample_weight, grid)
     if isinstance(data, Iterator):
         source = StreamSource(map(open_table, data))
     elif paths := find_files(data):
@@ -35,6 +37,8 @@ def open_source(data: Any, sample_weight: Any = None) -> Source:
 
 
 def open_table(data: Any) -> Table:
+    if gridded := on_grid(data):
+        return grid_table(*gridded)
     if isinstance(data, Scan):
         return labelled_table(data.data, data) if is_frame(data.data) else open_table(data.data)
     if paths := find_files(data):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from operator import methodcaller
 from typing import Any
 from uuid import uuid4
 
@@ -12,6 +13,7 @@ import numpy as np
 from dask.array.utils import meta_from_array
 
 from bigpca.arrays import Array, is_sparse, on_device
+from bigpca.grid import Grid
 from bigpca.sources.array import array_table, as_array
 from bigpca.sources.base import Columns, Partition, Schema, Source, Table
 from bigpca.sources.checks import checked_weights, schema_of
@@ -32,8 +34,11 @@ class ChunkedSource(Source):
     weights: Any = None
     """A Dask vector with the rows' chunks."""
 
-    def __init__(self, data: Any, sample_weight: Any = None) -> None:
+    def __init__(self, data: Any, sample_weight: Any = None, grid: Grid | None = None) -> None:
+        if grid:
+            data = _flattened(data)
         self.rows, self.schema = _array_rows(data) if isinstance(data, da.Array) else _frame_rows(data)
+        self.schema = replace(self.schema, grid=grid)
         self.n_rows = _length(self.rows)
         if sample_weight is not None:
             self._attach(sample_weight)
@@ -50,7 +55,7 @@ class ChunkedSource(Source):
 
     def coarsen(self, fewest_rows: int) -> None:
         """Join neighbouring chunks, where their lengths are known, until they have `fewest_rows` rows."""
-        if self.n_rows is None:
+        if self.n_rows is None or not fewest_rows:
             return
         lengths = [0]
         for length in self.rows.chunks[0]:
@@ -149,7 +154,7 @@ def _array_rows(array: da.Array) -> tuple[da.Array, Schema]:
         return array, schema
     chunks: dict[int, Any] = {1: -1}
     if _length(array):
-        most = max(1, JOINED_BYTES // schema.row_bytes)
+        most = max(1, JOINED_BYTES // schema.stored_bytes)
         chunks[0] = tuple(min(most, length - done) for length in array.chunks[0] for done in range(0, length, most))
     return _rechunk(array, chunks), schema
 
