@@ -109,3 +109,8 @@ def gaussian(n_rows: int = 4000, n_features: int = 6, dtype: Any = np.float64, s
     rng = np.random.default_rng(seed)
     rotation = np.linalg.qr(rng.standard_normal((n_features, n_features)))[0]
     return (rng.standard_normal((n_rows, n_features)) * np.linspace(2, 0.5, n_features) @ rotation).astype(dtype)
+
+
+def with_gaps(X: np.ndarray, share: float = 0.05, seed: int = 1) -> np.ndarray:
+    """A copy with NaN in that share of its places."""
+    return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X).astype(X.dtype)
