@@ -19,6 +19,7 @@ from bigpca.projection import Projection
 from bigpca.sources import is_dask, open_source
 from bigpca.sources.base import Source
 from bigpca.sources.files import PathLike
+from bigpca.sources.scan import Scan
 from bigpca.summary import Summary
 
 
@@ -199,7 +200,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def _check_names(self, X: Any) -> None:
         """Give arrays and frames scikit-learn's own warnings and errors about column names."""
-        if is_dask(X) or is_data_array(X):  # scikit-learn would compute it
+        if is_dask(X) or is_data_array(X) or isinstance(X, Scan):  # scikit-learn would compute it, or not know it
             return
         if hasattr(X, "columns") or (hasattr(self, "feature_names_in_") and getattr(X, "ndim", 0) == 2):
             validate_data(self, X, reset=False, skip_check_array=True)

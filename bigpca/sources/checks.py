@@ -10,10 +10,15 @@ from bigpca.sources.base import Columns, Schema
 
 def schema_of(shape: tuple[int, ...], dtype: np.dtype, name: str = "X") -> Schema:
     """The schema of a matrix, or an error that says why it is not a matrix of real numbers."""
+    if len(shape) > 2:
+        raise ValueError(
+            f"Expected a 2D array of rows and columns, but {name} has shape {shape}. "
+            "To take rows along its first axis and flatten each one, pass it through bigpca.scan."
+        )
     if len(shape) != 2:
         raise ValueError(
             f"Expected a 2D array of rows and columns, but {name} has shape {shape}. Reshape your data: "
-            "reshape(-1, 1) makes one column, reshape(1, -1) one row, and reshape(len(X), -1) flattens each row."
+            "reshape(-1, 1) makes one column, and reshape(1, -1) one row."
         )
     if shape[1] == 0:
         raise ValueError(f"{name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")

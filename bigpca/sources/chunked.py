@@ -150,13 +150,29 @@ def _array_rows(array: da.Array) -> tuple[da.Array, Schema]:
         schema = replace(schema, sparse=True, density=ASSUMED_DENSITY)
     elif on_device(as_array(meta)):
         schema = replace(schema, device=0)
-    if array.numblocks[1] == 1:
-        return array, schema
-    chunks: dict[int, Any] = {1: -1}
+    return _whole_rows(array, schema.stored_bytes), schema
+
+
+def _whole_rows(array: da.Array, row_bytes: int) -> da.Array:
+    if array.npartitions == array.numblocks[0]:
+        return array
+    chunks: dict[int, Any] = dict.fromkeys(range(1, array.ndim), -1)
     if _length(array):
-        most = max(1, JOINED_BYTES // schema.stored_bytes)
+        most = max(1, JOINED_BYTES // row_bytes)
         chunks[0] = tuple(min(most, length - done) for length in array.chunks[0] for done in range(0, length, most))
-    return _rechunk(array, chunks), schema
+    return _rechunk(array, chunks)
+
+
+def _flattened(array: da.Array) -> da.Array:
+    """Unlike Dask's `reshape`, this takes chunks of unknown length."""
+    width = math.prod(array.shape[1:])
+    array = _whole_rows(array, width * array.itemsize)
+    return array.map_blocks(
+        methodcaller("reshape", (-1, width)),
+        drop_axis=range(2, array.ndim),
+        chunks=(array.chunks[0], (width,)),
+        meta=meta_from_array(array, ndim=2),
+    )
 
 
 def _frame_rows(frame: Any) -> tuple[da.Array, Schema]:
