@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from bigpca.kernels.base import Kernel
-from bigpca.kernels.choice import moments_kernel, projection_kernel
+from bigpca.kernels.choice import dense_kernel, moments_kernel, projection_kernel, suited
 from bigpca.kernels.cuda import CudaKernel
 from bigpca.sources.base import Schema, Source
 
@@ -15,6 +15,12 @@ SMALLEST_PARTITION, LARGEST_PARTITION = 2**24, 2**30
 """In bytes. Smaller ones cost more to start than to run, and larger ones lose too much work if they fail."""
 ROWS_PER_COLUMN = 64
 """A partition ends in a few passes over a d x d matrix, which this many times d rows make negligible."""
+SPARSE_PRODUCTS = 256
+"""The same for sparse rows, in products for each entry of that matrix."""
+CHUNK_ROWS_PER_COLUMN = 2
+"""A Dask chunk with fewer rows than this is about as small as its result, so it is joined to its neighbours."""
+BLOCK_VALUES = 2**23
+"""The most that a dense block of very wide rows holds on the host."""
 MATRICES = 5
 """The d x d matrices that merging and the eigensolve hold at once."""
 STEEP_MATRICES = 10
@@ -32,6 +38,8 @@ class Plan:
     task_bytes: int
     """The memory that each running task adds to `shared_bytes`."""
     memory_limit: int | None
+    chunk_rows: int = 0
+    """Dask chunks are joined until they have this many rows."""
 
     def check_memory(self) -> None:
         """Refuse a job that could not finish even one task at a time."""
@@ -60,18 +68,23 @@ def plan_moments(source: Source, n_axes: int | None, *, gpu: bool, memory_limit:
     if gpu:
         kernel = CudaKernel.for_moments(n_rows, dtype, n_axes=n_axes, weighted=weighted)
     else:
-        kernel = moments_kernel(n_rows, d, dtype, n_axes=n_axes, weighted=weighted)
+        kernel = suited(moments_kernel(n_rows, d, dtype, n_axes=n_axes, weighted=weighted), source.schema)
     shared_bytes, task_bytes = MATRICES * 8 * d * d, kernel.workspace(d)
     if memory_limit is not None and not gpu:  # the solve comes after the tasks, and takes over their room
         shared_bytes = max(shared_bytes, STEEP_MATRICES * 8 * d * d - task_bytes)
-    return _plan(source, kernel, kernel.block_rows(d), ROWS_PER_COLUMN * d, shared_bytes, task_bytes, memory_limit)
+    fewest_rows = ROWS_PER_COLUMN * d
+    if kernel is not dense_kernel(kernel):
+        fewest_rows = int(SPARSE_PRODUCTS / max(source.schema.density**2, SPARSE_PRODUCTS / (1000 * d)))
+    plan = plan_pass(source, kernel, kernel.block_rows(d), fewest_rows, shared_bytes, task_bytes, memory_limit)
+    return replace(plan, chunk_rows=CHUNK_ROWS_PER_COLUMN * d)
 
 
 def with_room_for_gaps(plan: Plan, schema: Schema, missing: str) -> Plan:
     """A block with gaps is copied. Under "mean", moments hold three matrices, and so do a merge's temporaries."""
     if missing == "error" or schema.dtype.kind != "f":
         return plan
-    values, matrix_bytes = plan.block_rows * schema.n_features, 8 * schema.n_features**2
+    d = schema.n_features
+    values, matrix_bytes = dense_kernel(plan.kernel).block_rows(d) * d, 8 * d * d
     if missing == "drop":
         return replace(plan, task_bytes=plan.task_bytes + values * (3 + 2 * schema.dtype.itemsize))
     task_bytes = plan.task_bytes + 36 * values + 14 * matrix_bytes
@@ -88,13 +101,27 @@ def plan_projection(
 ) -> Plan:
     n_rows, d, dtype = source.n_rows, source.schema.n_features, source.schema.dtype
     kernel = CudaKernel(lanes) if gpu else projection_kernel(n_rows, d, n_outputs, dtype, lanes)
-    block_rows = kernel.block_rows(max(d, n_outputs))
+    kernel = kernel if gpu else suited(kernel, source.schema)
+    block_rows = projection_rows(kernel, d, n_outputs)
     matrix_bytes = 8 * d * n_outputs
-    task_bytes = 2 * matrix_bytes + 24 * block_rows * (d + n_outputs)
-    return _plan(source, kernel, block_rows, 8 * n_outputs, 2 * matrix_bytes, task_bytes, memory_limit)
+    task_bytes = 2 * matrix_bytes + 24 * block_rows * (values_held(kernel, source.schema) + n_outputs)
+    return plan_pass(source, kernel, block_rows, 8 * n_outputs, 2 * matrix_bytes, task_bytes, memory_limit)
 
 
-def _plan(
+def projection_rows(kernel: Kernel, n_features: int, n_outputs: int) -> int:
+    if isinstance(kernel, CudaKernel):
+        return kernel.block_rows(max(n_features, n_outputs))
+    if kernel is not dense_kernel(kernel):
+        return min(kernel.block_rows(n_features), max(1, BLOCK_VALUES // (8 * n_outputs)))
+    return min(kernel.block_rows(widest := max(n_features, n_outputs)), max(1, BLOCK_VALUES // widest))
+
+
+def values_held(kernel: Kernel, schema: Schema) -> int:
+    """What a row of the kernel's blocks takes, in values. A sparse row's have indices, and are copied more."""
+    return schema.n_features if kernel is dense_kernel(kernel) else int(3 * schema.density * schema.n_features) + 1
+
+
+def plan_pass(
     source: Source,
     kernel: Kernel,
     block_rows: int,
@@ -103,9 +130,9 @@ def _plan(
     task_bytes: int,
     memory_limit: int | None,
 ) -> Plan:
-    d, row_bytes = source.schema.n_features, source.schema.row_bytes
+    d, row_bytes = source.schema.n_features, source.schema.stored_bytes
     if source.n_rows is None:  # a partition is held in memory, in whatever type its blocks come
-        rows = max(SMALLEST_PARTITION // (8 * d), min(fewest_rows, 4 * d))
+        rows = max(1, SMALLEST_PARTITION // (8 * d), min(fewest_rows, 4 * d))
         return Plan(kernel, block_rows, rows, shared_bytes + 8 * d * rows, task_bytes + 8 * d * rows, memory_limit)
     rows = min(source.n_rows // PARTITIONS, LARGEST_PARTITION // row_bytes)
     rows = max(rows, SMALLEST_PARTITION // row_bytes, fewest_rows)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bigpca.arrays import Array, namespace, on_device, score_dtype, to_host
+from bigpca.arrays import Array, dense, namespace, on_device, score_dtype, to_host
 from bigpca.grid import Grid
 from bigpca.kernels.base import Affine, Kernel, Projector
 from bigpca.kernels.portable import subtract
@@ -83,7 +83,7 @@ class Projection:
         for span in _spans(len(failed), values):
             rows = xp.asarray(failed[span])
             with np.errstate(over="ignore", invalid="ignore"):
-                centred = xp.where(absent, 0.0, subtract(values[rows], mean) - mean_low)
+                centred = xp.where(absent, 0.0, subtract(dense(values[rows]), mean) - mean_low)
             gaps, result = xp.isnan(centred), xp.empty((len(rows), self.width), out.dtype)
             if (self.missing == "error" and gaps.any()) or not from_centred(xp.where(gaps, fill, centred), result):
                 return False

@@ -11,8 +11,10 @@ from bigpca.arrays import namespace, to_host
 from bigpca.backends.base import Context
 from bigpca.cuda import namespace_on
 from bigpca.kernels.base import Block, Kernel
+from bigpca.kernels.choice import dense_kernel, suited
 from bigpca.missing import InfinityError, dropping, filling
 from bigpca.moments import Moments
+from bigpca.plan import projection_rows
 from bigpca.projection import Projection
 from bigpca.sinks.base import Sink
 from bigpca.sinks.total import TotalSink
@@ -31,19 +33,18 @@ class Summarize:
     def __call__(self, partition: Partition, context: Context) -> Moments:
         quiet = Context(context.spread, lambda _: context.tick(0))
         may_lack = self.missing != "error" and partition.table.schema.dtype.kind == "f"
-        # Looking for gaps would slow a pass over memory by a third, so there the kernel's sums are left to show one.
-        hopeful = not (may_lack and partition.table.read_bytes)
+        hopeful = not may_lack or _leave_gaps_to_show(partition)
         if hopeful:
-            moments = self._run(self.kernel, partition, context, "error")
+            moments = self._run(suited(self.kernel, partition.table.schema), partition, context, "error")
             if moments.is_finite():
                 return moments
         if may_lack:
             with suppress(InfinityError):
-                moments = self._run(self.kernel, partition, quiet if hopeful else context, self.missing)
+                moments = self._run(dense_kernel(self.kernel), partition, quiet if hopeful else context, self.missing)
                 if moments.is_finite():
                     return moments
         refuse_missing(partition, may_lack)
-        moments = self._run(self.wide_kernel, partition, quiet, self.missing)
+        moments = self._run(dense_kernel(self.wide_kernel), partition, quiet, self.missing)
         if moments.is_finite():
             return moments
         raise ValueError(
@@ -52,17 +53,27 @@ class Summarize:
         )
 
     def _run(self, kernel: Kernel, partition: Partition, context: Context, missing: str) -> Moments:
-        n_features = partition.table.schema.n_features
-        blocks = _counted(partition.blocks(kernel.block_rows(n_features)), context)
+        n_features, wide_kernel = partition.table.schema.n_features, dense_kernel(self.wide_kernel)
+        blocks = blocks_for(kernel, partition, kernel.block_rows(n_features), context)
         measure, measure_wide = (
             partial(chosen.moments, n_features=n_features, spread=context.spread, seed=partition.first_row)
-            for chosen in (kernel, self.wide_kernel)
+            for chosen in (kernel, wide_kernel)
         )
         if missing == "drop":
             return dropping(blocks, n_features, measure)
         if missing == "mean":
-            return filling(blocks, measure, measure_wide, self.wide_kernel.block_rows(n_features))
+            return filling(blocks, measure, measure_wide, wide_kernel.block_rows(n_features))
         return measure(blocks)
+
+
+def _leave_gaps_to_show(partition: Partition) -> bool:
+    """Whether to run the kernel first, and look for gaps only if its sums show one.
+
+    Looking slows a pass over memory, and makes sparse rows dense. But other rows cost more to read again than to
+    look at, and a kernel may pass over a row with no weight.
+    """
+    table, weights = partition.table, partition.weights
+    return (table.schema.sparse or not table.read_bytes) and (weights is None or bool(weights.all()))
 
 
 @dataclass(frozen=True)
@@ -74,14 +85,15 @@ class Project:
     def __call__(self, partition: Partition, context: Context) -> int:
         """Write the partition's projected rows to the sink, and count them."""
         projection = self.projection
-        project = projection.projector(self.kernel)
+        kernel = dense_kernel(self.kernel) if projection.distance else suited(self.kernel, partition.table.schema)
+        project = projection.projector(kernel)
         row, finite = partition.first_row, True
-        block_rows = self.kernel.block_rows(max(projection.affine.matrix.shape))
-        for values, _ in _counted(partition.blocks(block_rows), context):
-            out = self.sink.room(row, len(values))
+        block_rows = projection_rows(kernel, *projection.affine.matrix.shape)
+        for values, _ in blocks_for(kernel, partition, block_rows, context):
+            out = self.sink.room(row, values.shape[0])
             finite = project(values, out) & finite
             self.sink.write(row, out)
-            row += len(values)
+            row += values.shape[0]
         if not finite:
             refuse_missing(partition, projection.missing != "error", projection.absent)
             raise ValueError(f"The result is outside the range of {self.sink.dtype}. Rescale the data.")
@@ -133,7 +145,8 @@ def refuse_missing(partition: Partition, nan_allowed: bool = False, ignored: np.
         start += len(values)
 
 
-def _counted(blocks: Iterator[Block], context: Context) -> Iterator[Block]:
-    for block in blocks:
+def blocks_for(kernel: Kernel, partition: Partition, rows: int, context: Context) -> Iterator[Block]:
+    """The partition's blocks, dense unless the kernel takes sparse ones, and counted as each is done."""
+    for block in partition.blocks(rows) if kernel is dense_kernel(kernel) else partition.stored_blocks(rows):
         yield block
-        context.tick(len(block.values))
+        context.tick(block.values.shape[0])

@@ -26,6 +26,16 @@ def jit_for_any_job(monkeypatch):
     monkeypatch.setattr("bigpca.kernels.choice.TINY_JOB", 0)
 
 
+@pytest.fixture
+def sparse_at_any_density(monkeypatch):
+    monkeypatch.setattr("bigpca.kernels.choice.DENSE_FROM", 2)
+
+
+@pytest.fixture
+def sparse_jit(sparse_at_any_density, jit_for_any_job):
+    """The generated sparse kernel, whatever the data."""
+
+
 @pytest.fixture(params=[pytest.param(entry, id=entry.name, marks=entry.marks) for entry in REGISTRY])
 def container(request, tmp_path):
     from tests.containers import Harness

@@ -8,6 +8,7 @@ from bigpca.kernels.base import Kernel
 from bigpca.kernels.portable import PortableKernel
 from bigpca.kernels.simd.recipe import Lanes
 from bigpca.kernels.simd.targets import best_target
+from bigpca.sources.base import Schema
 
 TINY_JOB = 2**29
 """In products: about 5 ms for the portable kernel, where compiling takes 0.1 s once in a process."""
@@ -20,6 +21,12 @@ ROWS_FOR_INT16 = 2**15
 
 NARROW = 16
 """Up to this many columns, reading and centring take most of the time, so narrow lanes gain little."""
+
+DENSE_FROM = 0.2
+"""Sparse rows that are fuller than this are quicker to multiply as dense blocks."""
+
+WIDEST_PACKED = 2**15
+"""A generated projection packs many whole rows at once, which past this width no cache holds."""
 
 
 def moments_kernel(
@@ -41,9 +48,26 @@ def moments_kernel(
 def projection_kernel(
     n_rows: int | None, n_features: int, n_outputs: int, dtype: np.dtype, lanes: Literal["float32", "float64"]
 ) -> Kernel:
+    if max(n_features, n_outputs) > WIDEST_PACKED:
+        return PortableKernel()
     if is_tiny(n_rows, n_features, n_outputs) or best_target() is None:
         return PortableKernel(lanes)
     return simd_kernel(lanes)
+
+
+def dense_kernel(kernel: Kernel) -> Kernel:
+    return getattr(kernel, "dense", kernel)
+
+
+def suited(kernel: Kernel, schema: Schema) -> Kernel:
+    """The job's kernel for these rows. A Dask chunk or an iterator's block need not be stored as the first was."""
+    kernel = dense_kernel(kernel)
+    if not schema.sparse or schema.density > DENSE_FROM:
+        return kernel
+    from bigpca.kernels.sparse import SparseKernel
+
+    tiny = isinstance(kernel, PortableKernel) and schema.n_features <= WIDEST_PACKED
+    return SparseKernel(density=schema.density, dense=kernel, tiny=tiny)
 
 
 def describe() -> str:

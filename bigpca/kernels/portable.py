@@ -45,8 +45,8 @@ class PortableKernel:
         count, groups, errors, scatter = 0, [], [], None
         with np.errstate(over="ignore", invalid="ignore"):
             for values, weights in blocks:
-                count += len(values)
-                weight = len(values) if weights is None else weights.sum()
+                count += values.shape[0]
+                weight = values.shape[0] if weights is None else weights.sum()
                 if weight == 0:
                     continue
                 xp = namespace(values)

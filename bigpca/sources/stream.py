@@ -1,16 +1,17 @@
 """Iterators of blocks."""
 
 from collections.abc import Iterator
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, groupby
 
 import numpy as np
 
-from bigpca.arrays import Array
+from bigpca.arrays import Array, dense, is_sparse, namespace
 from bigpca.cuda import require_cupy
 from bigpca.grid import check_same_grid
-from bigpca.sources.array import ArrayTable
-from bigpca.sources.base import Partition, Schema, Source, Table
-from bigpca.sources.checks import check_same_columns
+from bigpca.sources.array import ArrayTable, array_table
+from bigpca.sources.base import Partition, Schema, Source, Table, TableSource
+from bigpca.sources.checks import check_same_columns, checked_weights
 
 
 class StreamSource(Source):
@@ -40,10 +41,45 @@ class StreamSource(Source):
         if self.weights is not None and first_row < len(self.weights):
             raise ValueError(f"sample_weight has {len(self.weights)} numbers, but there are {first_row} rows.")
 
+    def gathered(self, most_bytes: float) -> Source:
+        """A copy of all the rows, which can be read again, if they fit in `most_bytes`. Or else this source."""
+        held: list[Table] = []
+        for table in map(self._checked, self.tables):
+            most_bytes -= table.n_rows * table.schema.stored_bytes
+            if most_bytes < 0:
+                self.tables = chain(_given_up(held), [table], self.tables)
+                return self
+            held.append(_table_of(table.read().copy(), table.schema))
+        parts = [table.read() for table in _given_up(held)]
+        if all(map(is_sparse, parts)):
+            whole = _stacked(parts)
+        else:
+            whole = namespace(parts[0]).concatenate(list(map(dense, parts)))
+        source = TableSource(_table_of(whole, self.schema))
+        source.weights = None if self.weights is None else checked_weights(self.weights, source.n_rows)
+        return source
+
     def _regrouped(self, rows: int) -> Iterator[Table]:
+        for sparse, run in groupby(map(self._checked, self.tables), lambda table: table.schema.sparse):
+            yield from (self._sparse_groups if sparse else self._dense_groups)(run, rows)
+
+    def _sparse_groups(self, tables: Iterator[Table], rows: int) -> Iterator[Table]:
+        parts, filled = [], 0
+        for table in tables:
+            done = 0
+            while done < table.n_rows:
+                size = min(rows - filled, table.n_rows - done)
+                parts.append(table.slice(done, done + size).read().copy())
+                done, filled = done + size, filled + size
+                if filled == rows:
+                    yield _table_of(_stacked(parts), self.schema)
+                    parts, filled = [], 0
+        if filled:
+            yield _table_of(_stacked(parts), self.schema)
+
+    def _dense_groups(self, tables: Iterator[Table], rows: int) -> Iterator[Table]:
         schema, buffer, filled = self.schema, np.empty(0), 0
-        for table in self.tables:
-            self._check(table.schema)
+        for table in tables:
             done = 0
             while done < table.n_rows:
                 if filled and (filled == rows or table.schema.dtype != schema.dtype):
@@ -57,13 +93,33 @@ class StreamSource(Source):
         if filled:
             yield ArrayTable(buffer[:filled], schema)
 
-    def _check(self, schema: Schema) -> None:
-        first = self.schema
+    def _checked(self, table: Table) -> Table:
+        first, schema = self.schema, table.schema
         found = schema.n_features, schema.columns
         check_same_columns(found, (first.n_features, first.columns), "a later block", "the first block")
         check_same_grid(schema.grid, first.grid, "a later block", "the first block")
         if schema.device != first.device:
             raise ValueError("An iterator's blocks must all be on the host, or all on one GPU.")
+        return table
+
+
+def _table_of(values: Array, like: Schema) -> Table:
+    table = array_table(values, like.columns)
+    table.schema = replace(table.schema, grid=like.grid)
+    return table
+
+
+def _stacked(parts: list[Array]) -> Array:
+    from scipy.sparse import vstack
+
+    return vstack(parts, format="csr")
+
+
+def _given_up(held: list[Table]) -> Iterator[Table]:
+    """Each table in turn, taken off the list so that its memory can go."""
+    held.reverse()
+    while held:
+        yield held.pop()
 
 
 def _empty(rows: int, schema: Schema) -> Array:

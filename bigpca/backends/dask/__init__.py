@@ -23,8 +23,6 @@ from bigpca.sinks.base import Sink
 from bigpca.sources.base import Partition, Source
 from bigpca.sources.chunked import ChunkedSource
 
-ROWS_PER_COLUMN = 2
-"""A chunk with fewer rows than this is about as small as its d x d result, so it is joined to its neighbours."""
 SENT_BYTES = 2**26
 """The most rows that one message carries between this process and a worker."""
 GPU_THREADS = 4
@@ -41,7 +39,7 @@ class Dask(Backend):
     def reduce(self, task: Task[T], combine: Combine[T], source: Source, plan: Plan, progress: Progress) -> T | None:
         self._check(source, plan)
         if isinstance(source, ChunkedSource) and source.schema.device is None:  # a GPU may have no room for copies
-            source.coarsen(ROWS_PER_COLUMN * source.schema.n_features)
+            source.coarsen(plan.chunk_rows)
         work = partial(self._local(source, plan).reduce, task, combine)
         if source.lazy or source.paths:
             return self._in_graph(work, combine, source, plan, progress)
@@ -114,8 +112,8 @@ class Dask(Backend):
             context.tick(partition.table.n_rows)
             return result
 
-        rows = min(plan.partition_rows, max(1, SENT_BYTES // source.schema.row_bytes))
-        sent = min(rows, source.n_rows or rows) * source.schema.row_bytes if self.client else 0
+        rows = min(plan.partition_rows, max(1, SENT_BYTES // source.schema.stored_bytes))
+        sent = min(rows, source.n_rows or rows) * source.schema.stored_bytes if self.client else 0
         plan = replace(plan, partition_rows=rows, task_bytes=plan.task_bytes + sent)
         slots = max(2, sum(self.client.nthreads().values())) if self.client else self._tasks_at_once(plan)
         return Threads(slots).reduce(task, combine, source, plan, progress)

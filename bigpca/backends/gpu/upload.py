@@ -41,7 +41,7 @@ def uploaded(partitions: Iterator[Partition], ring: Ring) -> Iterator[Iterator[P
         values = as_matrix(buffer, (table.n_rows, schema.n_features), schema.dtype)
         pieces = Partition(table).split(ring.slot_bytes // schema.row_bytes)
         copies = [ring.submit(_copy, ring, piece.table, values[piece.first_row :]) for piece in pieces]
-        arrived = UploadedTable(values, replace(schema, device=ring.device))
+        arrived = UploadedTable(values, replace(schema, device=ring.device, sparse=False))
         arrived.origin = table
         under_way.append((replace(partition, table=arrived), copies))
 

@@ -1,0 +1,170 @@
+"""The kernel for CSR blocks. It multiplies the stored entries alone, and takes the mean out afterwards.
+
+That loses a factor of 1 / (1 - p) in accuracy in a column that is filled in a share p of the rows. So the few
+columns that are mostly filled are first shifted, entry by entry, as a dense kernel would centre them.
+"""
+
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csc_array, csr_array
+
+from bigpca.arrays import Array, is_sparse
+from bigpca.kernels.base import Affine, Block, Kernel, Projector, Spread
+from bigpca.kernels.portable import BlockMean, PortableKernel, bands, subtract
+from bigpca.kernels.simd.targets import Target, best_target
+
+BLOCK_ENTRIES = 2**20
+LONGEST_SUM = 2**14
+"""In rows. A value that repeats is rounded the same way each time that it is added."""
+
+
+@dataclass(frozen=True)
+class SparseKernel(PortableKernel):
+    density: float = 1.0
+    dense: Kernel = field(default_factory=PortableKernel)
+    """The kernel for the same job's dense blocks."""
+    tiny: bool = False
+    """Whether the job is too small to compile for. Then SciPy multiplies."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.target.name} sparse" if self.target else "portable sparse"
+
+    @property
+    def target(self) -> Target | None:
+        return None if self.tiny else best_target()
+
+    def block_rows(self, n_features: int) -> int:
+        return max(1, min(LONGEST_SUM, int(BLOCK_ENTRIES / (self.density * n_features + 1))))
+
+    def workspace(self, n_features: int) -> int:
+        return (8 if self.target else 40) * n_features**2 + self.block_bytes(n_features)
+
+    def block_bytes(self, n_features: int) -> int:
+        """What the copies of one block take."""
+        return int(64 * self.block_rows(n_features) * (self.density * n_features + 1))
+
+    def add_block(self, scatter: Array, block: Block, spread: Spread, seed: int) -> BlockMean:
+        origin, rows = about_origin(block)
+        columns = csr_array((np.arange(rows.nnz, dtype=np.int32), rows.indices, rows.indptr), rows.shape).tocsc()
+        places, weights = columns.data, block.weights
+        columns.data = rows.data.take(places)
+        if weights is not None:
+            columns.data *= weights.take(columns.indices)
+        sums = column_sums(columns)
+        offset = sums / (rows.shape[0] if weights is None else weights.sum())
+        if self.target:
+            from bigpca.kernels.simd.sparse import add_scatter
+
+            add_scatter(self.target, scatter, rows, columns, places, sums, offset, spread=spread)
+        else:
+            scatter += (columns.T @ rows).toarray() - np.outer(sums, offset)
+        return BlockMean(origin, offset)
+
+    def mirror(self, scatter: Array) -> None:
+        super().mirror(scatter)
+        for square in (scatter[band, band] for band in bands(len(scatter))):
+            np.copyto(square, square.T, where=np.tri(len(square), dtype=bool))
+
+    def projector(self, affine: Affine) -> Projector:
+        matrix, for_dense = self.operand(affine.matrix), cache(lambda: self.dense.projector(affine))
+
+        @lru_cache(1)
+        def constants(full: bytes) -> tuple[np.ndarray, np.ndarray]:
+            origin = np.where(np.frombuffer(full, bool), affine.mean, 0)
+            bias = ((origin - affine.mean) - affine.mean_low) @ affine.matrix
+            return origin, bias if affine.bias is None else bias + affine.bias
+
+        def project(values: Array, out: np.ndarray) -> bool:
+            if not is_sparse(values):
+                return for_dense()(values, out)
+            with np.errstate(over="ignore", invalid="ignore"):
+                origin, bias = constants((filled_shares(Block(checked(values))) > 0.99).tobytes())
+                np.add(matrix.product(shifted(values, origin)), bias, out=out, casting="same_kind")
+            return bool(np.isfinite(out).all())
+
+        return project
+
+    def operand(self, matrix: np.ndarray) -> Any:
+        """A copy of a dense matrix, with the methods of `Operand`."""
+        if self.target is None:
+            return Operand(np.array(matrix, order="C"))
+        from bigpca.kernels.simd.sparse import Panelled
+
+        return Panelled(self.target, matrix)
+
+
+@dataclass
+class Operand:
+    matrix: np.ndarray
+
+    def product(self, rows: csr_array) -> np.ndarray:
+        return rows @ self.matrix
+
+    def add_transposed(self, rows: csr_array, scores: np.ndarray) -> None:
+        self.matrix += rows.T @ scores
+
+    def to_array(self) -> np.ndarray:
+        return self.matrix
+
+
+def about_origin(block: Block) -> tuple[np.ndarray, csr_array]:
+    """An origin that leaves every column a mean no larger than its spread, and the rows less that origin."""
+    rows, weights = summed(checked(block.values)), block.weights
+    heaviest = 0 if weights is None else int(weights.argmax())
+    origin = np.where(filled_shares(Block(rows, weights)) > 0.5, rows[[heaviest]].toarray()[0], 0).astype(np.float64)
+    return origin, shifted(rows, origin)
+
+
+def filled_shares(block: Block) -> np.ndarray:
+    rows, weights = block
+    if weights is None:
+        return np.bincount(rows.indices, minlength=rows.shape[1]) / rows.shape[0]
+    return np.bincount(rows.indices, np.repeat(weights, np.diff(rows.indptr)), rows.shape[1]) / weights.sum()
+
+
+def shifted(rows: csr_array, origin: np.ndarray) -> csr_array:
+    """`rows - origin`, in the types that native code takes. Few of `origin`'s values should be other than zero."""
+    moved = np.flatnonzero(origin)
+    if len(moved) or (rows.dtype.kind != "f" and rows.dtype.itemsize < 4):  # repeats add up in their own type
+        rows = summed(rows)
+    result = with_values(rows, np.ascontiguousarray(rows.data, np.float64))
+    if len(moved):
+        full = csr_array(subtract(rows[:, moved].toarray(), origin[moved]))
+        result.data = np.where(origin.take(rows.indices) == 0, result.data, 0)
+        result = result + csr_array((full.data, moved[full.indices], full.indptr), rows.shape)
+    result.indices, result.indptr = (np.ascontiguousarray(array, np.int32) for array in (result.indices, result.indptr))
+    return result
+
+
+def summed(rows: csr_array) -> csr_array:
+    """The same rows with their entries in order, and repeats added up."""
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
+
+
+def checked(rows: csr_array) -> csr_array:
+    """SciPy builds a matrix from any indices at all, and native code would follow them."""
+    in_range = not len(rows.indices) or (rows.indices.min() >= 0 and rows.indices.max() < rows.shape[1])
+    if not (in_range and rows.indptr[-1] == len(rows.indices) and (np.diff(rows.indptr) >= 0).all()):
+        raise ValueError("The sparse matrix is damaged: its indices or indptr point outside it.")
+    return rows
+
+
+def with_values(rows: csr_array, values: np.ndarray) -> csr_array:
+    """Rows that share a pattern with `rows`. SciPy's constructor would copy it."""
+    result = csr_array(rows.shape, dtype=values.dtype)
+    result.data, result.indices, result.indptr = values, rows.indices, rows.indptr
+    return result
+
+
+def column_sums(columns: csc_array) -> np.ndarray:
+    """NumPy's pairwise sums lose less than SciPy's running ones."""
+    sums, filled = np.zeros(columns.shape[1]), np.flatnonzero(np.diff(columns.indptr))
+    sums[filled] = np.add.reduceat(columns.data, columns.indptr[filled])
+    return sums
