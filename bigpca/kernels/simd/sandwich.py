@@ -6,8 +6,9 @@ import numpy as np
 from llvmlite import ir
 
 from bigpca.kernels.simd.jit import Buffer, compiled
-from bigpca.kernels.simd.read import Panels, Window, read, stride
-from bigpca.kernels.simd.recipe import CACHE_LINE, RUN, Recipe
+from bigpca.kernels.simd.read import Panels, Window, by_column, read, readable, stride
+from bigpca.kernels.simd.recipe import CACHE_LINE, RUN, Lanes, Recipe
+from bigpca.kernels.simd.targets import Target
 from bigpca.kernels.simd.tile import Tile
 from bigpca.kernels.simd.vectors import Code, Integer, Value, Variable
 
@@ -32,6 +33,13 @@ class Step(NamedTuple, Generic[Integer]):
     """The float64 product, which is added to."""
 
 
+def recipe_of(target: Target, values: np.ndarray, lanes: Lanes) -> tuple[np.ndarray, Recipe]:
+    """The block as native code can read it, and how. Lanes are float32 only if they hold the values exactly."""
+    values = readable(values)
+    lanes = lanes if np.can_cast(values.dtype, np.float32) else "float64"
+    return values, Recipe(target, lanes, values.dtype, by_column(values))
+
+
 class Sandwich:
     """Products with `rows - origin`, for at most `SIDE` rows at a time."""
 
@@ -39,30 +47,33 @@ class Sandwich:
         self.program, (self.n_features, self.width) = compiled(write_sandwich, recipe), matrix.shape
         self.padded = -(-self.width // (2 * recipe.width)) * 2 * recipe.width
         length = recipe.padded(self.n_features)
-        self.origin, self.square = Buffer((length,), recipe.real), Buffer((SIDE, SIDE + 1), recipe.real)
+        self.centre, self.square = Buffer((length,), recipe.real), Buffer((SIDE, SIDE + 1), recipe.real)
         self.matrix, self.scores = (Buffer((rows, self.padded), recipe.real) for rows in (length, SIDE))
         self.sums, self.total = (Buffer((rows, self.padded), np.float64) for rows in (SIDE, length + 8))
-        self.origin.array[: self.n_features] = origin
+        self.centre.array[: self.n_features] = origin
+        self.origin = self.centre.array[: self.n_features]
         self.matrix.array[: self.n_features, : self.width] = matrix
 
     def forward(self, values: np.ndarray) -> np.ndarray:
         """`(values - origin) @ matrix`"""
         self.sums.array.fill(0)
-        self._run("forward", values, self.matrix, self.sums)
+        self.rows = values
+        self._run("forward", self.matrix, self.sums)
         return self.sums.array[: len(values), : self.width]
 
-    def back(self, values: np.ndarray, scores: np.ndarray) -> None:
-        """Add `(values - origin).T @ scores` to the result."""
-        self.scores.array[: len(values), : self.width] = scores
-        self._run("back", values, self.scores, self.total)
+    def back(self, scores: np.ndarray) -> None:
+        """Add the transpose of the last rows, times `scores`, to the result."""
+        self.scores.array[: len(scores), : self.width] = scores
+        self._run("back", self.scores, self.total)
 
     def result(self) -> np.ndarray:
         return self.total.array[: self.n_features, : self.width]
 
-    def _run(self, name: str, values: np.ndarray, matrix: Buffer, sums: Buffer) -> None:
+    def _run(self, name: str, matrix: Buffer, sums: Buffer) -> None:
+        values = self.rows
         assert len(values) <= SIDE and values.shape[1] == self.n_features
         sizes = stride(values), len(values), self.n_features, self.padded
-        buffers = (buffer.address for buffer in (self.origin, self.square, matrix, sums))
+        buffers = (buffer.address for buffer in (self.centre, self.square, matrix, sums))
         self.program.run(name, values.ctypes.data, *sizes, *buffers)
 
 

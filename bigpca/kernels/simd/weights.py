@@ -1,0 +1,34 @@
+"""Row weights in the form that the scatter program reads."""
+
+import numpy as np
+
+from bigpca.kernels.base import Block
+from bigpca.kernels.simd.jit import Buffer
+from bigpca.kernels.simd.recipe import CHUNK
+
+
+class Weights:
+    """A block's weights, by chunk, in the order of `Job`'s fields. Rows without weights weigh one, and padding zero."""
+
+    def __init__(self, n_chunks: int, real: np.dtype) -> None:
+        self.buffers = (
+            Buffer((n_chunks, CHUNK), real),
+            Buffer((n_chunks, CHUNK), real),
+            Buffer((n_chunks,), real),
+            Buffer((n_chunks,), np.int64),
+        )
+        self.addresses = [buffer.address for buffer in self.buffers]
+        self.unweighted_rows = 0
+
+    def set(self, block: Block) -> np.ndarray:
+        """Fill the buffers, unless they suit this block already, and return each chunk's weight."""
+        n_rows = len(block.values)
+        if block.weights is not None or n_rows != self.unweighted_rows:
+            self.unweighted_rows = n_rows if block.weights is None else 0
+            weights, roots, divisors, heaviest = (buffer.array[: -(-n_rows // CHUNK)] for buffer in self.buffers)
+            exact = np.zeros(weights.shape)
+            exact.reshape(-1)[:n_rows] = 1 if block.weights is None else block.weights
+            self.sizes = exact.sum(axis=1)
+            weights[:], roots[:] = exact, exact if block.weights is None else np.sqrt(exact)
+            divisors[:], heaviest[:] = np.where(self.sizes > 0, self.sizes, 1), exact.argmax(axis=1)
+        return self.sizes
