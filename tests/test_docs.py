@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 
 import bigpca
+from bigpca.attributes import FittedAttributes
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SELF_CONTAINED = ["README", "getting-started", "inputs", "accuracy", "scikit-learn", "file-format"]
+SELF_CONTAINED += ["missing-values", "statistics", "grids"]
 """The other pages' examples need a cluster or a GPU."""
 
 
@@ -22,6 +24,8 @@ def examples(page):
 def test_examples_run(name, tmp_path, monkeypatch):
     (page,) = (page for page in PAGES if page.stem == name)
     assert examples(page)
+    if name == "grids":
+        pytest.importorskip("xarray")
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(examples(page)), page.name, "exec"), {})
 
@@ -33,7 +37,7 @@ def test_links_lead_to_files(page):
 
 
 def test_reference_names_every_option_method_and_attribute():
-    own = [name for name in vars(bigpca.PCA) if not name.startswith(("_", "set_"))]
+    own = [name for name in vars(bigpca.PCA) | vars(FittedAttributes) if not name.startswith(("_", "set_"))]
     documented = re.findall(r"`(\w+)", (ROOT / "docs/api.md").read_text("utf-8"))
     assert not {*bigpca.__all__, *bigpca.PCA().get_params(), *own} - set(documented)
 
