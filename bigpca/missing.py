@@ -1,4 +1,4 @@
-"""The moments of blocks that may hold NaN. Complete blocks reach the kernel untouched."""
+"""The moments of blocks that may hold NaN. Complete rows go to the same kernel as ever."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -27,19 +27,19 @@ def dropping(blocks: Iterable[Block], n_features: int, measure: Measure) -> Mome
 
     def sifted() -> Iterator[tuple[int, Block]]:
         nonlocal counts, n_rows
-        for values, weights in blocks:
-            n_rows += len(values)
-            if (gaps := _gaps(values)) is None:
-                yield 0, Block(values, weights)
+        for block in blocks:
+            xp, suspects = namespace(block.values), _suspects(block.values)
+            n_rows += len(suspects)
+            if not suspects.any():
+                yield 0, block
                 continue
-            xp = namespace(values)
-            counts += to_host(gaps.sum(axis=0))
+            gaps = _gaps(_rows(block, suspects).values)
+            counts += _count(gaps, axis=0)
             n_absent = int(np.count_nonzero(counts == n_rows))
-            kept = np.flatnonzero(to_host(gaps.sum(axis=1)) == n_absent)
-            values = values[xp.asarray(kept)]
-            if n_absent:
-                values[xp.isnan(values)] = 0
-            yield n_absent, Block(values, None if weights is None else weights[kept])
+            kept = ~suspects
+            kept[suspects] = _count(gaps, axis=1) == n_absent
+            values, weights = _rows(block, kept)
+            yield n_absent, Block(xp.where(xp.isnan(values), 0, values) if n_absent else values, weights)
 
     moments = Moments.empty(n_features)
     for _, run in groupby(sifted(), itemgetter(0)):  # when an absent column turns up, all earlier rows had a gap in it
@@ -48,38 +48,72 @@ def dropping(blocks: Iterable[Block], n_features: int, measure: Measure) -> Mome
 
 
 def filling(blocks: Iterable[Block], measure: Measure, measure_wide: Measure, wide_rows: int) -> Moments:
-    """The moments that the rows would have with each column's mean in its gaps."""
+    """The moments that the rows would have with each column's mean in its gaps.
+
+    Rows with gaps cost several times more than the rest, so they are set aside until there is a block of them.
+    """
+    waiting: list[Block] = []
     filled: list[Moments] = []
 
+    def fill_waiting() -> None:
+        values = namespace(waiting[0].values).concatenate([block.values for block in waiting])
+        weights = None if waiting[0].weights is None else np.concatenate([block.weights for block in waiting])
+        waiting.clear()
+        for start in range(0, len(values), wide_rows):
+            span = slice(start, start + wide_rows)
+            with np.errstate(over="ignore", invalid="ignore"):
+                part = _filled(Block(values[span], None if weights is None else weights[span]), measure_wide)
+            filled[:] = [merge([*filled, part])]
+
     def complete() -> Iterator[Block]:
-        for values, weights in blocks:
-            if (gaps := _gaps(values)) is None:
-                yield Block(values, weights)
-                continue
-            for start in range(0, len(values), wide_rows):
-                span = slice(start, start + wide_rows)
-                piece = Block(values[span], None if weights is None else weights[span])
-                with np.errstate(over="ignore", invalid="ignore"):
-                    filled[:] = [merge([*filled, _filled(piece, gaps[span], measure_wide)])]
+        for block in blocks:
+            suspects = _suspects(block.values)
+            if suspects.any():
+                if waiting and sum(len(held.values) for held in waiting) + suspects.sum() > wide_rows:
+                    fill_waiting()
+                waiting.append(_rows(block, suspects, copy=True))
+            if not suspects.all():
+                yield _rows(block, ~suspects)
 
     moments = measure(complete())
+    if waiting:
+        fill_waiting()
     return merge([moments, *filled])
 
 
-def _gaps(values: Array) -> Array | None:
-    """Where the block's NaNs are, if it has any."""
+def _suspects(values: Array) -> np.ndarray:
+    """Which rows have a sum that is not finite. BLAS finds them several times faster than `isnan` does."""
     xp = namespace(values)
-    if values.dtype.kind != "f" or (finite := xp.isfinite(values)).all():
-        return None
+    if values.dtype == np.float16 and xp is np:  # which has no BLAS, but whose exponent bits tell
+        return (values.view(np.uint16) & 0x7FFF).max(axis=1) >= 0x7C00
+    with np.errstate(over="ignore", invalid="ignore"):
+        return ~np.isfinite(to_host(values @ xp.ones(values.shape[1], values.dtype)))
+
+
+def _rows(block: Block, chosen: np.ndarray, *, copy: bool = False) -> Block:
+    if chosen.all() and not copy:
+        return block
+    (values, weights), rows = block, np.flatnonzero(chosen)
+    index = namespace(values).asarray(rows)
+    values = values.take(index, axis=0) if values.flags.c_contiguous else values[index]  # take is twice as quick
+    return Block(values, None if weights is None else weights[rows])
+
+
+def _gaps(values: Array) -> Array:
+    xp = namespace(values)
     if xp.isinf(values).any():
         raise InfinityError
-    return ~finite
+    return xp.isnan(values)
 
 
-def _filled(block: Block, gaps: Array, measure: Measure) -> Moments:
+def _count(gaps: Array, axis: int) -> np.ndarray:
+    return to_host(gaps.view(np.uint8).sum(axis=axis, dtype=np.uint32))
+
+
+def _filled(block: Block, measure: Measure) -> Moments:
     values, weights = block
-    xp, n_rows = namespace(values), len(values)
-    counts = to_host(gaps.sum(axis=0))
+    xp, n_rows, gaps = namespace(values), len(values), _gaps(values)
+    counts = _count(gaps, axis=0).astype(np.int64)
     on_hand = xp.ones(n_rows) if weights is None else xp.asarray(weights)
     partial = np.flatnonzero((counts > 0) & (counts < n_rows))
     present = (~gaps[:, xp.asarray(partial)]).astype(np.float64)

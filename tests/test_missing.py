@@ -25,7 +25,7 @@ def cleaned(X, missing, weights=None):
 def assert_fit(pca, X, missing, weights=None):
     rows, kept_weights = cleaned(X, missing, weights)
     exact, k = reference(rows, sample_weight=kept_weights, scale=pca.scale), pca.n_components_
-    tolerance, absent = 1e-5 if X.dtype == np.float32 else 1e-12, np.isnan(X).all(axis=0)
+    tolerance, absent = 1e-12 if X.dtype == np.float64 else 1e-5, np.isnan(X).all(axis=0)
     np.testing.assert_allclose(
         pca.explained_variance_, exact.variances[:k], rtol=0, atol=tolerance * exact.variances[0]
     )
@@ -54,7 +54,7 @@ def test_fit_and_transform(container, missing, dtype, mean):
     pca = container.pca(3, missing=missing).fit(container(X))
     exact = assert_fit(pca, X, missing)
     assert pca.fit_info_.passes == 1
-    assert pca.fit_info_.columns_left_out in [(2,), ("c2",)]
+    assert pca.fit_info_.columns_left_out == (getattr(pca, "feature_names_in_", range(7))[2],)
 
     scores = container.transform(pca, X)
     dropped = np.isnan(np.delete(X, 2, axis=1)).any(axis=1) & (missing == "drop")
@@ -137,10 +137,17 @@ def test_an_infinity_is_never_missing(container, missing):
     X = with_gaps(gaussian(300))
     pca = container.pca(2, missing=missing).fit(container(X))
     X[299, :2] = np.nan, -np.inf
-    with pytest.raises(ValueError, match=r"infinity \(-inf\) .*row \d+.*column '?c?1"):
+    with pytest.raises(ValueError, match=r"infinity \(-inf\) .*row \d+.*column \D*1"):
         container.pca(2, missing=missing).fit(container(X))
     with pytest.raises(ValueError, match="infinity"):
         container.transform(pca, X)
+
+
+@pytest.mark.parametrize("missing", POLICIES)
+@pytest.mark.parametrize(("dtype", "unit"), [(np.float16, 5e3), (np.float32, 3e37)])
+def test_rows_whose_sum_overflows_are_not_taken_for_gaps(missing, dtype, unit):
+    X = with_gaps((np.abs(gaussian(500)) * unit).astype(dtype))
+    assert_fit(bigpca.PCA(3, missing=missing).fit(X), X, missing)
 
 
 def test_mean_without_centring_fills_with_the_mean():

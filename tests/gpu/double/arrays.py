@@ -101,7 +101,7 @@ class ndarray:
     def __getattr__(self, name):
         if name in {"shape", "dtype", "ndim", "size", "strides", "itemsize", "nbytes", "flags"}:
             return getattr(self.memory, name)
-        if name in {"all", "any", "argmax", "astype", "copy", "sum"}:
+        if name in {"all", "any", "argmax", "astype", "copy", "sum", "take"}:
             return lambda *args, **options: on_device(getattr(np.ndarray, name))(self, *args, **options)
         raise AttributeError(name)
 
