@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bigpca.api import load, summarize
     from bigpca.estimator import PCA
-    from bigpca.sources.scan import scan
+    from bigpca.scanning import scan
     from bigpca.summary import Summary
 
 __version__ = "0.1.0"
 __all__ = ["PCA", "Summary", "load", "scan", "summarize"]
 
-_HOMES = {"PCA": "estimator", "Summary": "summary", "load": "api", "scan": "sources.scan", "summarize": "api"}
+_HOMES = {"PCA": "estimator", "Summary": "summary", "load": "api", "scan": "scanning", "summarize": "api"}
 
 
 def __getattr__(name: str) -> Any:

@@ -42,6 +42,13 @@ def row_range(rows: Any, start: int, stop: int) -> Any:
     return view
 
 
+def stacked(parts: list[Any]) -> Any:
+    """The rows of one or more arrays, in a new one that is sparse if they all are."""
+    if all(map(is_sparse, parts)):
+        return sys.modules["scipy.sparse"].vstack(parts, format="csr")
+    return namespace(parts[0]).concatenate([dense(part) for part in parts])
+
+
 def score_dtype(stored: np.dtype) -> np.dtype:
     """The type of axes and scores for data stored as `stored`."""
     return np.dtype(np.float32 if stored.kind == "f" and stored.itemsize <= 4 else np.float64)

@@ -16,10 +16,10 @@ from bigpca.fitted import Fit
 from bigpca.grid import is_data_array
 from bigpca.options import Options
 from bigpca.projection import Projection
-from bigpca.sources import is_dask, open_source
+from bigpca.scanning import Scan, as_scan, several
+from bigpca.sources import is_dask, matched, open_source
 from bigpca.sources.base import Source
 from bigpca.sources.files import PathLike
-from bigpca.sources.scan import Scan
 from bigpca.summary import Summary
 
 
@@ -137,11 +137,15 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         """The scores of `X`, of shape (n_samples, n_components): lazy or on the GPU if `X` is, or else in NumPy."""
         return self._project(X, self._fitted.model.forward(self.whiten, self.missing))
 
-    def transform_to(self, X: Any, path: PathLike, *, dtype: Any = None) -> None:
-        """Stream the scores of `X` to a .npy file, as `dtype` if it is given, in fixed memory."""
-        projection = self._fitted.model.forward(self.whiten, self.missing)
-        self._check_names(X)
-        passes.project_to_file(X, path, projection, self._options(), dtype)
+    def transform_to(self, X: Any, path: PathLike, *, keep: Any = None, dtype: Any = None) -> None:
+        """Stream the scores of `X` to a .npy, Parquet, Zarr or CSV file, in input order and in fixed memory.
+
+        `keep` names columns of `X` to write beside them. `dtype` is float16, float32 or float64.
+        """
+        projection, names = self._fitted.model.forward(self.whiten, self.missing), [*map(str, several(keep))]
+        data = as_scan(X) if names else X  # a frame may then hold more than the features
+        self._check_names(data)
+        passes.project_to_file(data, path, projection, self._options(), dtype, names)
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows, of shape (n_samples, n_features), that have the scores `X` and lie in the kept axes."""
@@ -181,7 +185,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def _open(self, X: Any) -> Source:
         self._check_names(X)
-        return open_source(X)
+        return open_source(matched(X, self._fitted.rows.columns))
 
     def _project(self, X: Any, projection: Projection) -> Array:
         return passes.project(self._open(X), projection, self._options())

@@ -32,6 +32,8 @@ class FitInfo:
     """The missing values that counted as their column's mean."""
     columns_left_out: tuple[int | str, ...] = ()
     """Those that are missing in every row: their names if they have names, or else their numbers."""
+    columns_set_aside: tuple[str, ...] = ()
+    """The input's columns that were not features."""
 
     def with_gaps(self, gaps: Gaps | None, absent: np.ndarray, columns: Columns) -> "FitInfo":
         if gaps is None:

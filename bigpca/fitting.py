@@ -15,7 +15,7 @@ from bigpca.passes import Pass, summarize_source
 from bigpca.shards import check_complete, take_shard
 from bigpca.solvers.covariance import solve
 from bigpca.solvers.finish import check_size
-from bigpca.sources import open_source
+from bigpca.sources import matched, open_source
 from bigpca.sources.base import Source, TableSource
 from bigpca.sources.checks import check_same_columns
 from bigpca.sources.files import PathLike
@@ -46,7 +46,7 @@ def fit(data: Any, sample_weight: Any, options: Options, checkpoint: PathLike | 
 def extend(earlier: Fit | None, data: Any, sample_weight: Any, options: Options) -> Fit:
     """The fit of `earlier`'s rows and these together."""
     started = time.perf_counter()
-    read = summarize(data, sample_weight, options)
+    read = summarize(matched(data, earlier and earlier.rows.columns), sample_weight, options)
     summary = read.summary if earlier is None else earlier.continued().plus(read.summary, "X", "PCA")
     check_size(None, summary.n_features, None, options)
     result = _unsolved(read._replace(summary=summary), options)
@@ -81,7 +81,7 @@ def _read_exactly(inputs: Inputs, sample_weight: Any, options: Options, checkpoi
         raise ValueError("sample_weight cannot be applied to a Summary. Pass it to summarize instead.")
     if earlier is not None and inputs.data is None:
         return Pass(earlier, "numpy", "none", passes=0)
-    source = open_source(inputs.data, sample_weight)
+    source = open_source(matched(inputs.data, earlier and earlier.columns), sample_weight)
     if earlier is not None:
         found, name = (source.schema.n_features, source.schema.columns), str(source.paths[0]) if source.paths else "X"
         check_same_columns(found, (earlier.n_features, earlier.columns), name, "the summary")
@@ -100,6 +100,7 @@ def _unsolved(read: Pass, options: Options) -> Fit:
     if options.missing != summary.missing and "error" not in (options.missing, summary.missing):
         raise ValueError(f"missing is {options.missing!r}, but the summary was made with {summary.missing!r}.")
     info = FitInfo("covariance_eigh", read.backend, read.kernel, summary.precision, read.passes, 0, 0.0)
+    info = replace(info, columns_set_aside=read.labels)
     info = info.with_gaps(summary.moments.gaps, summary.moments.absent, summary.columns)
     return Fit(summary, with_weights_checked(options, summary), info)
 

@@ -1,11 +1,14 @@
 """Input to a fit may mix rows with summaries, in memory or saved. This separates the two."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from bigpca import storage
+from bigpca.formats import is_saved
+from bigpca.scanning import Scan
 from bigpca.sources.files import find_files
+from bigpca.sources.urls import File
 from bigpca.summary import Summary
 
 
@@ -18,25 +21,28 @@ class Inputs(NamedTuple):
 
 def separate(given: Any) -> Inputs:
     items = list(given) if isinstance(given, list | tuple) and any(isinstance(x, Summary) for x in given) else [given]
-    summaries: list[Summary | Path] = []
-    files: list[Path] = []
+    summaries: list[Summary | File] = []
+    files: list[Any] = []
+    scans: list[Scan] = []
     others = []
     for item in items:
         if isinstance(item, Summary):
             summaries.append(item)
         elif paths := find_files(item):
             for path in paths:
-                (summaries if storage.is_saved(path) else files).append(path)
+                (summaries if is_saved(path) else files).append(path)
+            scans += [item] if isinstance(item, Scan) else []
         else:
             others.append(item)
     if not summaries:
         return Inputs(None, given)
-    if len(others) + bool(files) > 1:
+    if len(others) + bool(files) > 1 or len(scans) > 1:
         raise ValueError("Summaries can be listed with files, or with one other input. Add more with partial_fit.")
-    return Inputs(_total(summaries), others[0] if others else files or None)
+    data = replace(scans[0], data=files) if scans and files else files
+    return Inputs(_total(summaries), others[0] if others else data or None)
 
 
-def _total(summaries: list[Summary | Path]) -> Summary:
+def _total(summaries: list[Summary | File]) -> Summary:
     loaded = _loaded(summaries)
     first_name, total = next(loaded)
     for name, summary in loaded:
@@ -47,12 +53,12 @@ def _total(summaries: list[Summary | Path]) -> Summary:
     return total
 
 
-def _loaded(summaries: list[Summary | Path]) -> Iterator[tuple[str, Summary]]:
+def _loaded(summaries: list[Summary | File]) -> Iterator[tuple[str, Summary]]:
     """One at a time, since a large job has thousands."""
     seen = set()
     for index, item in enumerate(summaries):
-        name, key = (str(item), item.resolve()) if isinstance(item, Path) else (f"summary {index}", id(item))
-        saved = storage.load(item) if isinstance(item, Path) else item
+        name, key = (f"summary {index}", id(item)) if isinstance(item, Summary) else (str(item), item.resolve())
+        saved = item if isinstance(item, Summary) else storage.load(item)
         summary = saved if isinstance(saved, Summary) else saved.continued()
         if key in seen and not summary.shards:  # a shard's own error says which it is
             raise ValueError(f"{name} is repeated, so its rows would count twice.")

@@ -1,13 +1,12 @@
 """The two passes over data: one that summarizes it, and one that projects it."""
 
+from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bigpca.arrays import Array, score_dtype
-from bigpca.atomic import atomic_path
 from bigpca.backends import choose_backend
 from bigpca.backends.base import Backend
 from bigpca.checkpoint import Checkpoint
@@ -18,13 +17,16 @@ from bigpca.options import Options
 from bigpca.plan import Plan, plan_moments, plan_projection, with_room_for_gaps
 from bigpca.progress import Progress
 from bigpca.projection import Projection
+from bigpca.scanning import as_scan
+from bigpca.sinks import output
 from bigpca.sinks.base import Sink
 from bigpca.sinks.memory import ArraySink, GrowingSink
 from bigpca.sinks.npy import NpySink
-from bigpca.sources import open_source
+from bigpca.sources import matched, open_source
 from bigpca.sources.base import Source
 from bigpca.sources.checks import check_same_columns
-from bigpca.sources.files import PathLike, find_files
+from bigpca.sources.files import PathLike
+from bigpca.sources.labels import stored_labels
 from bigpca.summary import Summary
 from bigpca.tasks import FindGap, Project, Summarize, Total
 
@@ -34,6 +36,7 @@ class Pass(NamedTuple):
     backend: str
     kernel: str
     passes: int = 1
+    labels: tuple[str, ...] = ()
 
 
 def summarize_source(
@@ -56,7 +59,7 @@ def summarize_source(
     if summary.rows_dropped and options.missing == "error" and source.repeatable:
         backend.reduce(FindGap(moments.absent), max, source, plan, Progress("", None, show=False))
     summary.check_none_dropped()
-    return Pass(summary, backend.name, plan.kernel.name)
+    return Pass(summary, backend.name, plan.kernel.name, labels=schema.labels)
 
 
 def project(source: Source, projection: Projection, options: Options) -> Array:
@@ -82,29 +85,33 @@ def average(source: Source, projection: Projection, options: Options) -> float:
     return float(total[0] / total[1])
 
 
-def project_to_file(data: Any, path: PathLike, projection: Projection, options: Options, dtype: Any) -> int:
-    """Stream the projected rows to a .npy file, stored as `dtype` if it is given, and count them."""
-    if not str(path).lower().endswith(".npy"):
-        raise ValueError(f"Cannot write {path}: the output must be a .npy file.")
+def project_to_file(
+    data: Any, path: PathLike, projection: Projection, options: Options, dtype: Any, keep: Sequence[str] = ()
+) -> int:
+    """Stream the projected rows to a file, after the columns `keep` and as `dtype` if it is given, and count them."""
+    writer = output.writer_for(path, keep)
     if dtype is not None and np.dtype(dtype).char not in "efd":
         raise ValueError(f"dtype must be float16, float32 or float64, but is {dtype!r}.")
-    refuse_overwrite(data, path)
-    source = open_source(data)
+    if taken := set(keep) & set(output.score_names(projection.width)):
+        raise ValueError(f"The column {min(taken)!r} cannot be kept, since a score has that name.")
+    output.check_output(data, path)
+    source = open_source(matched(data, projection.columns))
+    keep = list(dict.fromkeys(keep))
+    if keep:  # a wrong name should not cost a pass
+        next(stored_labels(data, source, keep), None)
     computed = score_dtype(source.schema.dtype)
     stored = computed if dtype is None else np.dtype(dtype)
-    with atomic_path(path) as draft:
-        sink = NpySink(draft, projection.width, np.promote_types(computed, stored), stored)
+    with output.drafted(path, output.storage_options(as_scan(data), path)) as draft:
+        scores = draft.with_suffix(".npy") if writer else draft
+        scores.touch()
+        sink = NpySink(scores, projection.width, np.promote_types(computed, stored), stored)
         n_rows = _project_into(sink, source, projection, options)
         sink.finish(n_rows)
+        if writer:
+            labels = writer.read_labels(data, source, keep) if keep else None
+            with Progress("Writing", n_rows, options.progress) as progress:
+                writer.write(draft, output.batches(scores, labels, progress))
     return n_rows
-
-
-def refuse_overwrite(data: Any, output: PathLike) -> None:
-    """Raise if `output` is one of the files that `data` names or maps."""
-    mapped = data.filename if isinstance(data, np.memmap) else None
-    target = Path(output).expanduser()
-    if target.exists() and any(target.samefile(path) for path in find_files(mapped or data) or []):
-        raise ValueError(f"{output} is also an input. Choose another name for the output.")
 
 
 def _project_into(sink: Sink, source: Source, projection: Projection, options: Options) -> int:

@@ -30,6 +30,7 @@ def take_shard(source: TableSource, number: int, total: int) -> tuple[PartSource
     weights = None if source.weights is None else source.weights[start:stop]
     name = source.paths[0].name + (f" and {len(source.paths) - 1} more" if len(source.paths) > 1 else "")
     part = PartSource(Partition(source.table.slice(start, stop), start, weights), source.paths)
+    part.reading = source.reading
     return part, Shard(number, total, identity(source), name)
 
 

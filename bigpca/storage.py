@@ -6,7 +6,6 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
-from pathlib import Path
 from tokenize import TokenError
 from typing import Any, TypeAlias
 
@@ -21,7 +20,8 @@ from bigpca.moments import Moments
 from bigpca.options import Options
 from bigpca.rounding import Rounding
 from bigpca.shards import Shard
-from bigpca.sources.files import PathLike
+from bigpca.sources.files import PathLike, one_file
+from bigpca.sources.urls import Url
 from bigpca.summary import Summary
 
 FORMAT_VERSION = 1
@@ -81,8 +81,8 @@ def save(item: Summary | Fit, path: PathLike) -> None:
         os.fsync(file.fileno())
 
 
-def load(path: PathLike) -> Summary | Fit:
-    with open(Path(path).expanduser(), "rb") as file:
+def load(path: PathLike | Url) -> Summary | Fit:
+    with one_file(path).open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file) as archive:
                 version = int(archive["format_version"])
@@ -91,12 +91,6 @@ def load(path: PathLike) -> Summary | Fit:
         except DAMAGE as error:
             raise ValueError(f"{path} is not a bigpca summary or model, or is damaged: {error}") from None
     raise ValueError(f"{path} has format version {version}, and this bigpca reads up to {FORMAT_VERSION}. Upgrade it.")
-
-
-def is_saved(path: Path) -> bool:
-    """Whether the file is meant to be a summary or a model, and not data. They can be saved under any name."""
-    with open(path, "rb") as file:
-        return path.suffix.lower() == ".npz" or file.read(4) == b"PK\x03\x04"
 
 
 def _arrays(**holders: object) -> dict[str, Any]:
@@ -134,7 +128,7 @@ def _decode(header: Header, archive: Archive) -> Summary | Fit:
     model = Model(count=header["count"], weight=header["weight"], **about, **_read(archive, "model"))
     weights = None if np.all(model.feature_weights == 1) else model.feature_weights.copy()
     info = FitInfo(**header["info"])
-    info = replace(info, columns_left_out=tuple(info.columns_left_out))
+    info = replace(info, columns_left_out=tuple(info.columns_left_out), columns_set_aside=tuple(info.columns_set_aside))
     return Fit(summary, Options(feature_weights=weights, **header["options"]), info, model)
 
 

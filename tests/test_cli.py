@@ -95,8 +95,8 @@ MISTAKES = {
     "fit rows.npy narrow.npy": "narrow.npy has 5 features",
     "fit model.npz narrow.npy": "narrow.npy has 5 features",
     "fit gap.npy": "gap.npy, row 1, column 0",
-    "fit text.txt": "text.txt is not a .npy file",
-    "fit other.npz": "other.npz is not a bigpca summary or model",
+    "fit text.txt": "text.txt has no numeric column",
+    "fit other.npz": "other.npz holds several arrays",
     "fit rows.npy --checkpoint text.txt": "must be a folder",
     "fit rows.npy --workers 2 --scheduler tcp://127.0.0.1:1": "only one of",
     "fit rows.npy --workers 0": "Invalid value",
@@ -106,12 +106,12 @@ MISTAKES = {
     "transform part.npz rows.npy -o out.npy": "is a summary",
     "transform model.npz narrow.npy -o out.npy": "has 5 features",
     "transform model.npz rows.npy -o rows.npy": "is also an input",
-    "transform model.npz rows.npy -o out.csv": "must be a .npy file",
+    "transform model.npz rows.npy -o out.xlsx": "must be a .npy, .parquet",
     "transform model.npz rows.npy": "Missing option",
     "summarize rows.npy --shard 4/4 -o out.npz": "I from 0 to N - 1",
     "summarize rows.npy --shard 1 -o out.npz": "I from 0 to N - 1",
     "summarize part.npz --shard 0/2 -o out.npz": "Only data files",
-    "info text.txt": "text.txt is not a .npy file",
+    "info text.txt": "text.txt has no numeric column",
     "info part.npz model.npz": "one at a time",
     "demo --memory-limit 1kB --rows 100": "This job needs",
 }
@@ -121,8 +121,8 @@ MISTAKES = {
 def test_a_mistake_gets_a_short_message_and_changes_no_file(command, folder):
     np.save("narrow.npy", X[:, :5])
     np.save("gap.npy", [[1.0], [np.nan]])
-    np.savez("other.npz", X=X)
-    Path("text.txt").write_text("1,2\n3,4\n")
+    np.savez("other.npz", X=X, Y=X)
+    Path("text.txt").write_text("some,words\nand,more\n")
     succeeds("summarize", "rows.npy", "-o", "part.npz")
     succeeds("fit", "rows.npy", "-o", "model.npz")
     before = {path: path.read_bytes() for path in folder.iterdir()}

@@ -118,7 +118,7 @@ def test_dask_frame(client):
 
 
 def test_workers_read_and_write_files_themselves(client, X, path, tmp_path, monkeypatch):
-    monkeypatch.setattr("bigpca.sources.npy.NpyTable._fill", None)
+    monkeypatch.setattr("bigpca.formats.npy.NpyTable._fill", None)
     monkeypatch.setattr("bigpca.sinks.npy.NpySink.write", None)
     pca = bigpca.PCA(3, backend="dask").fit(path)
     pca.transform_to(path, tmp_path / "scores.npy")

@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from bigpca.cli import shared
+from bigpca.cli import reading, shared
 from bigpca.cli.show import fit_facts, show
+from bigpca.scanning import Scan
 
 
 def count_or_share(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
@@ -54,14 +55,16 @@ def weights_in_file(context: click.Context, parameter: click.Parameter, path: Pa
 @click.option("--svd-solver", default="auto", metavar="auto|covariance_eigh", help="How to find the axes.")
 @click.option("--random-state", type=int, metavar="SEED", help="Seeds the iterative eigensolver.")
 @shared.precision_option
+@reading.scanned
 @shared.reading_options
 @shared.running_options
 @shared.json_option
-def fit(inputs: tuple[str, ...], output: Path | None, checkpoint: Path | None, as_json: bool, **settings: Any) -> None:
+def fit(inputs: Scan, output: Path | None, checkpoint: Path | None, as_json: bool, **settings: Any) -> None:
     """Find the principal axes of all the INPUTs' rows together.
 
-    An INPUT is a .npy file, a folder or glob of them, a summary from `bigpca summarize`, or a saved
-    model. To update a model, list it with the new files.
+    An INPUT is a path or a URL: a data file (.npy, Parquet, Arrow, CSV, Zarr, HDF5, NetCDF, .h5ad,
+    .npz), a folder or glob of them, a summary from `bigpca summarize`, or a saved model.
+    To update a model, list it with the new files.
     """
     from bigpca import fitting, storage
 

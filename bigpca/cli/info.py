@@ -5,42 +5,47 @@ from typing import Any
 import click
 
 from bigpca import __version__
-from bigpca.cli import shared
+from bigpca.cli import reading, shared
 from bigpca.cli.show import fit_facts, show, summary_facts
+from bigpca.scanning import Scan
 
 
 @click.command(short_help="Describe a file, or this machine's kernels and GPUs.")
-@click.argument("files", metavar="[FILE]...", nargs=-1)
+@click.argument("inputs", metavar="[FILE]...", nargs=-1)
+@reading.scanned
 @shared.json_option
-def info(files: tuple[str, ...], as_json: bool) -> None:
-    """Describe a model, a summary, or data files, which are not read past their headers.
+def info(inputs: Scan, as_json: bool) -> None:
+    """Describe a model, a summary, or data files and the columns that a fit would use.
 
     With no FILE, describe what this machine would compute with.
     """
-    show(_file_facts(files) if files else _machine_facts(), as_json)
+    show(_file_facts(inputs) if inputs.data else _machine_facts(), as_json)
 
 
-def _file_facts(files: tuple[str, ...]) -> dict[str, Any]:
+def _file_facts(files: Scan) -> dict[str, Any]:
     from bigpca import storage
+    from bigpca.formats import is_saved
     from bigpca.sources import open_source
     from bigpca.sources.files import find_files
+    from bigpca.sources.urls import stamp
     from bigpca.summary import Summary
 
     paths = find_files(files) or []
-    if any(map(storage.is_saved, paths)):
+    if any(map(is_saved, paths)):
         if len(paths) > 1:
             raise click.UsageError("Summaries and models are described one at a time.")
         saved = storage.load(paths[0])
         return summary_facts(saved) if isinstance(saved, Summary) else fit_facts(saved)
-    source = open_source(paths)
+    source = open_source(files)
     return {
         "kind": "data",
         "n_samples": source.n_rows,
         "n_features": source.schema.n_features,
         "columns": source.schema.columns,
+        "set_aside": source.schema.labels,
         "dtype": source.schema.dtype.name,
         "n_files": len(paths),
-        "bytes": sum(path.stat().st_size for path in paths),
+        "bytes": sum(stamp(path).size for path in paths),
     }
 
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bigpca.scanning import Scan
+
 if TYPE_CHECKING:
     from bigpca.options import Options
 
@@ -80,13 +82,12 @@ def running(
         yield options
 
 
-def check_files(inputs: tuple[str | Path, ...], output: Path | None) -> None:
+def check_files(inputs: Scan, output: str | Path | None) -> None:
     """Find what is wrong with the paths now, and not after a cluster has started or the data has been read."""
-    from bigpca.atomic import check_writable
-    from bigpca.passes import refuse_overwrite
+    from bigpca.sinks.output import check_output
     from bigpca.sources.files import find_files
 
-    find_files(inputs)
-    if output is not None:
-        refuse_overwrite(inputs, output)
-        check_writable(output)
+    if output is None:
+        find_files(inputs)
+    else:
+        check_output(inputs, output)

@@ -45,6 +45,7 @@ def fit_facts(fit: "Fit") -> dict[str, Any]:
         "explained_variance_ratio": fit.model.ratios.tolist(),
         "cumulative_variance_ratio": fit.model.ratios.cumsum().tolist(),
         **{name: bool(getattr(fit.options, name)) for name in ("center", "scale", "whiten")},
+        "set_aside": fit.info.columns_set_aside,
         "fit_info": asdict(fit.info),
     }
 
@@ -54,15 +55,17 @@ def show(facts: dict[str, Any], as_json: bool) -> None:
 
 
 def _lines(facts: dict[str, Any]) -> list[str]:
+    from bigpca.sources.columns import listed
+
     if "kind" not in facts:
         return [f"{name}: {value}" for name, value in facts.items()]
     shape = f"{facts['n_samples']:,} rows x {facts['n_features']:,} columns"
     lines = [f"{facts['kind'].capitalize()} of {shape}, {facts['dtype']}"]
     if facts["kind"] == "data":
         lines[0] += f", {facts['bytes'] / 1e6:,.1f} MB in {facts['n_files']:,} file(s)"
-    for name in ("columns", "shards"):
+    for name in ("columns", "set_aside", "shards"):
         if facts.get(name):
-            lines.append(f"{name.capitalize()}: {_abridged(facts[name])}")
+            lines.append(f"{name.capitalize().replace('_', ' ')}: {listed(facts[name])}")
     lines += _gap_lines(facts.get("fit_info", facts))
     if facts["kind"] == "model":
         lines += _model_lines(facts)
@@ -94,7 +97,3 @@ def _model_lines(facts: dict[str, Any]) -> list[str]:
         for index, (variance, share, held) in enumerate(zip(*map(facts.__getitem__, names), strict=True))
     ]
     return lines + (rows if len(rows) <= AXES_SHOWN else [*rows[: AXES_SHOWN - 2], "...", rows[-1]])
-
-
-def _abridged(names: list[str]) -> str:
-    return ", ".join(names[:AXES_SHOWN]) + (f" and {len(names) - AXES_SHOWN:,} more" if len(names) > AXES_SHOWN else "")

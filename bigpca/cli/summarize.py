@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
-from bigpca.cli import shared
+from bigpca.cli import reading, shared
 from bigpca.cli.show import show, summary_facts
+from bigpca.scanning import Scan
 
 
 def shard_numbers(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -25,11 +26,12 @@ def shard_numbers(context: click.Context, parameter: click.Parameter, text: str 
 @click.option(
     "--shard", callback=shard_numbers, metavar="I/N", help="Read only run I of N equal runs of rows. I counts from 0."
 )
+@reading.scanned
 @shared.reading_options
 @shared.running_options
 @shared.json_option
 def summarize(
-    inputs: tuple[str, ...],
+    inputs: Scan,
     output: Path,
     shard: tuple[int, int] | None,
     checkpoint: Path | None,
@@ -44,6 +46,6 @@ def summarize(
 
     shared.check_files(inputs, output)
     with shared.running(**settings) as options:
-        summary = fitting.summarize(inputs, None, options, checkpoint, shard).summary
-        summary.save(output)
-    show(summary_facts(summary), as_json)
+        read = fitting.summarize(inputs, None, options, checkpoint, shard)
+        read.summary.save(output)
+    show({**summary_facts(read.summary), "set_aside": read.labels}, as_json)

@@ -1,17 +1,20 @@
 """Every kind of input, as a `Source` of partitions."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
+from bigpca.scanning import Scan, as_scan
 from bigpca.sources.array import array_table, as_array
-from bigpca.sources.base import Source, Table, TableSource
+from bigpca.sources.base import Columns, Source, Table, TableSource
 from bigpca.sources.checks import checked_weights
-from bigpca.sources.files import files_table, find_files
+from bigpca.sources.files import find_files, names_files
 from bigpca.sources.frame import frame_table
 from bigpca.sources.gridded import grid_table, on_grid
-from bigpca.sources.labelled import is_frame, labelled_table
-from bigpca.sources.scan import Scan
+from bigpca.sources.labelled import frame_features, is_frame, labelled_table
+from bigpca.sources.picked import picked
 from bigpca.sources.stream import StreamSource
 
 DASK_TYPES = (("dask.array", "Array"), ("dask.dataframe", "DataFrame"), ("dask.dataframe", "Series"))
@@ -19,16 +22,18 @@ DASK_TYPES = (("dask.array", "Array"), ("dask.dataframe", "DataFrame"), ("dask.d
 
 def open_source(data: Any, sample_weight: Any = None) -> Source:
     source: Source
-    values, grid = on_grid(data) or (data, None)
+    scan = as_scan(data)
+    values, grid = on_grid(data) or (scan.data, None)
     if is_dask(values):
         from bigpca.sources.chunked import ChunkedSource
 
-        return ChunkedSource(values, sample_weight, grid)
-    if isinstance(data, Iterator):
-        source = StreamSource(map(open_table, data))
+        return ChunkedSource(_dask_features(values, scan) if data is scan else values, sample_weight, grid)
+    if isinstance(scan.data, Iterator):
+        blocks = (replace(scan, data=block) for block in scan.data) if data is scan else data
+        source = StreamSource(chain.from_iterable(map(_decoded_once, blocks)))
     elif paths := find_files(data):
-        source = TableSource(files_table(paths))
-        source.paths = tuple(paths)
+        source = TableSource(open_table(replace(scan, data=paths)))
+        source.paths, source.reading = tuple(paths), repr(replace(scan, data=None, storage_options=None))
     else:
         source = TableSource(open_table(data))
     if sample_weight is not None:
@@ -39,11 +44,35 @@ def open_source(data: Any, sample_weight: Any = None) -> Source:
 def open_table(data: Any) -> Table:
     if gridded := on_grid(data):
         return grid_table(*gridded)
-    if isinstance(data, Scan):
-        return labelled_table(data.data, data) if is_frame(data.data) else open_table(data.data)
     if paths := find_files(data):
-        return files_table(paths)
-    return frame_table(data) or array_table(data)
+        from bigpca.formats.opening import files_table
+
+        return files_table(paths, as_scan(data))
+    if not isinstance(data, Scan):
+        return frame_table(data) or array_table(data)
+    if data.dataset is not None:
+        raise ValueError("dataset chooses an array in a file. In memory, pass the array itself.")
+    return labelled_table(data.data, data) if is_frame(data.data) else picked(array_table(data.data), data, "X")
+
+
+def matched(data: Any, columns: Columns) -> Any:
+    """`data`, with its columns to be found by these names if it is a scan or names files."""
+    is_matched = columns and (isinstance(data, Scan) or names_files(data))
+    return replace(as_scan(data), expected=columns) if is_matched else data
+
+
+def _decoded_once(block: Any) -> Iterable[Table]:
+    """An iterator may yield the paths of large files."""
+    table = open_table(block)
+    return table.pieces(1 + 2**22 // table.schema.stored_bytes) if table.encoded else [table]
+
+
+def _dask_features(values: Any, scan: Scan) -> Any:
+    if hasattr(values, "columns"):
+        return frame_features(values, scan)[0]
+    if scan.columns is not None or scan.exclude:
+        raise ValueError("columns and exclude do not apply to a Dask array. Slice it before you scan it.")
+    return values
 
 
 def is_dask(data: Any) -> bool:

@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from bigpca.arrays import Array, dense, row_range
+from bigpca.arrays import Array, dense, row_range, stacked
 from bigpca.grid import Grid
 from bigpca.kernels.base import Block
+from bigpca.sources.urls import File
 
 Columns: TypeAlias = tuple[str, ...] | None
 Labels: TypeAlias = Any
@@ -56,6 +56,13 @@ class Table(ABC):
     """The size below which a read costs more in overhead than in copying."""
     column_major = False
     """Whether it is quicker to read into an array in Fortran order."""
+    encoded = False
+    """Whether rows come in chunks that are decoded from their start, so that reading small slices repeats work."""
+    decode_bytes = 0
+    """The memory that a reader holds besides the rows that it asked for."""
+
+    reads_columns = False
+    """Whether `read_columns` passes over the other columns."""
 
     @abstractmethod
     def slice(self, start: int, stop: int) -> "Table":
@@ -65,10 +72,29 @@ class Table(ABC):
     def read(self) -> Array:
         """All the rows, in the schema's type, with NaN for missing values. It may be a view of the input."""
 
+    def read_columns(self, start: int, stop: int) -> Array:
+        """As `read`, for columns `start` to `stop`."""
+        parts = []
+        for values, _ in Partition(self).stored_blocks(max(1, 2**24 // self.schema.stored_bytes)):
+            parts.append(values[:, start:stop].copy())
+        return stacked(parts)
+
     def read_into(self, out: Array) -> None:
         """Fill a dense array, even if the rows are sparse."""
         out[...] = dense(self.read())
         self.release()
+
+    def pieces(self, rows: int) -> Iterator["Table"]:
+        """Slices of `rows` rows, and then what is left. Reading them in turn decodes nothing twice."""
+        return (self.slice(start, min(start + rows, self.n_rows)) for start in range(0, self.n_rows, rows))
+
+    def runs(self) -> Iterator[Array]:
+        """All the rows, in arrays of whatever lengths are quickest to read."""
+        return (piece.read() for piece in self.pieces(max(1, max(self.read_bytes, 2**20) // self.schema.stored_bytes)))
+
+    def chunk_around(self, row: int) -> tuple[int, int]:
+        """The start and the end of the chunk that holds a row."""
+        return row, row + 1
 
     def release(self) -> None:  # noqa: B027
         """Give back the memory that reading took."""
@@ -92,10 +118,27 @@ class Partition:
     weights: np.ndarray | None = None
 
     def split(self, rows: int) -> Iterator["Partition"]:
-        for start in range(0, self.table.n_rows, rows):
-            stop = min(start + rows, self.table.n_rows)
-            weights = None if self.weights is None else self.weights[start:stop]
-            yield Partition(self.table.slice(start, stop), self.first_row + start, weights)
+        """Parts of at most `rows` rows, for any thread to read. A chunk is never cut, even if it is larger."""
+        return self._parts(self._whole_chunks(rows))
+
+    def pieces(self, rows: int) -> Iterator["Partition"]:
+        """Parts of exactly `rows` rows, and then what is left. Asking for each may decode it."""
+        return self._parts(self.table.pieces(rows))
+
+    def _whole_chunks(self, rows: int) -> Iterator[Table]:
+        table, start = self.table, 0
+        while start + rows < table.n_rows:
+            low, high = table.chunk_around(start + rows)
+            yield table.slice(start, start := low if low > start else high)
+        if start < table.n_rows:
+            yield table.slice(start, table.n_rows)
+
+    def _parts(self, tables: Iterator[Table]) -> Iterator["Partition"]:
+        start = 0
+        for table in tables:
+            weights = None if self.weights is None else self.weights[start : start + table.n_rows]
+            yield Partition(table, self.first_row + start, weights)
+            start += table.n_rows
 
     def blocks(self, rows: int) -> Iterator[Block]:
         """Dense blocks of `rows` rows, and then what is left."""
@@ -104,7 +147,7 @@ class Partition:
     def stored_blocks(self, rows: int) -> Iterator[Block]:
         """As `blocks`, but sparse if the table is."""
         blocks_per_read = max(1, self.table.read_bytes // (rows * self.table.schema.stored_bytes))
-        for piece in self.split(rows * blocks_per_read):
+        for piece in self.pieces(rows * blocks_per_read):
             values = piece.table.read()
             weights = None if piece.weights is None else np.ascontiguousarray(piece.weights, np.float64)
             for start in range(0, values.shape[0], rows):
@@ -128,12 +171,14 @@ class Source(ABC):
     """Whether its rows exist only inside Dask's tasks."""
     task_bytes = 0
     """The memory that a task holds to read it."""
-    paths: tuple[Path, ...] = ()
+    paths: tuple[File, ...] = ()
     """The files that hold it, if its partitions only name them and so can be read by another process."""
+    reading = ""
+    """The options by which the files are read, as far as they shape the values."""
 
     @abstractmethod
     def partitions(self, rows: int) -> Iterator[Partition]:
-        """The rows in order, in partitions of at most `rows`."""
+        """The rows in order, in partitions of at most `rows`, or of one larger chunk."""
 
 
 class TableSource(Source):
@@ -141,7 +186,7 @@ class TableSource(Source):
         self.table = table
         self.schema = table.schema
         self.n_rows = table.n_rows
-        self.task_bytes = 3 * min(table.read_bytes, table.n_rows * table.schema.stored_bytes)
+        self.task_bytes = 3 * min(table.read_bytes, table.n_rows * table.schema.stored_bytes) + table.decode_bytes
 
     def partitions(self, rows: int) -> Iterator[Partition]:
         return Partition(self.table, 0, self.weights).split(rows)

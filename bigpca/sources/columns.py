@@ -9,33 +9,39 @@ from itertools import groupby
 from numbers import Integral
 from typing import Literal, NamedTuple
 
-from bigpca.sources.scan import Names, Scan
+from bigpca.scanning import Names, Scan
 
 MOST_LISTED = 20
 ITEM = re.compile(r"(.*)\[\d+\]", re.DOTALL)
 """The name of one feature in a list column, such as embedding[3]."""
+ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|rownames|__index_level_\d+__|__null_dask_index__")
+"""What pandas, R and Dask call an index that has no name."""
 
 
 class Field(NamedTuple):
     name: str
     kind: Literal["number", "list", "index", "label"]
-    """An index holds numbers that only name the rows."""
+    """An index is no feature unless it is asked for, though it may hold numbers."""
 
 
 def choose(fields: Sequence[Field], scan: Scan, owner: object) -> list[int]:
     """The positions of the features, in order."""
     names = [field.name for field in fields]
     expected = _expected(names, scan, owner)
+    # What is excluded from the first file, or from the model's, need not be in the others.
+    excluded = set(positions(scan.exclude, names, owner, required=expected is None))
     if scan.columns is not None:
         chosen = positions(scan.columns, names, owner)
-    elif expected is not None:
-        chosen = expected
+    elif expected is None:
+        chosen = _by_default(fields, excluded, owner)
     else:
-        chosen = [index for index, field in enumerate(fields) if field.kind in ("number", "list")]
-    excluded = set(positions(scan.exclude, names, owner))
+        chosen = expected
+        if scan.like and (extra := set(_by_default(fields, excluded, owner)) - set(expected)):
+            raise ValueError(
+                f"{owner} has numbers in {names[min(extra)]!r}, but {scan.like} has not. "
+                "Leave it out with exclude (--exclude), or choose with columns (--columns)."
+            )
     chosen = [index for index in chosen if index not in excluded]
-    if scan.columns is None and expected is None:
-        chosen = _the_list(chosen, fields, owner) or chosen
     if not chosen:
         raise ValueError(f"{owner} has no numeric column to use. Its columns are {listed(names)}.")
     counts = Counter(names)
@@ -47,7 +53,7 @@ def choose(fields: Sequence[Field], scan: Scan, owner: object) -> list[int]:
     return expected if expected is not None and set(expected) == set(chosen) else chosen
 
 
-def positions(wanted: Names, names: Sequence[str], owner: object) -> list[int]:
+def positions(wanted: Names, names: Sequence[str], owner: object, required: bool = True) -> list[int]:
     """Where the columns are that `wanted` gives by name, position, run (first:last) or pattern."""
     places = {name: index for index, name in enumerate(names)}
 
@@ -62,7 +68,8 @@ def positions(wanted: Names, names: Sequence[str], owner: object) -> list[int]:
         first, _, last = name.partition(":")
         if first in places and last in places and places[first] <= places[last]:
             return range(places[first], places[last] + 1)
-        if matches := [index for index, other in enumerate(names) if fnmatchcase(other, name)]:
+        matches = [index for index, other in enumerate(names) if fnmatchcase(other, name)]
+        if matches or not required:
             return matches
         raise no_such_column(name, names, owner)
 
@@ -102,10 +109,12 @@ def _expected(names: Sequence[str], scan: Scan, owner: object) -> list[int] | No
     return list(found)
 
 
-def _the_list(chosen: list[int], fields: Sequence[Field], owner: object) -> list[int]:
+def _by_default(fields: Sequence[Field], excluded: set[int], owner: object) -> list[int]:
     """Numbers that sit beside a column of embeddings are ids and counts, which would swamp it."""
+    chosen = [index for index, field in enumerate(fields) if field.kind in ("number", "list") and index not in excluded]
+    chosen = [index for index in chosen if not ROW_NAMES.fullmatch(fields[index].name)]
     lists = [index for index in chosen if fields[index].kind == "list"]
     if len(lists) > 1:
         names = listed(fields[index].name for index in lists)
         raise ValueError(f"{owner} has several list columns: {names}. Choose with columns (--columns).")
-    return lists
+    return lists or chosen

@@ -9,10 +9,10 @@ import numpy as np
 
 from bigpca.arrays import Array, on_device
 from bigpca.grid import Grid, is_data_array
+from bigpca.scanning import Scan
 from bigpca.sources.array import array_table, as_array
 from bigpca.sources.base import Schema, Table
 from bigpca.sources.checks import schema_of
-from bigpca.sources.scan import Scan
 
 ENCODINGS = ("_FillValue", "missing_value", "scale_factor", "add_offset")
 """The attributes that show that a DataArray's values were not decoded when it was opened."""

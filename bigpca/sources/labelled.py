@@ -7,10 +7,10 @@ from typing import Any
 
 from bigpca.arrays import Array
 from bigpca.extras import require
+from bigpca.scanning import Scan
 from bigpca.sources.base import Labels, Table
 from bigpca.sources.columns import Field, choose, no_such_column, set_aside
 from bigpca.sources.frame import NUMERIC_OBJECTS, frame_table
-from bigpca.sources.scan import Scan
 
 LABEL_ROWS = 2**16
 

@@ -1,13 +1,13 @@
 """One run of a source's rows as a source of its own, which keeps their numbers in the whole input."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from bigpca.sources.base import Partition, TableSource
+from bigpca.sources.urls import File
 
 
 class PartSource(TableSource):
-    def __init__(self, part: Partition, paths: tuple[Path, ...] = ()) -> None:
+    def __init__(self, part: Partition, paths: tuple[File, ...] = ()) -> None:
         super().__init__(part.table)
         self.part = part
         self.weights = part.weights

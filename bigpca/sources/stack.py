@@ -7,8 +7,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from bigpca.arrays import Array
+from bigpca.arrays import Array, dense, stacked
 from bigpca.sources.base import Labels, Schema, Table
+from bigpca.sources.encoded import decoded_pieces
 
 
 class StackedTable(Table):
@@ -21,7 +22,11 @@ class StackedTable(Table):
             schema = replace(schema, sparse=all(table.schema.sparse for table in tables) and schema.sparse)
             schema = replace(schema, density=density if schema.sparse else 1.0)
         self.schema = schema
+        self.reads_columns = all(table.reads_columns for table in tables)
         self.read_bytes = max((table.read_bytes for table in tables), default=0)
+        self.decode_bytes = max((table.decode_bytes for table in tables), default=0)
+        self.encoded = any(table.encoded for table in tables)
+        self.column_major = self.encoded and all(table.column_major for table in tables)
 
     def slice(self, start: int, stop: int) -> Table:
         first, last = bisect_right(self.starts, start) - 1, bisect_left(self.starts, stop)
@@ -43,9 +48,25 @@ class StackedTable(Table):
         self.read_into(values)
         return values
 
+    def read_columns(self, start: int, stop: int) -> Array:
+        parts = [table.read_columns(start, stop) for table in self.tables if table.n_rows]
+        return stacked(parts).astype(self.schema.dtype, copy=False)
+
     def read_into(self, out: np.ndarray) -> None:
         for table, start in zip(self.tables, self.starts, strict=False):
             table.read_into(out[start : start + table.n_rows])
+
+    def pieces(self, rows: int) -> Iterator[Table]:
+        return decoded_pieces(self, rows) if self.encoded else super().pieces(rows)
+
+    def runs(self) -> Iterator[Array]:
+        for run in (run for table in self.tables for run in table.runs()):
+            yield (run if self.schema.sparse else dense(run)).astype(self.schema.dtype, copy=False)
+
+    def chunk_around(self, row: int) -> tuple[int, int]:
+        index = bisect_right(self.starts, row) - 1
+        low, high = self.tables[index].chunk_around(row - self.starts[index])
+        return self.starts[index] + low, self.starts[index] + high
 
     def labels(self, names: Sequence[str]) -> Iterator[Labels]:
         for table in self.tables:

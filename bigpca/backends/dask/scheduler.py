@@ -18,6 +18,7 @@ from bigpca.backends.dask.graph import Tree
 from bigpca.progress import Progress
 from bigpca.sources.array import ArrayTable
 from bigpca.sources.base import Partition
+from bigpca.sources.urls import File
 
 FILES_CHECKED = 16
 """Each worker looks for this many of the files before a pass. A task reports any other that it cannot open."""
@@ -38,7 +39,7 @@ def active_client() -> Any:
         return None
 
 
-def check_cluster(client: Any, inputs: Sequence[Path], output: Path | None) -> None:
+def check_cluster(client: Any, inputs: Sequence[File], output: Path | None) -> None:
     """Raise if the scheduler or a worker lacks this version of bigpca, or a worker cannot see the files."""
 
     def fault(version: str, sizes: dict[str, int]) -> str | None:  # nested, so that it is sent by value
@@ -51,12 +52,12 @@ def check_cluster(client: Any, inputs: Sequence[Path], output: Path | None) -> N
         if bigpca.__version__ != version:
             return f"has bigpca {bigpca.__version__}, but this process has {version}. Install the same version."
         for path, size in sizes.items():
-            if not os.access(path, os.R_OK) or os.path.getsize(path) != size:
+            if not os.access(path, os.R_OK) or (os.path.isfile(path) and os.path.getsize(path) != size):
                 return f"cannot see {path}. It must be at that path on every worker, as on a shared file system."
         return None
 
     paths = [*inputs[:: max(1, len(inputs) // FILES_CHECKED)], *filter(None, [output])]
-    sizes = {str(path): path.stat().st_size for path in paths}
+    sizes = {str(path): path.stat().st_size for path in paths if isinstance(path, Path)}
     # A worker that does not answer is no fault: the scheduler will give its tasks to the others.
     for address, found in client.run(fault, __version__, sizes, on_error="ignore").items():
         if found:

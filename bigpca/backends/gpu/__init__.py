@@ -7,7 +7,7 @@ from bigpca.arrays import on_device
 from bigpca.backends.base import Backend, Combine, Context, T, Task
 from bigpca.backends.gpu.download import Download
 from bigpca.backends.gpu.ring import Ring
-from bigpca.backends.gpu.upload import BUFFERS, uploaded
+from bigpca.backends.gpu.upload import BUFFERS, uploaded, within
 from bigpca.cuda import free_device_bytes, namespace_on, require_cupy
 from bigpca.plan import Plan, in_megabytes
 from bigpca.progress import Progress
@@ -33,7 +33,8 @@ class Gpu(Backend):
     def reduce(self, task: Task[T], combine: Combine[T], source: Source, plan: Plan, progress: Progress) -> T | None:
         context, total = Context(tick=progress.advance), None
         with namespace_on(self.device), ExitStack() as stack:
-            partitions = source.partitions(partition_rows(source, plan))
+            rows = partition_rows(source, plan)
+            partitions = within(rows, source.partitions(rows))
             if source.schema.device is None:
                 ring = Ring(self.device, self.threads, source.schema.n_features, plan.memory_limit)
                 partitions = stack.enter_context(uploaded(partitions, ring))

@@ -39,8 +39,8 @@ def uploaded(partitions: Iterator[Partition], ring: Ring) -> Iterator[Iterator[P
             buffer = buffers[index] = ring.cupy.empty(size, np.uint8)
         ring.follow_kernels()  # they may still be reading this memory
         values = as_matrix(buffer, (table.n_rows, schema.n_features), schema.dtype)
-        pieces = Partition(table).split(ring.slot_bytes // schema.row_bytes)
-        copies = [ring.submit(_copy, ring, piece.table, values[piece.first_row :]) for piece in pieces]
+        parts = Partition(table).split(ring.slot_bytes // schema.row_bytes)
+        copies = [ring.submit(_copy_part, ring, part, values) for part in parts]
         arrived = UploadedTable(values, replace(schema, device=ring.device, sparse=False))
         arrived.origin = table
         under_way.append((replace(partition, table=arrived), copies))
@@ -62,6 +62,18 @@ def uploaded(partitions: Iterator[Partition], ring: Ring) -> Iterator[Iterator[P
 
     with ring:
         yield stream()
+
+
+def within(rows: int, partitions: Iterator[Partition]) -> Iterator[Partition]:
+    """A file's chunk may be larger than a device buffer. It is then decoded on this thread, a buffer at a time."""
+    for partition in partitions:
+        yield from partition.pieces(rows) if partition.table.n_rows > rows else [partition]
+
+
+def _copy_part(ring: Ring, part: Partition, target: Array) -> None:
+    """A part is larger than a slot only if it is one chunk, which is then decoded once."""
+    for piece in part.pieces(ring.slot_bytes // part.table.schema.row_bytes):
+        _copy(ring, piece.table, target[piece.first_row :])
 
 
 def _copy(ring: Ring, table: Table, target: Array) -> None:

@@ -25,6 +25,8 @@ class Scan:
     encoding: str | None = None
     expected: tuple[str, ...] | None = None
     """The features of the model or the first file, to which these columns are matched by name."""
+    like: object = None
+    """The first file, if `expected` comes from it."""
 
 
 def scan(
@@ -73,12 +75,12 @@ def scan(
         raise ValueError(f"sep must be one ASCII character, or 'tab', but is {sep!r}.")
     if skip_rows is not None and skip_rows < 0:
         raise ValueError(f"skip_rows must be 0 or more, but is {skip_rows}.")
-    chosen = None if columns is None else _several(columns)
-    words = tuple(map(str, _several(na_values)))
+    chosen = None if columns is None else several(columns)
+    words = tuple(map(str, several(na_values)))
     return Scan(
         data,
         chosen,
-        _several(exclude),
+        several(exclude),
         dataset,
         format,
         storage_options,
@@ -95,7 +97,7 @@ def as_scan(data: Any) -> Scan:
     return data if isinstance(data, Scan) else Scan(data)
 
 
-def _several(items: Any) -> tuple[Any, ...]:
+def several(items: Any) -> tuple[Any, ...]:
     if items is None:
         return ()
     return tuple(items) if isinstance(items, Iterable) and not isinstance(items, str) else (items,)

@@ -1,0 +1,57 @@
+"""The options that say how to read data files. They are those of `bigpca.scan`."""
+
+import json
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from bigpca.cli.shared import together
+from bigpca.scanning import scan
+
+
+def comma_separated(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[str] | None:
+    """The option may be repeated. A name that holds a comma goes in double quotes."""
+    import csv
+
+    return [name for row in csv.reader(texts, skipinitialspace=True) for name in row] if texts else None
+
+
+def json_object(context: click.Context, parameter: click.Parameter, text: str | None) -> dict[str, Any] | None:
+    try:
+        return None if text is None else {**json.loads(text)}
+    except (TypeError, ValueError):
+        raise click.BadParameter('It must be a JSON object, such as {"anon": true}.') from None
+
+
+def names_option(name: str, help: str, metavar: str = "A,B") -> Any:
+    return click.option(name, multiple=True, callback=comma_separated, metavar=metavar, help=help)
+
+
+OPTIONS = {
+    "columns": names_option("--columns", "The features: names, runs such as Jan:Dec, or patterns such as 'x*'."),
+    "exclude": names_option("--exclude", "Columns that are not features."),
+    "dataset": click.option("--dataset", metavar="NAME", help="The variable, array or layer to read."),
+    "format": click.option("--format", metavar="csv|parquet|...", help="For files whose names do not say."),
+    "storage_options": click.option(
+        "--storage-options", callback=json_object, metavar="JSON", help="For the fsspec file system of a URL."
+    ),
+    "na_values": names_option("--na-values", "CSV: more words that mean missing.", "WORD,WORD"),
+    "sep": click.option("--sep", metavar="CHAR|tab", help="CSV: the separator.  [default: detected]"),
+    "decimal": click.option("--decimal", metavar=".|,", help="CSV: the decimal mark.  [default: detected]"),
+    "header": click.option("--header/--no-header", default=None, help="CSV: whether the first row holds names."),
+    "skip_rows": click.option("--skip-rows", type=int, metavar="N", help="CSV: the lines above that row."),
+    "encoding": click.option("--encoding", metavar="NAME", help="CSV: the text encoding.  [default: detected]"),
+}
+
+
+def scanned(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options to a command, which then gets its `inputs` as a scan."""
+
+    @wraps(command)
+    def run(inputs: tuple[str, ...], **settings: Any) -> None:
+        data = scan(inputs, **{name: settings.pop(name) for name in OPTIONS})
+        command(inputs=data, **settings)
+
+    return together(*OPTIONS.values())(run)

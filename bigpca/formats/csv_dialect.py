@@ -1,0 +1,159 @@
+"""What the first lines of a CSV file say about it. DuckDB finds the separator."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, islice, pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from bigpca.extras import require
+from bigpca.formats.csv_numbers import MISSING, is_number
+from bigpca.formats.csv_text import Text
+from bigpca.scanning import Scan
+from bigpca.sources.urls import File
+
+SAMPLE_LINES = 30
+SAMPLE_CELLS = 20_000
+SNIFF = "SELECT Delimiter, len(Columns) FROM sniff_csv(?, all_varchar=true, ignore_errors=true, max_line_size=?)"
+OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    sep: str
+    """A space stands for any run of spaces."""
+    quote: str | None
+    newline: bytes
+    missing: frozenset[str]
+    """In lower case."""
+    names: tuple[str, ...]
+    """One for each field of a row, and empty where the header has none."""
+    has_header: bool
+    start: int
+    """The offset of the first row of data."""
+    first_line: int
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def sniff(text: Text, scan: Scan) -> tuple[Dialect, list[list[str]]]:
+    """The dialect, and the cells of the first rows of data."""
+    skipped = scan.skip_rows or 0
+    sample = text.head(skipped + SAMPLE_LINES)
+    raw_lines = sample.splitlines(keepends=True)
+    lines = [line.decode(errors="replace").lstrip("\ufeff") for line in raw_lines]
+    if not "".join(lines[skipped:]).strip():
+        raise ValueError(f"{text.file} has no rows.")
+    sep, quote = _separator(lines[skipped:], scan.sep, text.file)
+    missing = frozenset(word.strip().lower() for word in (*MISSING, *scan.na_values))
+    rows = _rows(lines, skipped, sep, quote)
+    if not rows:
+        raise ValueError(f"{text.file} has no rows.")
+    width = Counter(len(row.cells) for row in reversed(rows[len(rows) // 2 :])).most_common(1)[0][0]
+    numeric = [index for index in range(width) if _is_numeric(index, rows[len(rows) // 2 :], missing)]
+    if scan.skip_rows is None:
+        rows = _below_title(rows, numeric, width)
+    has_header = _is_header(rows, numeric, width, missing, text.file) if scan.header is None else scan.header
+    names, body = (_names(rows[0].cells, rows[1:], width), rows[1:]) if has_header else (("",) * width, rows)
+    line = body[0].line if body else len(lines)
+    start = [3 * sample.startswith(b"\xef\xbb\xbf"), *accumulate(map(len, raw_lines))][line]
+    newline = b"\r" if sample.count(b"\r") > 2 * sample.count(b"\n") else b"\n"
+    return Dialect(sep, quote, newline, missing, names, has_header, start, line + 1), [row.cells for row in body]
+
+
+def _separator(lines: list[str], given: str | None, file: File) -> tuple[str, str | None]:
+    duckdb = require("duckdb", "Reading CSV")
+    filled = [line.rstrip("\r\n") + "\n" for line in lines[: 10 * SAMPLE_LINES] if line.strip()]
+    text = "".join(filled)
+    sep = given
+    if sep is None:
+        with TemporaryDirectory() as folder, duckdb.connect(config=OFFLINE) as connection:
+            (path := Path(folder, "sample.csv")).write_text(text, "utf-8", newline="")
+            sep, width = connection.execute(SNIFF, [str(path), max(2**21, 4 * len(text))]).fetchone()
+        last = re.sub(r'"[^"]*"', "", filled[-1])
+        if sep == "," and (other := re.search(r"\d *([;\t]) *[+-]?\d", last)) and text.count(other[1]) >= len(filled):
+            sep = other[1]  # its commas are decimal marks
+        elif width == 1 and re.search(r"\S +[+-]?[\d.]", last):
+            sep = " "
+    opens_fields = re.search(rf'(?m)(?:^\ufeff?|{re.escape(sep)}) *"', text)
+    return sep, '"' if opens_fields or '"' not in text else None
+
+
+def _rows(lines: list[str], skipped: int, sep: str, quote: str | None) -> list[Row]:
+    """Those that are not blank."""
+    body = (line.strip() + "\n" if sep == " " else line for line in islice(lines, skipped, None))
+    quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+    reader = csv.reader(body, delimiter=sep, quoting=quoting, skipinitialspace=True)
+    rows, line, n_cells = [], 0, 0
+    for cells in reader:
+        if any(cells := [cell.strip() for cell in cells]):
+            rows.append(Row(skipped + line, cells))
+        line, n_cells = reader.line_num, n_cells + len(cells)
+        if n_cells > SAMPLE_CELLS and len(rows) > SAMPLE_LINES:
+            break
+    return rows
+
+
+def _is_numeric(index: int, rows: Sequence[Row], missing: frozenset[str]) -> bool:
+    cells = [
+        cell for row in rows[:SAMPLE_LINES] for cell in row.cells[index : index + 1] if cell.lower() not in missing
+    ]
+    return 2 * sum(map(is_number, cells)) > len(cells)
+
+
+def _below_title(rows: list[Row], numeric: list[int], width: int) -> list[Row]:
+    """A title is a line of words that leaves most of the numeric columns empty, or a comment above a header."""
+    for first, (row, below) in enumerate(pairwise(rows)):
+        over = [cell for index in numeric for cell in row.cells[index : index + 1] if cell]
+        is_comment = row.cells[0].startswith("#") and not any(map(is_number, below.cells))
+        is_short = 2 * len(over) <= len(numeric) and sum(map(bool, row.cells)) < max(2, width - 1) and width > 1
+        is_data = len(row.cells) >= width and over and all(map(is_number, over))
+        if is_data or not (is_short or is_comment):
+            return rows[first:]
+    return rows
+
+
+def _is_header(rows: list[Row], numeric: list[int], width: int, missing: frozenset[str], file: File) -> bool:
+    cells = rows[0].cells
+    over = [cell for index in numeric for cell in cells[index : index + 1] if cell.lower() not in missing]
+    words = [cell for cell in over if not is_number(cell)]
+    if not numeric or 2 * len(words) >= len(over) > 0:
+        return True
+    positions = [str(index) for index in range(width)]
+    if width > 2 and cells in (positions, ["", *positions[:-1]]):  # what pandas writes for an array
+        return not any(_is_steady([cell for cell in row.cells if cell]) for row in rows[1:3])
+    ordered = _is_steady(over) and not any(
+        _is_steady([row.cells[i] for i in numeric if i < len(row.cells)]) for row in rows[1:4]
+    )
+    whole = all(map(str.isdigit, over)) and not any(cell.isdigit() for row in rows[1:2] for cell in row.cells[1:])
+    if words or (ordered and (len(over) >= 8 or (whole and len(over) >= 3))):
+        raise ValueError(
+            f"Line {rows[0].line + 1} of {file} could be names or data: it starts {cells[:4]}. "
+            "Give header=True (--header) or header=False (--no-header)."
+        )
+    return False
+
+
+def _is_steady(cells: list[str]) -> bool:
+    """Whether they only rise or only fall, like the years or wavelengths that name columns."""
+    try:
+        values = [float(cell.replace(",", ".")) for cell in cells]
+    except ValueError:
+        return False
+    return len(set(values)) == len(values) and sorted(values) in (values, values[::-1])
+
+
+def _names(cells: list[str], body: list[Row], width: int) -> tuple[str, ...]:
+    cells = [cells[0].removeprefix("# "), *cells[1:]] if cells[0] != "#" or len(cells) == width else cells[1:]
+    if len(cells) == width - 1 and any(row.cells[-1] for row in body):  # R gives its row names no heading
+        cells = ["", *cells]
+    while len(cells) > width and not cells[-1]:
+        cells = cells[:-1]
+    return (*cells, *[""] * (width - len(cells)))

@@ -1,0 +1,93 @@
+"""HDF5. The library runs one call at a time in a process, so the usual compression is undone outside it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bigpca.extras import require
+from bigpca.formats import h5ad
+from bigpca.formats.npy import NpyTable
+from bigpca.formats.store import Box, SlabTable, Store, Stored, choose_array
+from bigpca.scanning import Scan
+from bigpca.sources.base import Table
+from bigpca.sources.picked import picked
+from bigpca.sources.urls import File
+
+h5py = require("h5py", "Reading HDF5")
+zlib = require("isal.isal_zlib", "Reading HDF5")
+
+DEFLATE, SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
+
+
+class Hdf5Store(Store):
+    @contextmanager
+    def root(self) -> Iterator[Any]:
+        opened = nullcontext(self.file) if isinstance(self.file, Path) else self.file.open()
+        with opened as stream, h5py.File(stream, "r") as root:
+            yield root
+
+    def slabs(self, name: str, boxes: Sequence[Box]) -> Iterator[np.ndarray]:
+        with self.root() as root:
+            array = root[name]
+            settings = array.id.get_create_plist()
+            filters = [settings.get_filter(index)[0] for index in range(settings.get_nfilters())]
+            if not all(map(h5py.h5z.filter_avail, filters)):
+                require("hdf5plugin", f"The compression of {self.file}")
+            inflated = filters in ([DEFLATE], [SHUFFLE, DEFLATE]) and array.id.get_type() == h5py.h5t.py_create(
+                array.dtype
+            )
+            for box in boxes:
+                yield _inflate(array, box, SHUFFLE in filters) if inflated else array[box]
+
+
+def open_table(file: File, scan: Scan) -> Table:
+    store = Hdf5Store(file)
+    with store.root() as root:
+        if h5ad.is_anndata(root):
+            return h5ad.anndata_table(store, root, scan)
+        arrays: dict[str, Any] = {}
+        root.visititems(lambda name, item: arrays.update({name: item} if isinstance(item, h5py.Dataset) else {}))
+        with suppress(KeyError):  # a link is not visited
+            if scan.dataset and isinstance(root[scan.dataset], h5py.Dataset):
+                arrays[scan.dataset.strip("/")] = root[scan.dataset]
+        name = choose_array(arrays, scan.dataset, file)
+        array = arrays[name]
+        table = SlabTable(store, Stored.of(name, array), array.attrs)
+        offset = array.id.get_offset() if array.file == root and not root.userblock_size else None
+        if offset and table.packing.is_idle and array.id.get_type() == h5py.h5t.py_create(array.dtype):
+            plain = NpyTable(file, table.schema, array.dtype, False, offset, table.n_rows, 0, table.n_rows)
+            return picked(plain, scan, file)  # it is laid out as in a .npy file
+    return picked(table, scan, file)
+
+
+def _inflate(array: Any, box: Box, shuffled: bool) -> np.ndarray:
+    shape, chunks, dtype = array.shape, array.chunks, array.dtype
+    spans = [part.indices(size)[:2] for part, size in zip([*box, *[slice(None)] * len(shape)], shape, strict=False)]
+    slab = np.empty([stop - start for start, stop in spans], dtype)
+    corners = (range(start // size * size, stop, size) for (start, stop), size in zip(spans, chunks, strict=True))
+    for corner in product(*corners):
+        shared = [
+            (max(start, at), min(stop, at + size))
+            for (start, stop), at, size in zip(spans, corner, chunks, strict=True)
+        ]
+        target = slab[_shifted(shared, [start for start, _ in spans])]
+        try:
+            skipped_filters, packed = array.id.read_direct_chunk(corner)
+        except (OSError, RuntimeError):  # it was never written, and holds the fill value
+            skipped_filters = True
+        if skipped_filters:
+            target[...] = array[_shifted(shared, [0] * len(shape))]
+            continue
+        data = np.frombuffer(zlib.decompress(packed), np.uint8)
+        if shuffled:
+            data = np.stack(list(data.reshape(dtype.itemsize, -1)), axis=1)
+        target[...] = data.view(dtype).reshape(chunks)[_shifted(shared, corner)]
+    return slab
+
+
+def _shifted(spans: Sequence[tuple[int, int]], origin: Sequence[int]) -> Box:
+    return tuple(slice(start - at, stop - at) for (start, stop), at in zip(spans, origin, strict=True))

@@ -1,0 +1,51 @@
+"""Files of any formats as one table, with their columns matched by name."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from importlib import import_module
+
+import numpy as np
+
+from bigpca.formats import SUFFIXES, format_of
+from bigpca.grid import check_same_grid
+from bigpca.scanning import Scan
+from bigpca.sources.base import Table
+from bigpca.sources.checks import check_same_columns
+from bigpca.sources.encoded import reading
+from bigpca.sources.stack import StackedTable
+from bigpca.sources.urls import File
+
+OPENED_AT_ONCE = 8
+"""Opening is mostly waiting, for a disk or a server."""
+ONE_ARRAY = ("npy", "parquet", "arrow", "csv")
+
+
+def files_table(files: Sequence[File], scan: Scan) -> Table:
+    first = _open(files[0], scan)
+    if len(files) == 1:
+        return first
+    later = replace(scan, expected=first.schema.columns, like=files[0]) if scan.expected is None else scan
+    pool = ThreadPoolExecutor(OPENED_AT_ONCE, "bigpca")
+    try:
+        tables = [first, *pool.map(lambda file: _open(file, later), files[1:])]
+    finally:
+        pool.shutdown(cancel_futures=True)
+    schemas = [table.schema for table in tables]
+    for file, schema in zip(files, schemas, strict=True):
+        found, expected = ((each.n_features, each.columns) for each in (schema, first.schema))
+        check_same_columns(found, expected, str(file), str(files[0]))
+        check_same_grid(schema.grid, first.schema.grid, str(file), str(files[0]))
+    dtype = np.result_type(*{schema.dtype for schema in schemas})
+    labels = tuple(dict.fromkeys(name for schema in schemas for name in schema.labels))
+    return StackedTable(tables, replace(first.schema, dtype=dtype, labels=labels))
+
+
+def _open(file: File, scan: Scan) -> Table:
+    name = scan.format or format_of(file)
+    if name not in SUFFIXES:
+        raise ValueError(f"format must be one of {', '.join(SUFFIXES)}, but is {name!r}.")
+    if scan.dataset is not None and name in ONE_ARRAY:
+        raise ValueError(f"{file} holds one table, so dataset does not apply. To choose columns, use columns.")
+    with reading(file):
+        return import_module(f"bigpca.formats.{name}").open_table(file, scan)
