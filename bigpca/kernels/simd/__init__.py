@@ -1,9 +1,9 @@
 """Register-tile kernels, generated as LLVM IR and compiled for the CPU at hand. See docs/kernels.md.
 
-kernel                  the `Kernel` itself
-accumulator, projector  Python that owns the buffers and calls the native code
-scatter, project        the two native programs
-read, pack, tile        their steps
-recipe, targets         what a program is specialised for
-vectors, jit            typed values over the IR builder, and the compiler
+kernel                           the `Kernel` itself
+accumulator, weights, projector  Python that owns the buffers and calls the native code
+scatter, project                 the two native programs
+read, pack, tile                 their steps
+recipe, targets                  what a program is specialised for
+vectors, jit                     typed values over the IR builder, and the compiler
 """

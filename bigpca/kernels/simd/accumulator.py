@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -9,17 +10,18 @@ import numpy as np
 from bigpca.kernels.base import Block, Spread
 from bigpca.kernels.simd.jit import Buffer, compiled
 from bigpca.kernels.simd.pack import SMALLEST_NORM, norm_in_units
-from bigpca.kernels.simd.read import stride
+from bigpca.kernels.simd.read import by_column, stride
 from bigpca.kernels.simd.recipe import CHUNK, Recipe
-from bigpca.kernels.simd.scatter import Job, panel_start, write_scatter
+from bigpca.kernels.simd.scatter import UNROLL, Job, panel_start, write_scatter
 from bigpca.kernels.simd.tile import pace
+from bigpca.kernels.simd.weights import Weights
 from bigpca.moments import Moments, pool
 from bigpca.rounding import FLOAT32_SLACK, Precision, Rounding
 
-NARROW = 128
+SHARED_ABOVE = 128
 """Up to this many columns, a block is too little work to share between threads."""
 
-WIDE = 800
+SQUARES_ABOVE = 800
 """Above this many, the triangle outgrows a core's share of cache, so it is always done a square at a time."""
 
 BAND = 128
@@ -36,7 +38,7 @@ def ledger_chunks(n_features: int) -> int:
 
 
 class Accumulator:
-    """The running sums of blocks that share a recipe.
+    """The running sums of blocks that share a target and lanes. Their types and layouts may differ.
 
     Native code adds each chunk's scatter about its own mean to `triangle`, and enters that mean in a
     ledger. Settling a full ledger adds the triangle, and the scatter of the means, to `scatter`. So
@@ -45,7 +47,6 @@ class Accumulator:
 
     def __init__(self, recipe: Recipe, n_features: int, spread: Spread, seed: int) -> None:
         self.recipe, self.n_features, self.spread = recipe, n_features, spread
-        self.program = compiled(write_scatter, recipe)
         self.padded = recipe.padded(n_features)
         self.key = seed * 0x9E3779B97F4A7C15 % 2**64 >> 32  # far from the keys of nearby seeds
         self.count = 0
@@ -65,7 +66,7 @@ class Accumulator:
         if self.entries + len(sizes) > len(self.sizes):
             self.settle()
         self.sizes[self.entries : self.entries + len(sizes)] = sizes
-        if self.helped or self.n_features > WIDE:
+        if self.helped or self.n_features > SQUARES_ABOVE:
             self.share(block.values, len(sizes))
         else:
             self.stream(block.values)
@@ -77,28 +78,27 @@ class Accumulator:
         """Multiply each chunk while it is in cache, and while the next is on its way."""
         recipe = self.recipe
         tiles = self.triangle.array.size / (2 * recipe.width * recipe.target.tile_rows)
-        job = self.job(values, pace(values, tiles / (2 * recipe.rows_per_step)))
+        run = self.bind(values, pace(values, tiles / (UNROLL * recipe.rows_per_step)))
 
         def work(index: int) -> None:  # a second, empty task shows whether another thread is free to take it
             if index == 0:
-                self.program.run("stream", job.ctypes.data)
+                run("stream")
 
-        self.spread_and_watch(work, 2 if self.n_features > NARROW else 1)
+        self.spread_and_watch(work, 2 if self.n_features > SHARED_ABOVE else 1)
 
     def share(self, values: np.ndarray, n_chunks: int) -> None:
         """Pack every chunk, then give each square of the triangle all of them, in order."""
         if len(self.slots.array) < n_chunks:
             self.slots = Buffer((n_chunks, self.padded, CHUNK + 1), self.recipe.real)
-        job = self.job(values, 0)
-        address, side = job.ctypes.data, 256 if self.n_features > 512 else 128
+        run = self.bind(values, 0)
+        side = 256 if self.n_features > 512 else 128  # at most half a megabyte of sums, to stay in cache
         corners = list(combinations_with_replacement(range(0, self.n_features, side), 2))
 
         def add_square(index: int) -> None:
             top, left = corners[index]
-            bottom, right = min(top + side, self.n_features), min(left + side, self.padded)
-            self.program.run("square", address, top, bottom, left, right)
+            run("square", top, min(top + side, self.n_features), left, min(left + side, self.padded))
 
-        self.spread(lambda chunk: self.program.run("pack", address, chunk, chunk), n_chunks)
+        self.spread(lambda chunk: run("pack", chunk, chunk), n_chunks)
         self.spread_and_watch(add_square, len(corners))
 
     def spread_and_watch(self, work: Callable[[int], None], count: int) -> None:
@@ -111,11 +111,15 @@ class Accumulator:
         self.spread(watched, count)
         self.helped = len(threads) > 1
 
-    def job(self, values: np.ndarray, rate: int) -> np.ndarray:
+    def bind(self, values: np.ndarray, rate: int) -> Callable[..., None]:
+        """The program's functions, on this block. The result keeps alive all the memory that they touch."""
+        program = compiled(write_scatter, replace(self.recipe, stored=values.dtype, by_column=by_column(values)))
         sizes = stride(values), len(values), self.n_features, self.padded, self.key, rate
         entry = (table.row_address(self.entries) for table in self.ledger)
         buffers = *self.weights.addresses, *entry, self.slots.address, self.triangle.address
-        return np.array(Job(values.ctypes.data, *sizes, *buffers), np.int64)
+        job = np.array(Job(values.ctypes.data, *sizes, *buffers), np.int64)
+        address = job.ctypes.data
+        return lambda name, *arguments, _held=(self, values, job): program.run(name, address, *arguments)
 
     @np.errstate(over="ignore", invalid="ignore")
     def settle(self) -> None:
@@ -173,30 +177,3 @@ class Accumulator:
         if self.recipe.lanes == "float32":  # a unit is at least its column's norm
             return "float32", Rounding(zeros, zeros, FLOAT32_SLACK * self.squared_units)
         return "float64", Rounding.none(zeros)
-
-
-class Weights:
-    """A block's weights, by chunk, as a `Job` wants them. Rows without weights weigh one."""
-
-    def __init__(self, n_chunks: int, real: np.dtype) -> None:
-        self.buffers = (
-            Buffer((n_chunks, CHUNK), real),
-            Buffer((n_chunks, CHUNK), real),
-            Buffer((n_chunks,), real),
-            Buffer((n_chunks,), np.int64),
-        )
-        self.addresses = [buffer.address for buffer in self.buffers]
-        self.unweighted_rows = 0
-
-    def set(self, block: Block) -> np.ndarray:
-        """Fill the buffers, unless they suit this block already, and return each chunk's weight."""
-        n_rows = len(block.values)
-        if block.weights is not None or n_rows != self.unweighted_rows:
-            self.unweighted_rows = n_rows if block.weights is None else 0
-            weights, roots, divisors, heaviest = (buffer.array[: -(-n_rows // CHUNK)] for buffer in self.buffers)
-            exact = np.zeros(weights.shape)
-            exact.reshape(-1)[:n_rows] = 1 if block.weights is None else block.weights
-            self.sizes = exact.sum(axis=1)
-            weights[:], roots[:] = exact, exact if block.weights is None else np.sqrt(exact)
-            divisors[:], heaviest[:] = np.where(self.sizes > 0, self.sizes, 1), exact.argmax(axis=1)
-        return self.sizes

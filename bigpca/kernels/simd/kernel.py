@@ -9,15 +9,12 @@ import numpy as np
 
 from bigpca.kernels.base import Affine, Block, Projector, Spread
 from bigpca.kernels.portable import PortableKernel
-from bigpca.kernels.simd.accumulator import BAND, Accumulator, block_chunks, ledger_chunks
+from bigpca.kernels.simd.accumulator import BAND, SHARED_ABOVE, Accumulator, block_chunks, ledger_chunks
 from bigpca.kernels.simd.projector import PackedAffine
 from bigpca.kernels.simd.read import by_column, readable
 from bigpca.kernels.simd.recipe import CHUNK, Lanes, Recipe
 from bigpca.kernels.simd.targets import Target, best_target
 from bigpca.moments import Moments, merge
-
-FLOAT32_WEIGHTS = (1e-12, 1e12)
-"""Positive weights in this range keep their products with the data inside float32's."""
 
 
 @dataclass(frozen=True)
@@ -41,21 +38,18 @@ class SimdKernel:
         padded, rows = n_features + 16, self.block_rows(n_features)
         sums = 3 * padded // 2 + BAND
         ledger = 8 * ledger_chunks(n_features)  # three tables, and what settling them needs
-        blocks = 3 * rows  # one packed, and perhaps copies of it and the next
-        return 8 * (padded * (sums + ledger + blocks) + 4 * rows)
+        packed = rows if n_features > SHARED_ABOVE else CHUNK
+        copies = 2 * rows if self.lanes == "float64" else rows  # of two blocks, if their layout needs it
+        return 8 * (padded * (sums + ledger + packed + copies) + 4 * rows)
 
     def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread, seed: int) -> Moments:
         target = self.running_target()
         if target is None:
             return PortableKernel().moments(blocks, n_features, spread, seed)
 
-        def recipe_for(block: Block) -> Recipe:
-            lanes = self.lanes if self.suits(block) else "float64"
-            return Recipe(target, lanes, block.values.dtype, by_column(block.values))
-
         parts: list[Moments] = []
-        for recipe, alike in groupby(self.prepared(blocks, n_features), recipe_for):
-            accumulator = Accumulator(recipe, n_features, spread, seed + sum(part.count for part in parts))
+        for lanes, alike in groupby(self.prepared(blocks, n_features), self.lanes_for):
+            accumulator = Accumulator(Recipe(target, lanes), n_features, spread, seed + sum(p.count for p in parts))
             for block in alike:
                 accumulator.add(block)
             parts = [merge([*parts, accumulator.moments()])]
@@ -96,11 +90,15 @@ class SimdKernel:
     def running_target(self) -> Target | None:
         return self.target or best_target()
 
-    def suits(self, block: Block) -> bool:
+    def lanes_for(self, block: Block) -> Lanes:
         dtype, weights = block.values.dtype, block.weights
         if self.lanes == "exact16":
-            return dtype.itemsize == 1 and weights is None
-        if dtype.kind != "f" or dtype.itemsize > 4:
-            return False
-        low, high = FLOAT32_WEIGHTS
-        return weights is None or bool(np.all((weights == 0) | ((low < weights) & (weights < high))))
+            suits = dtype.itemsize == 1 and weights is None
+        else:
+            suits = dtype.kind == "f" and dtype.itemsize <= 4 and (weights is None or fit_float32(weights))
+        return self.lanes if suits else "float64"
+
+
+def fit_float32(weights: np.ndarray) -> bool:
+    """Whether these weights keep their products with the data well inside float32's range."""
+    return bool(np.all((weights == 0) | ((weights > 1e-12) & (weights < 1e12))))

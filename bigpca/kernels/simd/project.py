@@ -37,10 +37,12 @@ class Task(NamedTuple, Generic[Integer]):
 
 def write_project(module: ir.Module, recipe: Recipe) -> None:
     with Code(module, "project", len(Task._fields)) as code:
-        Projection(code, recipe).run()
+        Batches(code, recipe).run()
 
 
-class Projection:
+class Batches:
+    """The loop over a block's batches, and its steps."""
+
     def __init__(self, code: Code, recipe: Recipe) -> None:
         self.code, self.recipe, self.task = code, recipe, Task(*code.arguments)
         self.batch = Panels(code.pointer(self.task.batch, recipe.real), batch_rows(recipe), recipe.width)
@@ -74,7 +76,7 @@ class Projection:
             for line in code.range(0, (n_rows - top).min(height)):
                 destination = out + (top + line) * task.n_outputs + output
                 for column, mask in code.vectors(n_outputs, width):
-                    (destination + column + 2 * width).prefetch()  # where the next call of this writes
+                    (destination + column + 2 * width).prefetch()  # where the next pair of vectors will go
                     scores = (staged + line * (n_vectors * width) + column).load(width)
                     (destination + column).store(scores, mask)
                     self.check += scores - scores

@@ -11,6 +11,7 @@ Lanes: TypeAlias = Literal["float64", "float32", "int16", "exact16"]
 """What a tile multiplies. "int16" is floats scaled and rounded with dither; "exact16" is 8-bit integers."""
 
 CACHE_LINE = 64
+FLOAT64 = np.dtype(np.float64)
 
 CHUNK = 256
 """Rows that share a mean and scales, and whose products are summed in registers."""
@@ -23,15 +24,15 @@ RUN = 32
 class Recipe:
     target: Target
     lanes: Lanes
-    stored: np.dtype
+    stored: np.dtype = FLOAT64
     """The type of the input, in native byte order."""
-    by_column: bool
+    by_column: bool = False
     """Whether a column's values are adjacent in the input, rather than a row's."""
 
     @property
     def real(self) -> np.dtype:
         """The type in which rows are centred."""
-        return np.dtype(np.float64 if self.lanes == "float64" else np.float32)
+        return FLOAT64 if self.lanes == "float64" else np.dtype(np.float32)
 
     @property
     def paired(self) -> bool:

@@ -20,6 +20,9 @@ from bigpca.kernels.simd.recipe import CACHE_LINE, CHUNK, RUN, Recipe
 from bigpca.kernels.simd.tile import Lookahead, Tile
 from bigpca.kernels.simd.vectors import INDEX, Code, Integer, Pointer, Value
 
+UNROLL = 2
+"""Outer products in one turn of a tile's loop."""
+
 
 class Job(NamedTuple, Generic[Integer]):
     """One block's sizes and addresses, passed as an array of integers."""
@@ -153,9 +156,9 @@ class Chunk:
 
         def sum_steps(start: Value, stop: Value) -> Tile:
             tile = Tile(code, recipe, len(columns))
-            for step in code.range(start * width, stop * width, 2 * width):
+            for step in code.range(start * width, stop * width, UNROLL * width):
                 ahead.step()
-                for at in (step, step + width):
+                for at in (step + turn * width for turn in range(UNROLL)):
                     tile.add_outer(left + at, 1, [right + at for right in rights])
             return tile
 
