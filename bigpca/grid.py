@@ -32,10 +32,11 @@ class Grid:
         if not is_data_array(array):
             return cls(tuple(array.shape[row_axes:]))
         dims = array.dims[row_axes:]
+        stacked = {name for name in dims if name in array.indexes and array.indexes[name].nlevels > 1}  # levels remain
         coords = {
             str(name): Coordinate(tuple(map(str, coordinate.dims)), coordinate.to_numpy())
             for name, coordinate in array.coords.items()
-            if coordinate.dims and set(coordinate.dims) <= set(dims)
+            if coordinate.dims and set(coordinate.dims) <= set(dims) and name not in stacked
         }
         return cls(tuple(array.shape[row_axes:]), tuple(map(str, dims)), coords)
 
@@ -46,7 +47,8 @@ class Grid:
             return shaped
         coords = {name: tuple(coordinate) for name, coordinate in self.coords.items()}
         xarray = require("xarray", "A grid with named dimensions")
-        return xarray.DataArray(shaped, dims=("row",) * (values.ndim - 1) + self.dims, coords=coords)
+        leading = "row_" if "row" in (*self.dims, *coords) else "row"
+        return xarray.DataArray(shaped, dims=(leading,) * (values.ndim - 1) + self.dims, coords=coords)
 
     def aligned(self, array: Any, name: str) -> np.ndarray:
         """A DataArray over some of the grid's dimensions, with an axis for each of them, in their order."""
@@ -74,10 +76,10 @@ def check_same_grid(found: Grid | None, expected: Grid | None, name: str, expect
 
 
 def _check_coordinates(found: Grid, expected: Grid, name: str, expected_name: str) -> None:
-    for dim in found.dims or ():
-        ours, theirs = found.coords.get(dim), expected.coords.get(dim)
-        if ours and theirs and not _same_places(ours.values, theirs.values):
-            raise ValueError(f"The coordinate {dim!r} is not the same in {name} as in {expected_name}.")
+    for label, ours in found.coords.items():
+        theirs = expected.coords.get(label)
+        if theirs and len(ours.dims) == 1 and ours.dims == theirs.dims and not _same_places(ours.values, theirs.values):
+            raise ValueError(f"The coordinate {label!r} is not the same in {name} as in {expected_name}.")
 
 
 def _same_places(ours: np.ndarray, theirs: np.ndarray) -> bool:

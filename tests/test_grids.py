@@ -119,6 +119,17 @@ def test_the_grid_is_saved_with_summaries_and_models(tmp_path):
     xr.testing.assert_allclose(restored.rename(row="time"), labelled().drop_vars("time"))
 
 
+def test_stacked_dimensions_and_one_named_row(tmp_path):
+    stacked = labelled().stack(row=("lat", "lon"))
+    bigpca.PCA(3).fit(stacked).save(tmp_path / "model.npz")
+    pca = bigpca.load(tmp_path / "model.npz")
+    found = pca.unflatten(pca.components_).set_index(row=["lat", "lon"]).unstack("row")
+    whole = bigpca.PCA(3).fit(labelled())
+    np.testing.assert_allclose(found, whole.unflatten(whole.components_), atol=1e-12)
+    with pytest.raises(ValueError, match="coordinate"):
+        pca.transform(labelled().stack(row=("lon", "lat")))
+
+
 def test_images_come_back_in_their_shape():
     images = np.random.default_rng(0).integers(0, 256, (50, 4, 3, 2), np.uint8)
     pca = bigpca.PCA().fit(bigpca.scan(images))
