@@ -171,7 +171,8 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def save(self, path: PathLike) -> None:
         """Write a .npz file that `bigpca.load` reads."""
         fit = self._fitted
-        storage.save(replace(fit, options=replace(fit.options, whiten=self.whiten), solved=fit.model), path)
+        options = replace(fit.options, whiten=self.whiten, missing=self.missing)
+        storage.save(replace(fit, options=options, solved=fit.model), path)
 
     @property
     def _n_features_out(self) -> int:
@@ -212,6 +213,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.missing != "error"
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

@@ -57,7 +57,7 @@ def summarize_source(
     moments = moments or Moments.empty(schema.n_features)
     summary = Summary(moments, score_dtype(schema.dtype), schema.columns, (), options.missing, schema.grid)
     if summary.rows_dropped and options.missing == "error" and source.repeatable:
-        backend.reduce(FindGap(moments.absent), max, source, plan, Progress("", None, show=False))
+        backend.reduce(FindGap(moments.absent), lambda _: 0, source, plan, Progress("", None, show=False))
     summary.check_none_dropped()
     return Pass(summary, backend.name, plan.kernel.name, labels=schema.labels)
 

@@ -137,10 +137,11 @@ def refuse_missing(partition: Partition, nan_allowed: bool = False, ignored: np.
             value = float(values[row, column])
             name = repr(schema.columns[column]) if schema.columns else column
             place = f"in {partition.locate(start + row)}, column {name}"
+            place += "" if nan_allowed else ", and missing='error'"
             if value == value:
-                problem = f"an infinity ({value}) {place}. The missing option is only for NaN: replace it"
+                problem = f"an infinity ({value}) {place}. Replace it: only a NaN can be dropped or filled"
             else:
-                problem = f"a missing value (NaN) {place}, and missing='error'. Pass missing='drop' or missing='mean'"
+                problem = f"a missing value (NaN) {place}. Pass missing='drop' or missing='mean'"
             raise ValueError(f"Found {problem}. Rows and columns count from 0.")
         start += len(values)
 
