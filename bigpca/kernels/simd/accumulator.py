@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -84,7 +83,10 @@ class Accumulator:
             if index == 0:
                 run("stream")
 
-        self.spread_and_watch(work, 2 if self.n_features > SHARED_ABOVE else 1)
+        if self.n_features > SHARED_ABOVE:
+            self.spread_and_watch(work, 2)
+        else:
+            run("stream")
 
     def share(self, values: np.ndarray, n_chunks: int) -> None:
         """Pack every chunk, then give each square of the triangle all of them, in order."""
@@ -113,7 +115,8 @@ class Accumulator:
 
     def bind(self, values: np.ndarray, rate: int) -> Callable[..., None]:
         """The program's functions, on this block. The result keeps alive all the memory that they touch."""
-        program = compiled(write_scatter, replace(self.recipe, stored=values.dtype, by_column=by_column(values)))
+        recipe = Recipe(self.recipe.target, self.recipe.lanes, values.dtype, by_column(values))
+        program = compiled(write_scatter, recipe)
         sizes = stride(values), len(values), self.n_features, self.padded, self.key, rate
         entry = (table.row_address(self.entries) for table in self.ledger)
         buffers = *self.weights.addresses, *entry, self.slots.address, self.triangle.address
