@@ -1,6 +1,5 @@
-"""A whole fit, without scikit-learn: summarize, solve, and repeat in float64 if rounding was too coarse."""
+"""A whole fit, without scikit-learn: choose a solver, and run it."""
 
-import math
 import time
 from dataclasses import replace
 from typing import Any
@@ -13,8 +12,12 @@ from bigpca.inputs import Inputs, separate
 from bigpca.options import Options
 from bigpca.passes import Pass, summarize_source
 from bigpca.shards import check_complete, take_shard
+from bigpca.solvers import full
+from bigpca.solvers.choice import expected_axes
 from bigpca.solvers.covariance import solve
 from bigpca.solvers.finish import check_size
+from bigpca.solvers.reader import Reader
+from bigpca.solvers.route import route, solve_unsummarized
 from bigpca.sources import matched, open_source
 from bigpca.sources.base import Source, TableSource
 from bigpca.sources.checks import check_same_columns
@@ -26,6 +29,7 @@ def fit(data: Any, sample_weight: Any, options: Options, checkpoint: PathLike | 
     started = time.perf_counter()
     inputs = separate(data)
     if inputs.summary is not None:
+        _require_covariance(options, "a Summary or a saved model")
         check_complete(inputs.summary.shards)
         check_size(None, inputs.summary.n_features, None, options)
         result = _unsolved(_read_exactly(inputs, sample_weight, options, checkpoint), options)
@@ -33,12 +37,7 @@ def fit(data: Any, sample_weight: Any, options: Options, checkpoint: PathLike | 
         source = open_source(data, sample_weight)
         check_size(source.n_rows, source.schema.n_features, _total_weight(source), options)
         options = with_weights_checked(options, source.schema)
-        kept = _open_checkpoint(checkpoint, source, options)
-        result = _unsolved(summarize_source(source, options, _expected_axes(source, options), kept), options)
-        result.solved = solve(result.summary, options)
-        if result.solved is None:
-            del result
-            result = _unsolved(summarize_source(source, options, None, kept)._replace(passes=2), options)
+        result = _fit_source(source, options, checkpoint)
     model = result.model
     return replace(result, solved=model, info=replace(result.info, seconds=time.perf_counter() - started))
 
@@ -46,8 +45,10 @@ def fit(data: Any, sample_weight: Any, options: Options, checkpoint: PathLike | 
 def extend(earlier: Fit | None, data: Any, sample_weight: Any, options: Options) -> Fit:
     """The fit of `earlier`'s rows and these together."""
     started = time.perf_counter()
-    read = summarize(matched(data, earlier and earlier.rows.columns), sample_weight, options)
-    summary = read.summary if earlier is None else earlier.continued().plus(read.summary, "X", "PCA")
+    so_far = None if earlier is None else earlier.continued()
+    _require_covariance(options, "partial_fit")
+    read = summarize(matched(data, earlier.rows.columns if earlier else None), sample_weight, options)
+    summary = read.summary if so_far is None else so_far.plus(read.summary, "X", "PCA")
     check_size(None, summary.n_features, None, options)
     result = _unsolved(read._replace(summary=summary), options)
     if summary.precision != "float64":
@@ -75,16 +76,57 @@ def summarize(
     return read._replace(summary=replace(read.summary, shards=(label,)))
 
 
+def _fit_source(source: Source, options: Options, checkpoint: PathLike | None) -> Fit:
+    if checkpoint is not None:
+        _require_covariance(options, "a checkpoint")
+        return _fit_summarized(source, options, _open_checkpoint(checkpoint, source, options))
+    chosen = route(source, options)
+    if chosen.solver == "covariance_eigh":
+        return _fit_summarized(chosen.source, options)
+    reader = Reader(chosen.source, options)
+    if chosen.summarizes:
+        read = summarize_source(chosen.source, options)
+        result, model = _unsolved(read, options), full.solve(reader, read.summary)
+        return replace(result, solved=model, info=replace(result.info, solver="full", passes=1 + reader.passes))
+    solver, found = solve_unsummarized(chosen.solver, reader)
+    if found is None:
+        result = _fit_summarized(chosen.source, options)
+        return replace(result, info=replace(result.info, passes=reader.passes + result.info.passes))
+    model, profile = found
+    info = FitInfo(solver, reader.backend.name, reader.kernel, reader.precision, reader.passes, 0, 0.0)
+    return Fit(None, options, info.with_gaps(profile.gaps, profile.absent, profile.columns), model)
+
+
+def _fit_summarized(source: Source, options: Options, kept: Checkpoint | None = None) -> Fit:
+    """Repeat the pass in float64 if its rounding turns out too coarse."""
+    read = summarize_source(source, options, _expected_axes(source, options), kept)
+    result = _unsolved(read, options)
+    result.solved = solve(read.summary, options)
+    if result.solved is None:
+        del result, read
+        result = _unsolved(summarize_source(source, options, None, kept)._replace(passes=2), options)
+    return result
+
+
+def _require_covariance(options: Options, what: str) -> None:
+    if options.solver not in ("auto", "covariance_eigh"):
+        raise ValueError(
+            f"svd_solver={options.solver!r} reads all the rows more than once, so it cannot be used with {what}. "
+            "Use 'auto' or 'covariance_eigh'."
+        )
+
+
 def _read_exactly(inputs: Inputs, sample_weight: Any, options: Options, checkpoint: PathLike | None) -> Pass:
     earlier = inputs.summary
     if earlier is not None and sample_weight is not None:
         raise ValueError("sample_weight cannot be applied to a Summary. Pass it to summarize instead.")
     if earlier is not None and inputs.data is None:
         return Pass(earlier, "numpy", "none", passes=0)
-    source = open_source(matched(inputs.data, earlier and earlier.columns), sample_weight)
+    source = open_source(matched(inputs.data, earlier.columns if earlier else None), sample_weight)
     if earlier is not None:
         found, name = (source.schema.n_features, source.schema.columns), str(source.paths[0]) if source.paths else "X"
         check_same_columns(found, (earlier.n_features, earlier.columns), name, "the summary")
+        earlier.check_same_missing(options.missing, name, "the summary")
     read = summarize_source(source, options, None, _open_checkpoint(checkpoint, source, options))
     return read if earlier is None else read._replace(summary=earlier + read.summary)
 
@@ -116,5 +158,4 @@ def _expected_axes(source: Source, options: Options) -> int | None:
     """How many axes will be kept, or None if the first pass must be precise enough for any number."""
     if options.precision == "float64" or not source.repeatable or options.mle:
         return None
-    d = source.schema.n_features
-    return options.n_axes or (d if options.share is None else math.ceil(d * options.share**4))
+    return expected_axes(None, source.schema.n_features, options)

@@ -52,3 +52,9 @@ def pool_present(weights: np.ndarray, means: np.ndarray, lows: np.ndarray) -> tu
     shift += offset
     mean = origin + shift
     return mean, (origin - mean) + shift, deviations
+
+
+def worst_column(counts: np.ndarray, absent: np.ndarray, columns: tuple[str, ...] | None) -> str:
+    counts = np.where(absent, 0, counts)
+    column = int(counts.argmax())
+    return f"Column {repr(columns[column]) if columns else column} is missing in {counts[column]:,} of the rows"

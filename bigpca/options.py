@@ -13,7 +13,7 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "center": (True, False),
     "scale": (True, False),
     "missing": ("error", "drop", "mean"),
-    "svd_solver": ("auto", "covariance_eigh", "arpack", "randomized"),
+    "svd_solver": ("auto", "covariance_eigh", "gram_eigh", "krylov", "full", "arpack", "randomized"),
     "precision": ("auto", "float64"),
     "backend": ("auto", "numpy", "dask", "cupy", "dask-cupy"),
     "progress": ("auto", True, False),
@@ -83,6 +83,10 @@ class Options:
     def share(self) -> float | None:
         """The share of the variance to keep, if that is what the options fix."""
         return float(self.n_components) if isinstance(self.n_components, Real) and not self.n_axes else None
+
+    @property
+    def solver(self) -> str:
+        return "auto" if self.svd_solver in ("arpack", "randomized") else self.svd_solver
 
     @property
     def threads(self) -> int:

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from bigpca.arrays import score_dtype
 from bigpca.kernels.base import Kernel
 from bigpca.kernels.choice import dense_kernel, moments_kernel, projection_kernel, suited
 from bigpca.kernels.cuda import CudaKernel
@@ -43,16 +44,7 @@ class Plan:
 
     def check_memory(self) -> None:
         """Refuse a job that could not finish even one task at a time."""
-        needed = self.shared_bytes + self.task_bytes
-        if self.memory_limit is not None and needed > self.memory_limit:
-            raise MemoryError(
-                f"This job needs {in_megabytes(needed)}, but memory_limit is {self.memory_limit / 1e6:,g} MB."
-            )
-        if needed > DEFAULT_MEMORY and needed > (installed := _installed_memory()):
-            raise MemoryError(
-                f"This job needs {in_megabytes(needed)}, but the machine has {in_megabytes(installed)}. "
-                "Memory grows with the square of the number of columns."
-            )
+        check_memory(self.shared_bytes + self.task_bytes, self.memory_limit)
 
     @property
     def tasks_at_once(self) -> int:
@@ -60,9 +52,15 @@ class Plan:
         return max(1, spare // self.task_bytes)
 
 
-def plan_moments(source: Source, n_axes: int | None, *, gpu: bool, memory_limit: int | None) -> Plan:
-    """Plan a pass that must get `n_axes` axes right. None asks for float64-grade products."""
-    n_rows, d, dtype = source.n_rows, source.schema.n_features, source.schema.dtype
+def plan_moments(
+    source: Source, n_axes: int | None, *, gpu: bool, memory_limit: int | None, prepared: bool = False
+) -> Plan:
+    """Plan a pass that must get `n_axes` axes right. None asks for float64-grade products.
+
+    Rows that are `prepared` reach the kernel as floats, whatever their stored type.
+    """
+    n_rows, d = source.n_rows, source.schema.n_features
+    dtype = score_dtype(source.schema.dtype) if prepared else source.schema.dtype
     weighted = source.weights is not None
     kernel: Kernel
     if gpu:
@@ -135,7 +133,7 @@ def plan_pass(
         rows = max(1, SMALLEST_PARTITION // (8 * d), min(fewest_rows, 4 * d))
         return Plan(kernel, block_rows, rows, shared_bytes + 8 * d * rows, task_bytes + 8 * d * rows, memory_limit)
     rows = min(source.n_rows // PARTITIONS, LARGEST_PARTITION // row_bytes)
-    rows = max(rows, SMALLEST_PARTITION // row_bytes, fewest_rows)
+    rows = max(rows, max(SMALLEST_PARTITION, source.partition_bytes) // row_bytes, fewest_rows)
     count = max(1, source.n_rows // rows)
     count = 2 ** (count.bit_length() - 1) if count < PARTITIONS else count  # so that it divides among the cores
     rows = max(1, -(-source.n_rows // (count * block_rows))) * block_rows
@@ -144,9 +142,19 @@ def plan_pass(
     return Plan(kernel, block_rows, rows, shared_bytes, task_bytes, memory_limit)
 
 
+def check_memory(needed: int, memory_limit: int | None) -> None:
+    if memory_limit is not None and needed > memory_limit:
+        raise MemoryError(f"This job needs {in_megabytes(needed)}, but memory_limit is {memory_limit / 1e6:,g} MB.")
+    if needed > DEFAULT_MEMORY and needed > (installed := installed_memory()):
+        raise MemoryError(
+            f"This job needs {in_megabytes(needed)}, but the machine has {in_megabytes(installed)}. Memory grows with "
+            "the square of the number of columns, unless svd_solver is 'auto' and few axes or few rows allow less."
+        )
+
+
 def in_megabytes(size: float) -> str:
     return f"{-(-size // 10**6):,.0f} MB"
 
 
-def _installed_memory() -> float:
+def installed_memory() -> float:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else float("inf")

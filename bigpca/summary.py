@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bigpca.gaps import worst_column
 from bigpca.grid import Grid, check_same_grid
 from bigpca.moments import Moments, merge
 from bigpca.rounding import Precision
@@ -69,26 +70,17 @@ class Summary:
         """The number of values that each column lacks, in kept and dropped rows alike."""
         return self.moments.gaps.counts if self.moments.gaps else np.zeros(self.n_features, np.int64)
 
-    def check_gaps(self) -> None:
-        """Refuse a fit to which missing values have left nothing."""
-        if self.count and self.weight and self.moments.absent.all():
-            raise ValueError("Every value is missing.")
-        if self.rows_dropped and (self.count == 0 or (self.count == 1 and self.weight <= 1)):
+    def check_same_missing(self, missing: str, other_name: str, own_name: str) -> None:
+        if missing != self.missing:
             raise ValueError(
-                f"missing='drop' left {self.count} of {self.count + self.rows_dropped:,} rows, and PCA needs 2. "
-                f"{self._worst_column()}. Leave out such columns, or use missing='mean'."
+                f"missing is {missing!r} for {other_name}, but {self.missing!r} for {own_name}. They must match."
             )
 
     def check_none_dropped(self) -> None:
         """With `missing="error"`, a grid's cell may be missing only if it is missing in every row."""
         if self.missing == "error" and self.rows_dropped:
-            raise ValueError(f"{self._worst_column()}, and missing='error'. Pass missing='drop' or missing='mean'.")
-
-    def _worst_column(self) -> str:
-        counts = np.where(self.moments.absent, 0, self.missing_counts)
-        column = int(counts.argmax())
-        name = repr(self.columns[column]) if self.columns else column
-        return f"Column {name} is missing in {counts[column]:,} of the rows"
+            worst = worst_column(self.missing_counts, self.moments.absent, self.columns)
+            raise ValueError(f"{worst}, and missing='error'. Pass missing='drop' or missing='mean'.")
 
     def __add__(self, other: "Summary") -> "Summary":
         if not isinstance(other, Summary):
@@ -99,10 +91,7 @@ class Summary:
         """`self + other`, with what to call each in an error."""
         check_same_columns((other.n_features, other.columns), (self.n_features, self.columns), other_name, own_name)
         check_same_grid(other.grid, self.grid, other_name, own_name)
-        if other.missing != self.missing:
-            raise ValueError(
-                f"missing is {other.missing!r} for {other_name}, but {self.missing!r} for {own_name}. They must match."
-            )
+        self.check_same_missing(other.missing, other_name, own_name)
         shards = joined(self.shards, other.shards)
         dtype = np.result_type(*[part.dtype for part in (self, other) if part.count] or [self.dtype])
         moments = merge([self.moments, other.moments])

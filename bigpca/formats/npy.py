@@ -41,6 +41,7 @@ class NpyTable(Table):
     def __post_init__(self) -> None:
         self.column_major = self.fortran
         is_quick = isinstance(self.path, Path) and not self.fortran  # Fortran order takes a read for each column
+        self.reads_columns = is_quick
         self.read_bytes = 2**19 if is_quick else 2**24
 
     def slice(self, start: int, stop: int) -> Table:
@@ -49,6 +50,15 @@ class NpyTable(Table):
     def read(self) -> np.ndarray:
         values = np.empty((self.n_rows, self.schema.n_features), self.stored, "F" if self.fortran else "C")
         self._fill(values)
+        return values.astype(self.schema.dtype, copy=False)
+
+    def read_columns(self, start: int, stop: int) -> np.ndarray:
+        if not (self.reads_columns and isinstance(self.path, Path)):
+            return super().read_columns(start, stop)
+        values = np.empty((self.n_rows, stop - start), self.stored)
+        with FileIO(self.path) as file:
+            for index, row in enumerate(values, self.start):
+                self._read_run(file, index * self.schema.n_features + start, row)
         return values.astype(self.schema.dtype, copy=False)
 
     def read_into(self, out: np.ndarray) -> None:

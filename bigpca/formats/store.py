@@ -14,7 +14,7 @@ from bigpca.grid import Grid
 from bigpca.sources.base import Labels, Schema
 from bigpca.sources.checks import schema_of
 from bigpca.sources.columns import listed
-from bigpca.sources.encoded import EncodedTable, evenly
+from bigpca.sources.encoded import EncodedTable, evenly, reading
 from bigpca.sources.urls import File
 
 Box: TypeAlias = tuple[slice, ...]
@@ -70,7 +70,7 @@ class SlabTable(StoredTable):
     """Each step along `axis` is a row."""
 
     def __init__(self, store: Store, stored: Stored, attributes: Mapping[str, Any], axis: int = 0) -> None:
-        self.store, self.name, self.axis = store, stored.name, axis
+        self.store, self.name, self.axis, self.inner = store, stored.name, axis, math.prod(stored.shape[2:])
         self.packing = Packing.of(attributes, stored.dtype)
         shape = (stored.shape[axis], *stored.shape[:axis], *stored.shape[axis + 1 :]) if stored.shape else ()
         self.schema = flat_schema(shape, self.packing.dtype, f"{stored.name} in {store.file}")
@@ -85,6 +85,15 @@ class SlabTable(StoredTable):
         boxes = [(*[slice(None)] * self.axis, slice(*span)) for span in pairwise(self.rows.tolist())]
         for slab in self.store.slabs(self.name, boxes):
             yield np.moveaxis(self.packing.unpack(slab), self.axis, 0).reshape(-1, self.schema.n_features)
+
+    def read_columns(self, start: int, stop: int) -> np.ndarray:
+        if self.axis or self.inner > stop - start:
+            return super().read_columns(start, stop)
+        box = slice(self.start, self.start + self.n_rows), slice(start // self.inner, -(-stop // self.inner))
+        with reading(self.file):
+            (slab,) = self.store.slabs(self.name, [box])
+        values = self.packing.unpack(slab).reshape(self.n_rows, -1)[:, start % self.inner :][:, : stop - start]
+        return values.astype(self.schema.dtype, copy=False)
 
 
 def flat_schema(shape: tuple[int, ...], dtype: np.dtype, name: str) -> Schema:

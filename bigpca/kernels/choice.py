@@ -55,6 +55,13 @@ def projection_kernel(
     return simd_kernel(lanes)
 
 
+def thin_kernel(n_rows: int | None, n_features: int, n_outputs: int) -> Kernel:
+    """For the passes that do not form a square matrix. It only says whether they should compile."""
+    return (
+        PortableKernel() if is_tiny(n_rows, n_features, n_outputs) or best_target() is None else simd_kernel("float64")
+    )
+
+
 def dense_kernel(kernel: Kernel) -> Kernel:
     return getattr(kernel, "dense", kernel)
 

@@ -1,1 +1,1 @@
-"""From a summary to a model."""
+"""From rows, or their summary, to a model."""

@@ -18,29 +18,11 @@ def leading_eigenpairs(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `count` largest eigenvalues, falling, and their vectors as rows, both on the host.
 
-    `tolerance` bounds the residuals, as a share of the largest eigenvalue.
+    `tolerance` bounds the residuals, as a share of the largest eigenvalue. `diagonal` is positive.
     """
-    varies = diagonal > 0
-    if varies.all():
-        return _of_varying_columns(matrix, diagonal, count, tolerance, seed)
-    # A constant column is an exact eigenvector. Leaving it out keeps rounding from mixing it with others.
-    values, axes = np.zeros(count), np.zeros((count, len(diagonal)))
-    solved = min(count, int(varies.sum()))
-    if solved:
-        index = namespace(matrix).asarray(np.flatnonzero(varies))
-        values[:solved], axes[:solved, varies] = _of_varying_columns(
-            matrix[index[:, None], index], diagonal[varies], solved, tolerance, seed
-        )
-    axes[np.arange(solved, count), np.flatnonzero(~varies)[: count - solved]] = 1
-    return values, axes
-
-
-def _of_varying_columns(
-    matrix: Array, diagonal: np.ndarray, count: int, tolerance: float, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
     if len(matrix) < DEVICE_FROM:
         matrix = to_host(matrix)
-    values, axes = subspace_eigenpairs(matrix, diagonal.sum(), count, tolerance, seed) or _dense(matrix, count)
+    values, axes = plain_eigenpairs(matrix, diagonal.sum(), count, tolerance, seed)
     unresolved = values < RESOLVED * values[0]
     # Where columns are scaled much alike, what is under this is null however they are scaled.
     null = NULL * min(1, 100 * diagonal.min() / diagonal.max())
@@ -48,6 +30,13 @@ def _of_varying_columns(
         return np.where(unresolved, 0.0, values), axes
     del axes
     return graded_eigenpairs(to_host(matrix), count)
+
+
+def plain_eigenpairs(
+    matrix: Array, trace: float, count: int, tolerance: float, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same, but with errors that are small only beside the largest eigenvalue."""
+    return subspace_eigenpairs(matrix, trace, count, tolerance, seed) or _dense(matrix, count)
 
 
 def _dense(matrix: Array, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,8 @@ DLPACK_CUDA = (2, 13)  # device memory and managed memory
 
 
 class ArrayTable(Table):
+    reads_columns = True
+
     def __init__(self, values: Array, schema: Schema) -> None:
         self.values = values
         self.schema = schema
@@ -29,6 +31,9 @@ class ArrayTable(Table):
 
     def read(self) -> Array:
         return self.values.astype(self.schema.dtype, copy=False)
+
+    def read_columns(self, start: int, stop: int) -> Array:
+        return type(self)(self.values[:, start:stop], self.schema).read()
 
 
 class MaskedTable(ArrayTable):

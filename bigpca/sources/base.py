@@ -60,7 +60,6 @@ class Table(ABC):
     """Whether rows come in chunks that are decoded from their start, so that reading small slices repeats work."""
     decode_bytes = 0
     """The memory that a reader holds besides the rows that it asked for."""
-
     reads_columns = False
     """Whether `read_columns` passes over the other columns."""
 
@@ -171,6 +170,8 @@ class Source(ABC):
     """Whether its rows exist only inside Dask's tasks."""
     task_bytes = 0
     """The memory that a task holds to read it."""
+    partition_bytes = 0
+    """The size below which a partition is not worth its reading."""
     paths: tuple[File, ...] = ()
     """The files that hold it, if its partitions only name them and so can be read by another process."""
     reading = ""

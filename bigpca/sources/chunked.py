@@ -39,7 +39,7 @@ class ChunkedSource(Source):
             data = _flattened(data)
         self.rows, self.schema = _array_rows(data) if isinstance(data, da.Array) else _frame_rows(data)
         self.schema = replace(self.schema, grid=grid)
-        self.n_rows = _length(self.rows)
+        self.given, self.n_rows = data, _length(self.rows)
         if sample_weight is not None:
             self._attach(sample_weight)
 
@@ -52,6 +52,10 @@ class ChunkedSource(Source):
             self.rows = _with_known_chunks(self.rows)
             self.n_rows = len(self.rows)
         return self.n_rows
+
+    def as_chunked(self) -> da.Array:
+        """The rows in the chunks that they came in, if those are known, and not joined across columns."""
+        return self.given if isinstance(self.given, da.Array) and _length(self.given) is not None else self.rows
 
     def coarsen(self, fewest_rows: int) -> None:
         """Join neighbouring chunks, where their lengths are known, until they have `fewest_rows` rows."""

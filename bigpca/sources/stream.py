@@ -6,7 +6,7 @@ from itertools import chain, groupby
 
 import numpy as np
 
-from bigpca.arrays import Array, dense, is_sparse, namespace
+from bigpca.arrays import Array, stacked
 from bigpca.cuda import require_cupy
 from bigpca.grid import check_same_grid
 from bigpca.sources.array import ArrayTable, array_table
@@ -50,12 +50,7 @@ class StreamSource(Source):
                 self.tables = chain(_given_up(held), [table], self.tables)
                 return self
             held.append(_table_of(table.read().copy(), table.schema))
-        parts = [table.read() for table in _given_up(held)]
-        if all(map(is_sparse, parts)):
-            whole = _stacked(parts)
-        else:
-            whole = namespace(parts[0]).concatenate(list(map(dense, parts)))
-        source = TableSource(_table_of(whole, self.schema))
+        source = TableSource(_table_of(stacked([table.read() for table in held]), self.schema))
         source.weights = None if self.weights is None else checked_weights(self.weights, source.n_rows)
         return source
 
@@ -72,10 +67,10 @@ class StreamSource(Source):
                 parts.append(table.slice(done, done + size).read().copy())
                 done, filled = done + size, filled + size
                 if filled == rows:
-                    yield _table_of(_stacked(parts), self.schema)
+                    yield _table_of(stacked(parts), self.schema)
                     parts, filled = [], 0
         if filled:
-            yield _table_of(_stacked(parts), self.schema)
+            yield _table_of(stacked(parts), self.schema)
 
     def _dense_groups(self, tables: Iterator[Table], rows: int) -> Iterator[Table]:
         schema, buffer, filled = self.schema, np.empty(0), 0
@@ -107,12 +102,6 @@ def _table_of(values: Array, like: Schema) -> Table:
     table = array_table(values, like.columns)
     table.schema = replace(table.schema, grid=like.grid)
     return table
-
-
-def _stacked(parts: list[Array]) -> Array:
-    from scipy.sparse import vstack
-
-    return vstack(parts, format="csr")
 
 
 def _given_up(held: list[Table]) -> Iterator[Table]:

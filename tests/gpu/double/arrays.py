@@ -108,6 +108,12 @@ class ndarray:
     def __array__(self, *args, **options):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
+    def __array_function__(self, function, types, args, options):
+        """What Dask needs to rechunk and transpose."""
+        if function in (np.concatenate, np.transpose):
+            return on_device(function)(*args, **options)
+        return np.asarray(self)
+
     def __reduce__(self):
         return ndarray, (self.get(),)
 

@@ -1,0 +1,177 @@
+"""What `svd_solver="auto"` means: the quickest solver that fits in memory, judged from the job's shape alone.
+
+Times are in nanoseconds on two cores of a recent x86 CPU. Only their ratios matter.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bigpca.arrays import score_dtype
+from bigpca.kernels.choice import DENSE_FROM, ROWS_FOR_INT16
+from bigpca.options import Options
+from bigpca.plan import DEFAULT_MEMORY, Plan, plan_moments, plan_projection, with_room_for_gaps
+from bigpca.solvers.plans import (
+    FEWEST_AXES,
+    gram_bytes,
+    krylov_width,
+    plan_krylov,
+    plan_survey,
+    with_room_to_prepare,
+)
+from bigpca.sources.base import Partition, Schema, Source
+from bigpca.sources.transposed import RESCAN_BYTES, transposing_bytes
+
+ALWAYS_COVARIANCE = 256
+"""Up to this width its matrix costs next to nothing."""
+COVARIANCE_BONUS = 1.1
+"""Its fit can be continued and merged, and its time does not depend on the spectrum."""
+
+PRODUCT = {"int16": 0.0028, "float32": 0.0055, "float64": 0.0105}
+SPARSE_PRODUCT, SPARSE_THIN_PRODUCT, SPARSE_ENTRY = 0.35, 0.035, 6.0
+MATRIX_ENTRY = 12.0
+"""For clearing, mirroring and merging a square matrix."""
+GPU_SPEEDUP = 100
+
+
+class Shape(Source):
+    """A source with no rows behind it, to plan for."""
+
+    def __init__(self, n_rows: int, n_features: int, dtype: Any = np.float64, density: float | None = None) -> None:
+        self.n_rows = n_rows
+        self.schema = Schema(n_features, np.dtype(dtype), sparse=density is not None, density=density or 1.0)
+
+    def partitions(self, rows: int) -> Iterator[Partition]:
+        raise TypeError("A Shape cannot be read.")
+
+
+class Cost(NamedTuple):
+    nanoseconds: float
+    memory: int
+
+
+def choose_solver(source: Source, options: Options, *, gpu: bool = False) -> str:
+    """A pure function of the source's shape and type, and the options. `source` may be a `Shape`."""
+    if source.schema.n_features <= ALWAYS_COVARIANCE:
+        return "covariance_eigh"
+    job = Job(source, options, gpu)
+    costs = {name: job.cost(name) for name in ("covariance_eigh", "gram_eigh", "krylov")}
+    fitting = [name for name, cost in costs.items() if cost.memory <= job.room]
+    if not fitting:
+        return min(costs, key=lambda name: costs[name].memory)
+    return min(
+        fitting, key=lambda name: costs[name].nanoseconds / (COVARIANCE_BONUS if name == "covariance_eigh" else 1)
+    )
+
+
+def expected_axes(n_rows: int | None, n_features: int, options: Options) -> int:
+    most = min(n_rows or n_features, n_features)
+    return options.n_axes or (most if options.share is None else math.ceil(most * options.share**4))
+
+
+@dataclass
+class Job:
+    source: Source
+    options: Options
+    gpu: bool
+
+    def __post_init__(self) -> None:
+        schema, options = self.source.schema, self.options
+        self.n, self.d = self.source.n_rows or 0, schema.n_features
+        self.k = expected_axes(self.n, self.d, options)
+        self.narrow = score_dtype(schema.dtype) == np.float32 and options.precision == "auto"
+        self.sparse = schema.sparse and schema.density <= DENSE_FROM and not self.gpu
+        self.limits: dict[str, Any] = {"gpu": False, "memory_limit": options.memory_bytes}  # a GPU adapts to its own
+        self.room = options.memory_bytes or max(DEFAULT_MEMORY, self.n * schema.stored_bytes)
+
+    def cost(self, solver: str, *, flat: bool = False) -> Cost:
+        """`flat` is for a spectrum on which iterating is slow."""
+        n, d, k = self.n, self.d, self.k
+        if solver == "covariance_eigh":
+            plan = plan_moments(self.source, k if self.narrow else None, **self.limits)
+            plan = with_room_for_gaps(plan, self.source.schema, self.options.missing)
+            return Cost(self._read() + self._square(n, d) + self._eigensolve(d, flat), _bytes(plan))
+        if solver == "gram_eigh":
+            time = self._survey() + 2 * self._read_columns() + self._square(d, n) + self._eigensolve(n, flat)
+            return Cost(time + self._thin(k) + d * k * (25 + 3 * k * PRODUCT["float64"]), self._gram_memory())
+        width = krylov_width(min(k, FEWEST_AXES) if self.options.share else k)
+        memory = max(_bytes(plan_krylov(self.source, width, **self.limits)), self._survey_memory())
+        passes = (8 if self.options.share is None else 16) * (
+            1 if score_dtype(self.source.schema.dtype) == np.float32 else 1.7
+        )
+        return Cost(self._survey() + passes * self.krylov_pass(), memory)
+
+    def krylov_pass(self) -> float:
+        width = krylov_width(self.k)
+        algebra = self.d * width * (40 + 1.0 * width) + 0.2 * min(self.d, 6 * width) ** 3
+        return self._read() + 2 * self._thin(width) + algebra + 1e6
+
+    def _read(self) -> float:
+        """One pass's worth of fetching the rows."""
+        source, schema = self.source, self.source.schema
+        if self.gpu and not source.paths:
+            return 0.02 * self.n * schema.row_bytes * (1 + 10 * schema.sparse) * (schema.device is None)
+        encoded = getattr(getattr(source, "table", None), "encoded", False)
+        per_byte = 2.0 if encoded else 0.5 if source.lazy else 0.15 if source.paths else 0.01
+        made_dense = 0.1 * self.n * schema.row_bytes if schema.sparse and not self.sparse else 0
+        return per_byte * self.n * schema.stored_bytes + made_dense
+
+    def _read_columns(self) -> float:
+        schema, table = self.source.schema, getattr(self.source, "table", None)
+        if table is not None and not table.reads_columns and self.source.paths:
+            return self._read() * math.ceil(self.n * schema.stored_bytes / RESCAN_BYTES)
+        return self._read() + self.n * self.d * (4 * SPARSE_ENTRY * schema.density if schema.sparse else 0.3)
+
+    def _survey(self) -> float:
+        schema = self.source.schema
+        per_value = 2 * SPARSE_ENTRY * schema.density if schema.sparse else 0.15 / (GPU_SPEEDUP if self.gpu else 1)
+        return self._read() + self.n * self.d * per_value + 100 * self.d
+
+    def _square(self, terms: int, side: int) -> float:
+        """Summing `terms` outer products into a square matrix."""
+        schema, entries = self.source.schema, side * side
+        if self.sparse:
+            stored = terms * side * schema.density
+            blocks = max(terms / 2**14, stored / 2**20)
+            products = terms * schema.density**2 * entries / 2
+            return products * SPARSE_PRODUCT + stored * SPARSE_ENTRY + entries * (MATRIX_ENTRY + 0.2 * blocks)
+        lanes = "float64"
+        if self.narrow and self.k <= side // 2:
+            lanes = "int16" if terms >= ROWS_FOR_INT16 else "float32"
+        if schema.dtype.itemsize == 1 and side == self.d and self.source.weights is None:
+            lanes = "int16"
+        return entries * (terms / 2 * PRODUCT[lanes] + MATRIX_ENTRY) / (GPU_SPEEDUP if self.gpu else 1)
+
+    def _thin(self, width: int) -> float:
+        """Multiplying the data by a matrix of this width."""
+        if self.sparse:
+            return self.n * self.d * self.source.schema.density * (1 + width * SPARSE_THIN_PRODUCT)
+        product = 1.25 * PRODUCT["float32" if self.narrow else "float64"]
+        return self.n * self.d * width * product / (GPU_SPEEDUP / 2 if self.gpu else 1)
+
+    def _eigensolve(self, side: int, flat: bool) -> float:
+        direct = side**3 * (0.03 if self.k <= side // 6 else 0.075) + 40 * side**2
+        iterated = (15 if self.narrow else 25) * side**2 * (2 * self.k + 16) * 1.3 * PRODUCT["float64"]
+        return (direct if flat or side < 24 * self.k + 192 else min(direct, iterated)) / (10 if self.gpu else 1)
+
+    def _survey_memory(self) -> int:
+        return _bytes(plan_survey(self.source, **self.limits))
+
+    def _gram_memory(self) -> int:
+        schema, n, d = self.source.schema, self.n, self.d
+        columns = Shape(d, n, schema.dtype, schema.density if schema.sparse else None)
+        columns.task_bytes = transposing_bytes(self.source, limited=self.options.memory_bytes is not None)
+        products = with_room_to_prepare(
+            plan_moments(columns, None, prepared=True, **self.limits), columns.schema, rotated=True
+        )
+        loadings = plan_projection(columns, self.k, "float64", **self.limits)
+        loadings = with_room_to_prepare(loadings, columns.schema, rotated=False)
+        held = gram_bytes(n, d, self.k)
+        return max(self._survey_memory(), _bytes(products) + gram_bytes(n, d, 0), held, _bytes(loadings) + held // 3)
+
+
+def _bytes(plan: Plan) -> int:
+    return plan.shared_bytes + plan.task_bytes

@@ -1,0 +1,45 @@
+"""The full solver for tall data: `covariance_eigh`, and then a pass in its axes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigpca.kernels.base import Affine, Block, Spread
+from bigpca.model import Model
+from bigpca.solvers.algebra import threads_for
+from bigpca.solvers.covariance import eigenpairs
+from bigpca.solvers.finish import axes_to_keep
+from bigpca.solvers.profile import Mender, Profile
+from bigpca.solvers.reader import Reader
+from bigpca.solvers.rotated import ROTATION_NOISE, refined
+from bigpca.solvers.scaling import Scaling
+from bigpca.summary import Summary
+
+
+def solve(reader: Reader, summary: Summary) -> Model:
+    """`summary` is that of the reader's rows, in float64."""
+    options = reader.options
+    scaling = Scaling(Profile.of(summary), options)
+    d, count = int(scaling.varies.sum()), options.n_axes or scaling.most
+    values, axes = eigenpairs(summary, scaling, d, options)
+    if d:
+        matrix = np.zeros((summary.n_features, d))
+        matrix[scaling.varies] = axes.T * scaling.factors[scaling.varies, None]
+        rotation = Affine(scaling.mean, scaling.mean_low, matrix)
+        values, turn = refined(reader, reader.source, Mend(scaling.profile.mender), rotation, d)
+        with threads_for(d**3):
+            axes = turn @ axes
+            values[values < ROTATION_NOISE * (axes**2 @ scaling.diagonal[scaling.varies])] = 0
+        falling = np.argsort(-values, kind="stable")[:count]
+        values, axes = values[falling], axes[falling]
+    values, axes = scaling.completed(values, axes, count)
+    kept = axes_to_keep(values, scaling.diagonal.sum(), summary.weight, options)
+    return scaling.model(values[:kept], axes[:kept])
+
+
+@dataclass(frozen=True)
+class Mend:
+    mender: Mender
+
+    def __call__(self, block: Block, first_row: int, spread: Spread) -> Block:
+        return self.mender(block)

@@ -1,0 +1,139 @@
+"""The gram_eigh solver: the kernels multiply the data's columns as if they were rows, into an n x n matrix.
+
+Its eigenvectors are the scores. One more pass turns them into axes.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from bigpca.arrays import to_host
+from bigpca.backends.base import Context
+from bigpca.kernels.base import Affine, Kernel
+from bigpca.kernels.choice import suited
+from bigpca.model import Model
+from bigpca.plan import check_memory, plan_projection, projection_rows
+from bigpca.solvers.algebra import orthonormalized, threads_for
+from bigpca.solvers.covariance import NEIGHBOURS, tolerance_for
+from bigpca.solvers.eigen import RESOLVED, plain_eigenpairs
+from bigpca.solvers.finish import axes_to_keep
+from bigpca.solvers.graded import NULL
+from bigpca.solvers.plans import gram_bytes, with_room_to_prepare
+from bigpca.solvers.reader import Reader
+from bigpca.solvers.rotated import ROTATION_NOISE, Prepare, prepared, products, projected, refined
+from bigpca.solvers.scaling import Scaling
+from bigpca.solvers.standardize import Standardize
+from bigpca.solvers.survey import row_weights
+from bigpca.sources.base import Partition
+from bigpca.sources.transposed import transposed
+
+
+def solve(reader: Reader, scaling: Scaling, n_axes: int | None, *, full: bool = False) -> Model:
+    """`n_axes` is the number that are expected to be kept, or None for float64 products."""
+    options, count = reader.options, reader.options.n_axes or scaling.most
+    values, axes = np.empty(0), np.empty((0, 0))
+    if scaling.varies.any():
+        gram = Gram(reader, scaling)
+        found = gram.scores(n_axes) if n_axes and scaling.suits_float32 and not full else None
+        scores, count = found or gram.scores(None, rotate=full) or (values, count)
+        values, axes = gram.axes(scores, count, ROTATION_NOISE if full else NULL)
+    values, axes = scaling.completed(values, axes, count)
+    kept = count if scaling.varies.any() else axes_to_keep(values, 0.0, scaling.profile.weight, options)
+    return scaling.model(values[:kept], axes[:kept])
+
+
+class Gram:
+    def __init__(self, reader: Reader, scaling: Scaling) -> None:
+        self.reader, self.scaling, self.options = reader, scaling, reader.options
+        weights = row_weights(reader, scaling.profile)
+        self.columns, self.standardize = transposed(reader.source), Standardize.of(scaling, weights)
+        self.rank = min(int(np.count_nonzero(weights)) - self.options.center, int(scaling.varies.sum()))
+        self.level = np.sqrt(weights / weights.sum()) * self.options.center
+        """Centred columns are orthogonal to this. Projecting it out finishes what centring a sparse one leaves."""
+
+    def scores(self, n_axes: int | None, *, rotate: bool = False) -> tuple[np.ndarray, int] | None:
+        """The unit scores of the kept axes that can vary, as columns, and the number of axes kept.
+
+        None if products were too coarse for them.
+        """
+        self.standardize = replace(self.standardize, narrow=n_axes is not None)
+        matrix, moments = products(self.reader, self.columns, self.standardize, n_axes)
+        n, rounded = len(matrix), n_axes is not None
+        if rounded and not np.isfinite(matrix.diagonal()).all():
+            return None
+        wanted = min(self.rank, (self.options.n_axes or n) + rounded * NEIGHBOURS)
+        with threads_for(4 * n**3):
+            matrix -= np.outer(self.level, self.level @ matrix)
+            matrix -= np.outer(matrix @ self.level, self.level)
+            tolerance = tolerance_for(self.scaling.profile.dtype)
+            values, vectors = plain_eigenpairs(matrix, matrix.trace(), wanted, tolerance, self.options.seed)
+            kept = self._kept(values)
+            solved = min(kept, self.rank)
+            if rounded:
+                fine = values[solved - 1] >= 1e-3 * values[0]  # for the values' own rounding to float32
+                if not (fine and moments.rounding.allows(values, vectors, solved, standardized=False)):
+                    return None
+            if not rotate and values[solved - 1] >= RESOLVED * values[0] and not self.options.mle:
+                return self._levelled(vectors[:solved].T), kept
+            basis = self._levelled(np.linalg.eigh(matrix)[1])
+        del matrix, moments, vectors
+        values, turn = refined(self.reader, self.columns, self.standardize, _linear(basis), wanted)
+        kept = self._kept(np.where(values > ROTATION_NOISE * values[0], values, 0))
+        with threads_for(n * n * kept):
+            return basis @ turn[:kept].T, kept
+
+    def axes(self, scores: np.ndarray, count: int, null: float) -> tuple[np.ndarray, np.ndarray]:
+        """The SVD of the columns' products with `scores`, whose values have only the square of the scores' error."""
+        reader, scaling, solved = self.reader, self.scaling, scores.shape[1]
+        lanes: Literal["float32", "float64"] = "float32" if self.standardize.narrow else "float64"
+        limit = self.options.memory_bytes
+        check_memory(gram_bytes(len(scores), len(scaling.varies), count), limit)
+        plan = plan_projection(self.columns, solved, lanes, gpu=reader.backend.gpu, memory_limit=limit)
+        plan = with_room_to_prepare(plan, self.columns.schema, rotated=False)
+        task = Loadings(plan.kernel, self.standardize, _linear(scores), scaling.varies)
+        loadings = reader.gather("Finding axes", task, plan, self.columns)
+        if (spare := min(count, len(loadings)) - solved) > 0:  # any directions will do for the axes past the rank
+            loadings = np.hstack([loadings, np.random.default_rng(0).standard_normal((len(loadings), spare))])
+        with threads_for(loadings.size * count):
+            loadings, triangle = orthonormalized(loadings)
+            turn, values = np.eye(len(triangle)), np.zeros(len(triangle))
+            turn[:solved, :solved], values[:solved] = np.linalg.svd(triangle[:solved, :solved])[:2]
+            values, axes = (values * self.standardize.unit) ** 2, turn.T @ loadings.T
+        del loadings
+        if values[solved - 1] < RESOLVED * values[0]:
+            terms = np.einsum("ij,ij,j->i", axes, axes, scaling.diagonal[scaling.varies])
+            values[(values < null * terms) | (values < 1e-30 * scaling.diagonal.sum())] = 0
+            falling = np.argsort(-values, kind="stable")
+            values, axes = values[falling], axes[falling]
+        return values, axes
+
+    def _kept(self, values: np.ndarray) -> int:
+        every = np.pad(np.maximum(values, 0) * self.standardize.unit**2, (0, self.scaling.most))[: self.scaling.most]
+        return axes_to_keep(every, self.scaling.diagonal.sum(), self.scaling.profile.weight, self.options)
+
+    def _levelled(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors - np.outer(self.level, self.level @ vectors)
+
+
+@dataclass(frozen=True, eq=False)
+class Loadings:
+    kernel: Kernel
+    prepare: Prepare
+    scores: Affine
+    varies: np.ndarray
+
+    def __call__(self, partition: Partition, context: Context) -> list[np.ndarray]:
+        kernel, (n, width) = suited(self.kernel, partition.table.schema), self.scores.matrix.shape
+        project, blocks = (
+            kernel.projector(self.scores),
+            prepared(kernel, partition, projection_rows(kernel, n, width), self.prepare, context),
+        )
+        loadings = np.concatenate([to_host(projected(project, values, width)) for values, _ in blocks])
+        varies = self.varies[partition.first_row :][: len(loadings)]
+        return [loadings if varies.all() else loadings[varies]]
+
+
+def _linear(matrix: np.ndarray) -> Affine:
+    zeros = np.zeros(len(matrix))
+    return Affine(zeros, zeros, np.ascontiguousarray(matrix))

@@ -1,0 +1,169 @@
+"""The krylov solver: each pass multiplies the scatter matrix by a thin block, so no square matrix is formed."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from bigpca.backends.base import Context
+from bigpca.kernels.base import Affine, Kernel
+from bigpca.kernels.choice import suited
+from bigpca.kernels.sandwich import scatter_times
+from bigpca.model import Model
+from bigpca.solvers.finish import axes_to_keep
+from bigpca.solvers.graded import NULL
+from bigpca.solvers.lanczos import Estimate, estimates
+from bigpca.solvers.plans import FEWEST_AXES, krylov_blocks, krylov_rows, krylov_width, plan_krylov
+from bigpca.solvers.profile import Mender
+from bigpca.solvers.reader import Reader, added
+from bigpca.solvers.scaling import Scaling
+from bigpca.sources.base import Partition
+from bigpca.tasks import blocks_for
+
+MOST_PASSES = 1000
+FEWEST_PASSES = 3
+"""A random block has a small residual on a flat spectrum, even if one larger eigenvalue has yet to show."""
+FLOAT32_RANGE, FLOAT64_RANGE = 4e-3, 1e-8
+"""The smallest eigenvalue to which such products give four digits, as a share of the largest."""
+LOCKED_FROM = 1e-4
+"""On a steeper spectrum, the eigenvalues above this share are found to every digit and set aside."""
+
+
+class NotConvergedError(np.linalg.LinAlgError):
+    pass
+
+
+def solve(reader: Reader, scaling: Scaling, patience: float = math.inf) -> Model:
+    """Give up as soon as it looks like taking more than `patience` further passes."""
+    options, total, search = reader.options, scaling.diagonal.sum(), Search(reader, scaling, patience)
+    count = options.n_axes or (min(FEWEST_AXES, scaling.most) if options.share else scaling.most)
+    while True:
+        values, axes = scaling.completed(*search.eigenpairs(count), count)
+        lacking = (options.share or 0) * total - values.sum()
+        if lacking < 0 or count == scaling.most or options.share is None or values[-1] == 0:
+            kept = axes_to_keep(values, total, scaling.profile.weight, options)
+            return scaling.model(values[:kept], axes[:kept])
+        count = int(min(scaling.most, count + max(count, min(lacking / values[-1], scaling.most))))
+
+
+class Search:
+    """Works on the varying columns, with the scatter matrix divided by its largest entry."""
+
+    def __init__(self, reader: Reader, scaling: Scaling, patience: float) -> None:
+        self.reader, self.scaling, self.patience = reader, scaling, patience
+        self.unit = scaling.diagonal.max() or 1.0
+        self.diagonal = scaling.diagonal[scaling.varies] / self.unit
+        self.rng, self.guess = np.random.default_rng(reader.options.seed), np.empty((len(self.diagonal), 0))
+        self.tolerance = 4e-6 if scaling.profile.dtype == np.float32 else 4e-13
+
+    def eigenpairs(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        d, count = len(self.diagonal), min(count, len(self.diagonal))
+        values, vectors = np.empty(0), np.empty((d, 0))
+        if (
+            count
+            and self.scaling.suits_float32
+            and not self.reader.backend.gpu
+            and not self.reader.source.schema.sparse
+        ):
+            found, _ = self._iterate("float32", count, values, vectors)
+            if found[count - 1] >= FLOAT32_RANGE * found[0]:
+                values, vectors = found[:count], self.guess[:, :count]
+        while len(values) < count:
+            found, settled = self._iterate("float64", count - len(values), values, vectors)
+            values, vectors = np.append(values, found[:settled]), np.hstack([vectors, self.guess[:, :settled]])
+            self.guess = self.guess[:, settled:]
+        values = np.where(values > self._rounding(vectors, values), values, 0)
+        falling = np.argsort(-values, kind="stable")
+        self.guess = vectors
+        return values[falling] * self.unit, vectors.T[falling]
+
+    def _iterate(
+        self, lanes: Literal["float32", "float64"], count: int, earlier: np.ndarray, locked: np.ndarray
+    ) -> tuple[np.ndarray, int]:
+        """The next `count` eigenvalues past `earlier`, and how many are right. Their vectors become the guess."""
+        d, width = len(locked), min(krylov_width(count), len(locked) - len(earlier))
+        start = self.rng.random((d, width)) - 0.5
+        start[:, : min(count, self.guess.shape[1])] = self.guess[:, :count]
+        blocks = krylov_blocks(len(self.scaling.varies), width, self.reader.options.memory_bytes)
+        multiply = partial(self._multiply, lanes)
+        shortfalls = []
+        for estimate in estimates(multiply, start, locked, blocks):
+            allowed = self._allowed(estimate, count, earlier, lanes)
+            shortfalls.append(math.log(max(1, (estimate.residuals[: len(allowed)] / allowed).max())))
+            if estimate.exact or (shortfalls[-1] == 0 and len(shortfalls) >= FEWEST_PASSES):
+                break
+            self._check_progress(shortfalls)
+        self.guess = estimate.vectors(count)
+        return estimate.values[:count], len(allowed)
+
+    def _allowed(self, estimate: Estimate, count: int, earlier: np.ndarray, lanes: str) -> np.ndarray:
+        """The residuals that will do, for as many of the leading pairs as this arithmetic can settle."""
+        values = np.maximum(estimate.values[:count], 1e-300)
+        largest = earlier[0] if len(earlier) else values[0]
+        allowed = np.minimum(self.tolerance * largest, 4e-5 * values)
+        if lanes == "float32":
+            return np.maximum(allowed, 4e-5 * FLOAT32_RANGE * largest)
+        null = self._rounding(estimate.vectors(count), earlier) if len(earlier) else np.zeros(count)
+        if values[-1] < FLOAT64_RANGE * values[0] and np.any(values > null):
+            allowed = np.full(np.count_nonzero(values >= LOCKED_FROM * values[0]), 1e-14 * values[0])
+        return np.maximum(allowed, null[: len(allowed)] / 100)
+
+    def _rounding(self, vectors: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """For each direction, the eigenvalue under which it cannot be told from rounding."""
+        return NULL * np.einsum("ij,ij,i->j", vectors, vectors, self.diagonal) + 1e-28 * values.max(initial=0)
+
+    def _check_progress(self, shortfalls: list[float]) -> None:
+        """`shortfalls` are the logarithms of the factors by which residuals have been too large."""
+        self.patience -= 0.5
+        remaining = 0.0
+        if len(shortfalls) > 3:  # convergence speeds up, so the present rate overstates what is left
+            remaining = (
+                shortfalls[-1] / max(shortfalls[-2] - shortfalls[-1], (shortfalls[-3] - shortfalls[-1]) / 2, 0.1) / 2
+            )
+        if self.reader.passes >= MOST_PASSES or remaining > self.patience:
+            raise NotConvergedError(
+                f"The krylov solver did not converge in {self.reader.passes} passes: a residual is still "
+                f"{math.exp(shortfalls[-1]):.2g} times too large. The spectrum is very flat at the last axis asked "
+                "for. Ask for another number of axes, raise memory_limit, or use another svd_solver."
+            )
+
+    def _multiply(self, lanes: Literal["float32", "float64"], block: np.ndarray) -> np.ndarray:
+        reader, scaling, profile = self.reader, self.scaling, self.scaling.profile
+        # Half of the unit goes on each side, and the weight is kept out of it, to suit float32's range.
+        factors = np.where(scaling.varies, scaling.factors, 0)[:, None] * math.sqrt(profile.weight / self.unit)
+        if scaling.varies.all():
+            matrix = block * factors
+        else:
+            matrix = np.zeros((len(factors), block.shape[1]))
+            matrix[scaling.varies] = block * factors[scaling.varies]
+        plan = plan_krylov(
+            reader.source, block.shape[1], gpu=reader.backend.gpu, memory_limit=reader.options.memory_bytes
+        )
+        off_centre = np.abs(scaling.mean) > 8 * np.sqrt(profile.squares / profile.weight)
+        task = Multiply(plan.kernel, Affine(scaling.mean, scaling.mean_low, matrix), off_centre, profile.mender, lanes)
+        image = reader.run("Iterating", task, added, plan)
+        assert image is not None
+        if lanes == "float32" and not np.isfinite(image).all():
+            return self._multiply("float64", block)
+        reader.kernel = plan.kernel.name.replace("float64", lanes)
+        reader.precision = "float32" if reader.kernel.endswith("float32") else "float64"
+        image *= factors / profile.weight
+        return image if scaling.varies.all() else image[scaling.varies]
+
+
+@dataclass(frozen=True, eq=False)
+class Multiply:
+    kernel: Kernel
+    affine: Affine
+    off_centre: np.ndarray
+    mender: Mender
+    lanes: Literal["float32", "float64"]
+
+    def __call__(self, partition: Partition, context: Context) -> np.ndarray:
+        schema = partition.table.schema
+        kernel = suited(self.kernel, schema)
+        blocks = map(self.mender, blocks_for(kernel, partition, krylov_rows(kernel, schema.n_features), context))
+        with np.errstate(over="ignore", invalid="ignore"):
+            return scatter_times(kernel, blocks, self.affine, self.off_centre, self.lanes)

@@ -1,0 +1,90 @@
+"""Plans for the passes that only `gram_eigh`, `krylov` and `full` make, and the memory that they hold between them."""
+
+from dataclasses import replace
+
+from bigpca.kernels.base import Kernel
+from bigpca.kernels.choice import dense_kernel, suited, thin_kernel
+from bigpca.kernels.cuda import CudaKernel
+from bigpca.kernels.margins import NATIVE_ROWS
+from bigpca.kernels.sandwich import ROWS
+from bigpca.plan import BLOCK_VALUES, Plan, plan_pass, values_held
+from bigpca.sources.base import Schema, Source
+
+COLUMN_VECTORS = 14
+"""What a solver keeps of each column: its sums, factors and the like."""
+FEWEST_AXES = 24
+"""Where `krylov` starts when it is asked for a share of the variance."""
+FEWEST_BLOCKS, MOST_BLOCKS = 4, 16
+"""In a Krylov basis. A larger one is restarted less often, which saves passes on a flat spectrum."""
+BASIS_BYTES = 2**29
+
+
+def plan_survey(source: Source, *, gpu: bool, memory_limit: int | None) -> Plan:
+    schema, rows = source.schema, survey_rows(source.schema)
+    held = min(rows, source.n_rows or rows) * (schema.density * schema.n_features + 1)
+    block_bytes = 48 * held if schema.sparse or gpu else 3 * schema.dtype.itemsize * held + 48 * min(held, 2**20)
+    margins = 120 * schema.n_features
+    return plan_pass(
+        source, _kernel(source, 1, gpu), rows, NATIVE_ROWS, margins, margins + int(block_bytes), memory_limit
+    )
+
+
+def survey_rows(schema: Schema) -> int:
+    d = schema.n_features
+    if schema.sparse:
+        return max(1, min(2**14, int(2**20 / (schema.density * d + 1))))
+    if schema.device is not None:
+        return max(1, BLOCK_VALUES // d)
+    return max(1, min(max(NATIVE_ROWS, 2**18 // d), BLOCK_VALUES // d))
+
+
+def with_room_to_prepare(plan: Plan, schema: Schema, *, rotated: bool) -> Plan:
+    """Each block is copied, and a rotated one is copied again and is dense."""
+    d = schema.n_features
+    extra = 24 * plan.block_rows * values_held(plan.kernel, schema)
+    if rotated:
+        extra += 24 * d * d + 16 * dense_kernel(plan.kernel).block_rows(d) * d
+    return replace(plan, task_bytes=plan.task_bytes + extra)
+
+
+def gram_bytes(n_rows: int, n_features: int, n_axes: int) -> int:
+    """What turning scores into axes holds."""
+    return 8 * (n_features * (3 * n_axes + COLUMN_VECTORS) + (2 * n_rows + 8 * n_axes) * n_axes)
+
+
+def krylov_width(n_axes: int) -> int:
+    """Spare vectors speed convergence, and the kernels work on 32 at a time."""
+    return -(-(n_axes + n_axes // 8 + 4) // 32) * 32
+
+
+def krylov_blocks(n_features: int, width: int, memory_limit: int | None) -> int:
+    room = BASIS_BYTES if memory_limit is None else min(BASIS_BYTES, memory_limit // 4)
+    return max(FEWEST_BLOCKS, min(MOST_BLOCKS, room // (8 * n_features * width)))
+
+
+def krylov_rows(kernel: Kernel, n_features: int) -> int:
+    if isinstance(kernel, CudaKernel) or kernel is not dense_kernel(kernel):
+        return kernel.block_rows(n_features)
+    return max(8, min(ROWS, 2 * BLOCK_VALUES // n_features))
+
+
+def plan_krylov(source: Source, width: int, *, gpu: bool, memory_limit: int | None) -> Plan:
+    d, kernel = source.schema.n_features, _kernel(source, 2 * width, gpu)
+    rows, blocks = krylov_rows(kernel, d), krylov_blocks(d, width, memory_limit)
+    size = min(d, blocks * width)
+    shared_bytes = 8 * (d * (3 * size // 2 + 6 * width + COLUMN_VECTORS) + 5 * size * size)
+    task_bytes = 8 * (
+        4 * d * width
+        + (rows if gpu else min(rows, source.n_rows or rows)) * 3 * (values_held(kernel, source.schema) + width)
+    )
+    fewest_rows = int(64 * width * d / values_held(kernel, source.schema))  # so that the d x width result costs little
+    if kernel is not dense_kernel(kernel):
+        fewest_rows //= 4
+    plan = plan_pass(source, kernel, rows, fewest_rows, shared_bytes, task_bytes, memory_limit)
+    return replace(plan, chunk_rows=2 * width)
+
+
+def _kernel(source: Source, n_outputs: int, gpu: bool) -> Kernel:
+    if gpu:
+        return CudaKernel()
+    return suited(thin_kernel(source.n_rows, source.schema.n_features, n_outputs), source.schema)

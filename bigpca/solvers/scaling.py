@@ -1,0 +1,88 @@
+"""How the options turn stored columns into those that a solver sees, and how its axes become a model."""
+
+import numpy as np
+
+from bigpca.model import Model
+from bigpca.options import Options
+from bigpca.solvers.finish import check_size, with_signs_fixed
+from bigpca.solvers.profile import Profile
+from bigpca.weighting import column_weights
+
+SMALLEST_SCATTER = 1e-280
+"""Below this, a column's squares have lost digits to underflow."""
+
+
+class Scaling:
+    """A solver finds the axes of `(rows - mean - mean_low) * factors`, over the columns that vary."""
+
+    def __init__(self, profile: Profile, options: Options) -> None:
+        profile.check_gaps()
+        d, n_present = profile.n_features, int(np.count_nonzero(~profile.absent))
+        check_size(profile.count, n_present, profile.weight, options)
+        self.profile, squares = profile, profile.squares
+        self.mean, self.mean_low, self.fill = profile.mean, profile.mean_low, np.zeros(d)
+        self.scale, self.feature_weights = np.ones(d), column_weights(options.feature_weights, profile)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if not options.center:
+                self.mean, self.mean_low, self.fill = self.fill, self.fill, profile.mean
+                squares = squares + profile.mean * (profile.weight * profile.mean)
+            _check_range(profile.mean, squares, options.scale)
+            if options.scale:
+                self.scale[squares > 0] = np.sqrt(squares[squares > 0] / (profile.weight - 1))
+            self.factors = self.feature_weights / self.scale
+            self.diagonal = squares * self.factors * self.factors
+            """That of the scatter matrix."""
+            _check_range(np.zeros(d), self.diagonal, scale=False)
+        self.varies = self.diagonal > 0
+        """A constant column is an exact eigenvector. Leaving it out keeps rounding from mixing it with others."""
+        self.most = n_present if options.mle else min(profile.count, n_present)
+        """The number of eigenvalues to choose from."""
+        deviations = np.sqrt(squares[squares > 0] / profile.weight)
+        self.suits_float32 = (
+            profile.dtype == np.float32
+            and options.precision == "auto"
+            and bool(np.all((deviations > 1e-15) & (deviations < 1e15)))
+        )
+
+    def completed(self, values: np.ndarray, axes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Eigenpairs over the varying columns as those of all, with constant columns' axes to make up `count`."""
+        if self.varies.all():
+            return values, axes
+        solved, whole = len(values), np.zeros((max(count, len(values)), len(self.varies)))
+        whole[:solved, self.varies] = axes
+        constant = np.flatnonzero(~self.varies & ~self.profile.absent)
+        whole[np.arange(solved, len(whole)), constant[: len(whole) - solved]] = 1
+        return np.pad(values, (0, len(whole) - solved)), whole
+
+    def model(self, values: np.ndarray, axes: np.ndarray) -> Model:
+        """From the kept eigenpairs of the scatter matrix, completed."""
+        profile, divisor = self.profile, self.profile.weight - 1
+        return Model(
+            mean=self.mean,
+            mean_low=self.mean_low,
+            scale=self.scale,
+            feature_weights=self.feature_weights,
+            absent=profile.absent,
+            fill=self.fill,
+            column_variances=self.diagonal / divisor,
+            axes=with_signs_fixed(axes, profile.dtype),
+            variances=values / divisor,
+            count=profile.count,
+            weight=profile.weight,
+            dtype=profile.dtype,
+            missing=profile.missing,
+            columns=profile.columns,
+            grid=profile.grid,
+        )
+
+
+def _check_range(mean: np.ndarray, diagonal: np.ndarray, scale: bool) -> None:
+    if not np.isfinite(diagonal.sum()):
+        raise ValueError("The data is outside the range of float64: its sums of squares overflow. Rescale it.")
+    vanished = diagonal < SMALLEST_SCATTER
+    tiny = vanished & ((diagonal > 0) | ((mean != 0) & (np.abs(mean) < np.sqrt(SMALLEST_SCATTER))))
+    if tiny.any() and (scale or vanished.all()):
+        raise ValueError(
+            f"Column {tiny.argmax()} is outside the range of float64: its squares underflow. "
+            "Rescale it so that it varies by more than about 1e-140."
+        )

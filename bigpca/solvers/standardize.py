@@ -1,0 +1,103 @@
+"""Centres, scales and weighs a block whose rows are the data's columns."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bigpca.arrays import Array, is_sparse, namespace, on_device
+from bigpca.kernels.base import Block, Spread
+from bigpca.kernels.portable import subtract
+from bigpca.solvers.scaling import Scaling
+
+STRIP_VALUES = 2**18
+"""What a thread takes at a time. It stays in cache from one step to the next."""
+
+
+@dataclass(frozen=True, eq=False)
+class Standardize:
+    """Each column's mean may be left in, in whole or in part, where that costs no digits. The solver removes it."""
+
+    origin: np.ndarray
+    fill: np.ndarray | None
+    """What a gap counts as, if there are any."""
+    factors: np.ndarray | None
+    """None if they are all one."""
+    roots: np.ndarray | None
+    """Those of the rows' weights."""
+    off_centre: np.ndarray
+    """The columns that must be shifted even if they are sparse."""
+    unit: float
+    """What the results have been divided by, to suit float32's range."""
+    narrow: bool = False
+    """Whether the results are float32."""
+
+    @classmethod
+    def of(cls, scaling: Scaling, weights: np.ndarray) -> Self:
+        profile, largest = scaling.profile, math.sqrt(scaling.diagonal.max() / len(weights))
+        unit = 1.0 if 1e-6 < largest < 1e6 else largest
+        plain = unit == 1 and np.all(scaling.factors == 1) and np.all(scaling.varies | (profile.squares == 0))
+        return cls(
+            origin=scaling.mean,
+            fill=profile.mean if profile.gaps else None,
+            factors=None if plain else np.where(scaling.varies, scaling.factors, 0) / unit,
+            roots=None if np.all(weights == 1) else np.sqrt(weights),
+            off_centre=np.abs(scaling.mean) > np.sqrt(profile.squares / profile.weight),
+            unit=unit,
+        )
+
+    def __call__(self, block: Block, first: int, spread: Spread) -> Block:
+        values, (n_columns, n_rows) = block.values, block.values.shape
+        columns = slice(first, first + n_columns)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if is_sparse(values):
+                return Block(self._sparse(values, columns))
+            if on_device(values):
+                return Block(self._dense(values, columns, slice(None)))
+        by_column = abs(values.strides[0]) < abs(values.strides[1])
+        out = np.empty(values.shape, np.float32 if self.narrow else np.float64, "F" if by_column else "C")
+        step = max(1, STRIP_VALUES // (n_columns if by_column else n_rows))
+
+        def fill_strip(index: int) -> None:
+            strip = slice(index * step, min(index * step + step, n_rows if by_column else n_columns))
+            own, rows = (slice(0, n_columns), strip) if by_column else (strip, slice(None))
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._dense(values[own, rows], slice(first + own.start, first + own.stop), rows, out[own, rows])
+
+        spread(fill_strip, math.ceil((n_rows if by_column else n_columns) / step))
+        return Block(out)
+
+    def _dense(self, values: Array, columns: slice, rows: slice, out: Array = None) -> Array:
+        xp, real = namespace(values), np.float32 if self.narrow else np.float64
+        origin = self.origin[columns, None].astype(real)
+        if out is None or values.dtype.kind in "iu":
+            centred = subtract(values, xp.asarray(origin))
+        else:
+            centred = np.subtract(values, origin, out=out, casting="same_kind")
+        if self.fill is not None:
+            fill = xp.asarray((self.fill[columns, None] - origin).astype(real))
+            centred[...] = xp.where(xp.isnan(centred), fill, centred)
+        if self.factors is not None:
+            centred *= xp.asarray(self.factors[columns, None].astype(real))
+        if self.roots is not None:
+            centred *= xp.asarray(self.roots[rows].astype(real))
+        if out is not None and centred is not out:
+            out[...] = centred
+        return centred
+
+    def _sparse(self, values: Array, columns: slice) -> Array:
+        from bigpca.kernels.sparse import checked, shifted, summed, with_values
+
+        values = summed(checked(values))
+        if self.fill is not None:
+            fill = np.repeat(self.fill[columns], np.diff(values.indptr))
+            values = with_values(values, np.where(np.isnan(values.data), fill, values.data))
+        if self.off_centre[columns].any():
+            values = shifted(values.T.tocsr(), np.where(self.off_centre[columns], self.origin[columns], 0)).T.tocsr()
+        data = values.data.astype(np.float64)
+        if self.factors is not None:
+            data *= np.repeat(self.factors[columns], np.diff(values.indptr))
+        if self.roots is not None:
+            data *= self.roots.take(values.indices)
+        return with_values(values, data)

@@ -1,0 +1,118 @@
+"""The first pass of `gram_eigh` and `krylov`, which finds each column's mean, spread and gaps."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from bigpca.arrays import Array, score_dtype
+from bigpca.backends.base import Context
+from bigpca.gaps import Gaps
+from bigpca.kernels.choice import dense_kernel
+from bigpca.kernels.margins import NATIVE_ROWS, block_sums
+from bigpca.kernels.portable import PortableKernel
+from bigpca.kernels.simd.targets import best_target
+from bigpca.margins import Margins, Sums, merge_margins
+from bigpca.solvers.plans import plan_survey, survey_rows
+from bigpca.solvers.profile import Mender, Profile
+from bigpca.solvers.reader import Reader, added
+from bigpca.sources.base import Partition
+from bigpca.tasks import FindGap, refuse_missing
+
+TILE_VALUES = 2**20
+"""A block on the host is taken in tiles of this size, which threads can share."""
+
+
+def survey(reader: Reader) -> Profile:
+    """Which rows are dropped depends on which columns are absent, so dropping any takes a second pass."""
+    schema, options = reader.source.schema, reader.options
+    plan = plan_survey(reader.source, gpu=reader.backend.gpu, memory_limit=options.memory_bytes)
+    task = Survey(
+        not isinstance(dense_kernel(plan.kernel), PortableKernel), options.missing != "error" or bool(schema.grid)
+    )
+    found = reader.run("Surveying", task, merge_margins, plan) or Margins.empty(schema.n_features)
+    sums, absent, gaps = Sums(*found.sums), np.zeros(schema.n_features, bool), None
+    if sums.missing.any():
+        counts = sums.missing.astype(np.int64)
+        absent = sums.weight == 0 if options.missing == "mean" else counts == found.count
+        if options.missing == "error" and counts[~absent].any():
+            reader.run("Searching", FindGap(absent), added, plan)
+        if options.missing == "drop" and counts[~absent].any():
+            found = (
+                reader.run("Surveying", replace(task, mender=Mender(sums.mean, ~absent)), merge_margins, plan) or found
+            )
+            sums = Sums(*found.sums)
+        gaps = Gaps(counts, found.rows_dropped)
+    return Profile(
+        *(found.count, found.weight, sums.mean, sums.mean_low, sums.squares, absent, gaps),
+        *(score_dtype(schema.dtype), options.missing, schema.columns, schema.grid),
+    )
+
+
+def row_weights(reader: Reader, profile: Profile) -> np.ndarray:
+    """Every row's weight, which is zero if it is dropped."""
+    source, mender = reader.source, profile.mender if profile.rows_dropped else Mender()
+    if not profile.rows_dropped and (source.weights is None or isinstance(source.weights, np.ndarray)):
+        return np.ones(profile.count) if source.weights is None else source.weights.astype(np.float64)
+    plan = plan_survey(source, gpu=reader.backend.gpu, memory_limit=reader.options.memory_bytes)
+    return reader.gather("Weighing", partial(_weights_of, mender), plan)
+
+
+@dataclass(frozen=True)
+class Survey:
+    native: bool
+    nan_allowed: bool
+    mender: Mender | None = None
+    """Given to drop rows."""
+
+    def __call__(self, partition: Partition, context: Context) -> Margins:
+        total = None
+        for n_rows, weights, columns, rows_dropped in self._blocks(partition):
+            sums = self._sums(partition, columns, np.ones(n_rows) if weights is None else weights, context)
+            part = Margins(n_rows - rows_dropped, rows_dropped, n_rows if weights is None else weights.sum(), sums)
+            total = part if total is None else merge_margins([total, part])
+            context.tick(n_rows)
+        total = total or Margins.empty(partition.table.schema.n_features)
+        if not np.isfinite(total.sums).all() or (Sums(*total.sums).missing.any() and not self.nan_allowed):
+            refuse_missing(partition, self.nan_allowed)
+        return total
+
+    def _blocks(self, partition: Partition) -> Iterator[tuple[int, Array, Callable[[int, int], Array], int]]:
+        """Each block's length, its weights, a function that reads some of its columns, and the rows that it drops."""
+        table, rows = partition.table, survey_rows(partition.table.schema)
+        if table.reads_columns and rows < NATIVE_ROWS and not (self.mender or table.schema.sparse):
+            for piece in partition.split(NATIVE_ROWS):
+                weights = None if piece.weights is None else piece.weights.astype(np.float64)
+                yield piece.table.n_rows, weights, piece.table.read_columns, 0
+            return
+        for block in partition.stored_blocks(rows):
+            rows_dropped = int(self.mender.dropped(block.values).sum()) if self.mender else 0
+            values, weights = self.mender(block) if self.mender else block
+            yield values.shape[0], weights, partial(_columns, values), rows_dropped
+
+    def _sums(
+        self, partition: Partition, columns: Callable[[int, int], Array], weights: np.ndarray, context: Context
+    ) -> np.ndarray:
+        schema = partition.table.schema
+        d, target = schema.n_features, best_target() if self.native else None
+        step = d if schema.sparse or schema.device is not None else max(1, TILE_VALUES // len(weights))
+        sums = np.empty((len(Sums._fields), d))
+
+        def add_tile(index: int) -> None:
+            start, stop = index * step, min(d, index * step + step)
+            sums[:, start:stop] = block_sums(columns(start, stop), weights, target)
+            if step < d:
+                partition.table.release()
+
+        context.spread(add_tile, -(-d // step))
+        return sums
+
+
+def _columns(values: Array, start: int, stop: int) -> Array:
+    return values if stop - start == values.shape[1] else values[:, start:stop]
+
+
+def _weights_of(mender: Mender, partition: Partition, context: Context) -> list[np.ndarray]:
+    blocks = map(mender, partition.stored_blocks(survey_rows(partition.table.schema)))
+    return [np.ones(values.shape[0]) if weights is None else weights for values, weights in blocks]
