@@ -16,6 +16,8 @@ _HOMES = {"PCA": "estimator", "Summary": "summary", "load": "api", "scan": "scan
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("bigpca.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'bigpca' has no attribute {name!r}")
     return getattr(import_module(f"bigpca.{_HOMES[name]}"), name)

@@ -66,7 +66,7 @@ def project(source: Source, projection: Projection, options: Options) -> Array:
     """The projected rows, in an array that is where the source's rows are, and as lazy as they are."""
     width, dtype = projection.width, projection.dtype(source.schema.dtype)
     if source.lazy:
-        backend, plan = _plan_projection(source, projection, dtype, options)
+        backend, plan = prepare_projection(source, projection, dtype, options)
         return backend.collect(partial(Project, plan.kernel, projection), width, dtype, source, plan)
     with namespace_on(source.schema.device) as xp:
         n_rows = source.n_rows
@@ -77,7 +77,7 @@ def project(source: Source, projection: Projection, options: Options) -> Array:
 
 def average(source: Source, projection: Projection, options: Options) -> float:
     """The mean of what `project` would give, without the rows that are dropped."""
-    backend, plan = _plan_projection(source, projection, np.dtype(np.float64), options)
+    backend, plan = prepare_projection(source, projection, np.dtype(np.float64), options)
     with Progress("Scoring", source.n_rows, options.progress) as progress:
         total = backend.reduce(Total(plan.kernel, projection), partial(np.sum, axis=0), source, plan, progress)
     if total is None or not total[1]:
@@ -115,12 +115,14 @@ def project_to_file(
 
 
 def _project_into(sink: Sink, source: Source, projection: Projection, options: Options) -> int:
-    backend, plan = _plan_projection(source, projection, sink.dtype, options)
+    backend, plan = prepare_projection(source, projection, sink.dtype, options)
     with Progress("Transforming", source.n_rows, options.progress) as progress:
         return backend.write(partial(Project, plan.kernel, projection), sink, source, plan, progress)
 
 
-def _plan_projection(source: Source, projection: Projection, dtype: np.dtype, options: Options) -> tuple[Backend, Plan]:
+def prepare_projection(
+    source: Source, projection: Projection, dtype: np.dtype, options: Options
+) -> tuple[Backend, Plan]:
     found, expected = (source.schema.n_features, source.schema.columns), len(projection.affine.mean)
     check_same_columns(found, (expected, projection.columns), "X", "PCA")
     check_same_grid(source.schema.grid, projection.grid, "X", "PCA")

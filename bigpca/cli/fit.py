@@ -32,29 +32,34 @@ def weights_in_file(context: click.Context, parameter: click.Parameter, path: Pa
         raise click.BadParameter(f"{path} cannot be read as a .npy file: {error}") from None
 
 
+model_options = shared.together(
+    click.option(
+        "-k",
+        "--n-components",
+        callback=count_or_share,
+        metavar="N|SHARE|mle",
+        help="The number of axes to keep, a share of the variance such as 0.8, or mle.  [default: all]",
+    ),
+    click.option("--center/--no-center", default=True, help="Subtract each column's mean.  [default: center]"),
+    click.option("--scale", is_flag=True, help="Divide each column by its standard deviation."),
+    click.option(
+        "--feature-weights",
+        type=shared.PATH,
+        callback=weights_in_file,
+        metavar="FILE.npy",
+        help="Multiply each column by its number here, after centring and scaling.",
+    ),
+    click.option("--svd-solver", default="auto", metavar="auto|covariance_eigh", help="How to find the axes."),
+    click.option("--random-state", type=int, metavar="SEED", help="Seeds the iterative eigensolver."),
+    shared.precision_option,
+)
+
+
 @click.command(short_help="Find the principal axes of data files and saved summaries.")
 @shared.inputs_argument
-@click.option(
-    "-k",
-    "--n-components",
-    callback=count_or_share,
-    metavar="N|SHARE|mle",
-    help="The number of axes to keep, a share of the variance such as 0.8, or mle.  [default: all]",
-)
 @click.option("-o", "--output", type=shared.PATH, metavar="MODEL.npz", help="Save the model here.")
-@click.option("--center/--no-center", default=True, help="Subtract each column's mean.  [default: center]")
-@click.option("--scale", is_flag=True, help="Divide each column by its standard deviation.")
-@click.option(
-    "--feature-weights",
-    type=shared.PATH,
-    callback=weights_in_file,
-    metavar="FILE.npy",
-    help="Multiply each column by its number here, after centring and scaling.",
-)
+@model_options
 @click.option("--whiten", is_flag=True, help="Give the model's scores unit variance.")
-@click.option("--svd-solver", default="auto", metavar="auto|covariance_eigh", help="How to find the axes.")
-@click.option("--random-state", type=int, metavar="SEED", help="Seeds the iterative eigensolver.")
-@shared.precision_option
 @reading.scanned
 @shared.reading_options
 @shared.running_options

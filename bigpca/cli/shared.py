@@ -10,6 +10,7 @@ import click
 from bigpca.scanning import Scan
 
 if TYPE_CHECKING:
+    from bigpca.fitted import Fit
     from bigpca.options import Options
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
@@ -80,6 +81,19 @@ def running(
         if not client.nthreads():
             click.echo("The scheduler has no workers yet. The job will start when one joins.", err=True)
         yield options
+
+
+def load_model(model: str, inputs: Scan, settings: dict[str, Any]) -> tuple["Fit", dict[str, Any]]:
+    """The saved fit, and the settings with its precision and its way with gaps where they are left as they come."""
+    from bigpca import storage
+    from bigpca.sources.files import one_file
+    from bigpca.summary import Summary
+
+    fit = storage.load(one_file(model, inputs))
+    if isinstance(fit, Summary):
+        raise click.ClickException(f"{model} is a summary. Make a model of it with: bigpca fit {model} -o model.npz")
+    defaults = {"precision": "auto", "missing": "error"}
+    return fit, settings | {name: getattr(fit.options, name) for name in defaults if settings[name] == defaults[name]}
 
 
 def check_files(inputs: Scan, output: str | Path | None) -> None:

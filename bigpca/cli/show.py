@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bigpca import shares
+
 if TYPE_CHECKING:
     from bigpca.fitted import Fit
     from bigpca.model import Model
     from bigpca.summary import Summary
 
-AXES_SHOWN = 20
+BAR_WIDTH = 24
 
 
 def _row_facts(rows: "Summary | Model") -> dict[str, Any]:
@@ -89,11 +91,23 @@ def _model_lines(facts: dict[str, Any]) -> list[str]:
         f"{facts['n_components']:,} component(s), {', '.join(steps)}",
         "{passes} pass(es) in {seconds:.2f} s; backend {backend}, kernel {kernel}".format(**facts["fit_info"]),
         "",
+    ]
+    return lines + _variance_table(facts)
+
+
+def _variance_table(facts: dict[str, Any]) -> list[str]:
+    ratios = facts["explained_variance_ratio"]
+    cut = shares.cut(ratios)
+
+    def row(index: int) -> str:
+        variance, held = facts["explained_variance"][index], facts["cumulative_variance_ratio"][index]
+        bar = "#" * round(BAR_WIDTH * ratios[index] / (ratios[0] or 1))
+        line = f"{f'pca{index}':<10}{variance:>14.7g}{ratios[index]:>10.2%}{held:>12.2%}  {bar}".rstrip()
+        return f"{line}  <- cut" if index + 1 == cut else line
+
+    return [
         f"{'component':<10}{'variance':>14}{'share':>10}{'cumulative':>12}",
+        *("..." if index is None else row(index) for index in shares.abridged(ratios)),
+        "",
+        shares.verdict(ratios),
     ]
-    names = "explained_variance", "explained_variance_ratio", "cumulative_variance_ratio"
-    rows = [
-        f"{f'pca{index}':<10}{variance:>14.7g}{share:>10.2%}{held:>12.2%}"
-        for index, (variance, share, held) in enumerate(zip(*map(facts.__getitem__, names), strict=True))
-    ]
-    return lines + (rows if len(rows) <= AXES_SHOWN else [*rows[: AXES_SHOWN - 2], "...", rows[-1]])

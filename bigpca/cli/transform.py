@@ -33,18 +33,10 @@ def transform(
     MODEL is a file from `bigpca fit -o`. INPUTs are data files, as for `bigpca fit`. Their
     columns are matched to the model's by name.
     """
-    from bigpca import passes, storage
-    from bigpca.sources.files import one_file
-    from bigpca.summary import Summary
+    from bigpca import passes
 
     shared.check_files(replace(inputs, data=(model, *inputs.data)), output)
-    fit = storage.load(one_file(model, inputs))
-    if isinstance(fit, Summary):
-        raise click.ClickException(f"{model} is a summary. Make a model of it with: bigpca fit {model} -o model.npz")
-    if fit.options.precision == "float64":
-        settings["precision"] = "float64"
-    if settings["missing"] == "error":
-        settings["missing"] = fit.options.missing
+    fit, settings = shared.load_model(model, inputs, settings)
     with shared.running(**settings) as options:
         projection = fit.model.forward(fit.options.whiten, options.missing)
         n_rows = passes.project_to_file(inputs, output, projection, options, dtype, keep or ())

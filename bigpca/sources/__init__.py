@@ -21,6 +21,8 @@ DASK_TYPES = (("dask.array", "Array"), ("dask.dataframe", "DataFrame"), ("dask.d
 
 
 def open_source(data: Any, sample_weight: Any = None) -> Source:
+    if isinstance(data, Source):
+        return data
     source: Source
     scan = as_scan(data)
     values, grid = on_grid(data) or (scan.data, None)
@@ -33,7 +35,7 @@ def open_source(data: Any, sample_weight: Any = None) -> Source:
         source = StreamSource(chain.from_iterable(map(_decoded_once, blocks)))
     elif paths := find_files(data):
         source = TableSource(open_table(replace(scan, data=paths)))
-        source.paths, source.reading = tuple(paths), repr(replace(scan, data=None, storage_options=None))
+        source.paths, source.reading = tuple(paths), repr(replace(scan, data=None))
     else:
         source = TableSource(open_table(data))
     if sample_weight is not None:

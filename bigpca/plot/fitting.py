@@ -1,0 +1,29 @@
+"""The fit behind a picture, when the caller brings none."""
+
+from dataclasses import replace
+from typing import Any
+
+from bigpca import fitting
+from bigpca.fitted import Fit
+from bigpca.options import Options
+from bigpca.plot.neighbours import AXES
+from bigpca.plot.view import Opened
+from bigpca.scanning import as_scan
+
+ALL_AXES_UP_TO = 2048
+"""Columns. Every axis is then cheap, and the cut can be found wherever it is."""
+
+
+def open_and_fit(data: Any, color: Any, options: Options, *, find_cut: bool) -> tuple[Opened, Fit]:
+    """The column that colours the rows is no feature, unless it was chosen as one."""
+    opened = Opened.of(data, color)
+    if not opened.source.repeatable:
+        raise TypeError("An iterator cannot be read twice. Fit a PCA first, and pass it as pca with the rows again.")
+    scan = as_scan(data)
+    if isinstance(color, str) and color in (opened.source.schema.columns or ()) and scan.columns is None:
+        opened = Opened.of(replace(scan, exclude=(*scan.exclude, color)), color)
+    n_rows, n_features = opened.source.n_rows, opened.source.schema.n_features
+    few = min(n_features, n_rows or n_features) <= 2 * AXES or (find_cut and n_features <= ALL_AXES_UP_TO)
+    if options.n_components is None and not few:
+        options = replace(options, n_components=AXES)
+    return opened, fitting.fit(opened.source, None, options)

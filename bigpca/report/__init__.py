@@ -1,0 +1,68 @@
+"""One HTML page about some data and its PCA. It holds its own figures, style and script."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bigpca import __version__, shares
+from bigpca.extras import require
+from bigpca.fitted import Fit
+from bigpca.options import Options
+from bigpca.plot import neighbours
+from bigpca.plot.fitting import open_and_fit
+from bigpca.plot.view import Opened, look
+from bigpca.report import account, figures
+from bigpca.report.cloud import cloud
+from bigpca.scanning import as_scan
+from bigpca.sinks import output
+from bigpca.sources.files import PathLike
+
+LABEL_COLUMNS = 3
+"""How many of the columns that are set aside go with a row's number, to say which row it is."""
+
+
+def write_report(
+    data: Any, path: PathLike, options: Options, fit: Fit | None = None, color: Any = None, tsne: bool = False
+) -> list[str]:
+    """Read `data` once, or twice if it must be fitted too. Return the page's warnings."""
+    template = _template()
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"Cannot write {path}: a report is an .html file.")
+    output.check_output(data, path)
+    options, fitted_here = replace(options, whiten=False), fit is None
+    if fit is None:
+        opened, fit = open_and_fit(data, color, options, find_cut=True)
+    else:
+        opened = Opened.of(data, color, fit.model.columns)
+
+    model = fit.model
+    most = min(neighbours.AXES, len(model.axes))
+    outlier_axes = min(shares.cut(model.ratios) or most, most)
+    components = range(most if tsne else min(most, max(3, outlier_axes)))
+    set_aside = opened.source.schema.labels[:LABEL_COLUMNS]
+    names = list(dict.fromkeys([color, *set_aside] if isinstance(color, str) else set_aside))
+    view = look(opened, model, options, components, outlier_axes=outlier_axes, label_columns=names)
+    warnings = account.warnings(fit, tsne)
+    page = template.render(
+        version=__version__,
+        title=account.title(opened.source),
+        facts=account.facts(opened.source, fit, view, fitted_here),
+        warnings=warnings,
+        verdict=shares.verdict(model.ratios),
+        variances=account.variance_table(model),
+        figures=figures.drawn(view, neighbours.embed(view, options) if tsne else None),
+        cloud=cloud(view) if len(components) >= 3 else None,
+        outliers=account.outlier_tables(view, outlier_axes),
+        outlier_axes=outlier_axes,
+        label_columns=names,
+    )
+    with output.drafted(path, output.storage_options(as_scan(data), path)) as draft:
+        draft.write_text(page, "utf-8", "replace")
+    return warnings
+
+
+def _template() -> Any:
+    jinja2 = require("jinja2", "A report", "plot")
+    loader = jinja2.PackageLoader(__name__, "page")
+    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    return pages.get_template("report.html")

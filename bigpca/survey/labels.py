@@ -1,0 +1,59 @@
+"""The labels of the rows that a survey kept. Only they are held, so a label column may be of any length."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from bigpca.arrays import to_host
+from bigpca.sources import is_dask
+from bigpca.sources.base import Source
+from bigpca.sources.labels import UNTYPED, stored_labels
+
+ABSENT = ("", "NA")
+"""In a format that has no types."""
+
+
+def from_columns(data: Any, source: Source, wanted: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """For each name, that column's values in the given rows, from one read of those columns."""
+    rising = {name: np.unique(rows) for name, rows in wanted.items()}
+    found: dict[str, list[Any]] = {name: [] for name in wanted}
+    start, untyped = 0, set()
+    for batch in stored_labels(data, source, list(wanted)) if wanted else ():
+        for name, rows in rising.items():
+            low, high = np.searchsorted(rows, [start, start + len(batch)])
+            found[name] += batch[name].take(rows[low:high] - start).to_pylist()
+        untyped |= {field.name for field in batch.schema if field.metadata == UNTYPED}
+        start += len(batch)
+    for name in untyped:
+        found[name] = [None if text in ABSENT else text for text in found[name]]
+    return {name: _objects(found[name])[np.searchsorted(rising[name], rows)] for name, rows in wanted.items()}
+
+
+def from_vector(values: Any, rows: np.ndarray, n_rows: int) -> np.ndarray:
+    """The same of a list, an array or a Series that has a value for each of `n_rows` rows."""
+    if hasattr(values, "to_dask_array"):
+        values = values.to_dask_array(lengths=True)
+    elif is_dask(values) and np.isnan(values.shape).any():
+        values = values.copy().compute_chunk_sizes()
+    elif not hasattr(values, "shape"):
+        values = np.asarray(values, object)
+    if values.shape != (n_rows,):
+        raise ValueError(f"color must name a column or have shape ({n_rows},), but has shape {values.shape}.")
+    picked = getattr(values, "iloc", values)[rows]
+    if hasattr(picked, "isna"):
+        return picked.astype(object).where(~picked.isna(), None).to_numpy()
+    picked = np.ma.asarray(to_host(picked.compute() if is_dask(picked) else picked))
+    return _objects((picked.astype("M8[us]") if picked.dtype.kind == "M" else picked).tolist())
+
+
+def numbers_in(labels: np.ndarray) -> np.ndarray | None:
+    """The labels as floats, with NaN for those that are missing, if they are all numbers or spell them."""
+    with suppress(TypeError, ValueError):
+        return labels.astype(float)
+    return None
+
+
+def _objects(values: list[Any]) -> np.ndarray:
+    return np.fromiter(values, object, len(values))
