@@ -1,7 +1,7 @@
 """Scan: some data, and how to read it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 Names: TypeAlias = tuple[str | int, ...]
@@ -16,12 +16,13 @@ class Scan:
     exclude: Names = ()
     dataset: str | None = None
     format: str | None = None
-    storage_options: Mapping[str, Any] | None = None
+    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
     na_values: tuple[str, ...] = ()
     sep: str | None = None
     decimal: str | None = None
     header: bool | None = None
     skip_rows: int | None = None
+    skip_footer: int | None = None
     encoding: str | None = None
     expected: tuple[str, ...] | None = None
     """The features of the model or the first file, to which these columns are matched by name."""
@@ -42,6 +43,7 @@ def scan(
     decimal: str | None = None,
     header: bool | None = None,
     skip_rows: int | None = None,
+    skip_footer: int | None = None,
     encoding: str | None = None,
 ) -> Scan:
     """Say how to read `data`, and pass the result wherever data is taken.
@@ -62,9 +64,9 @@ def scan(
         For the fsspec file system of a URL.
     na_values : words
         More words that mean "missing" in CSV.
-    sep, decimal, header, skip_rows, encoding
+    sep, decimal, header, skip_rows, skip_footer, encoding
         For CSV files, where detection is unsure or wrong: the separator, the decimal mark, whether the first row
-        holds names, the number of lines above that row, and the text encoding.
+        holds names, the number of lines above that row and below the last, and the text encoding.
     """
     if isinstance(data, Scan):
         raise TypeError("This is a scan already. Give all the options in one call.")
@@ -73,8 +75,8 @@ def scan(
     sep = "\t" if sep in ("\\t", "tab") else sep
     if sep is not None and len(sep.encode()) != 1:
         raise ValueError(f"sep must be one ASCII character, or 'tab', but is {sep!r}.")
-    if skip_rows is not None and skip_rows < 0:
-        raise ValueError(f"skip_rows must be 0 or more, but is {skip_rows}.")
+    if min(skip_rows or 0, skip_footer or 0) < 0:
+        raise ValueError(f"skip_rows and skip_footer must be 0 or more, but are {skip_rows} and {skip_footer}.")
     chosen = None if columns is None else several(columns)
     words = tuple(map(str, several(na_values)))
     return Scan(
@@ -89,6 +91,7 @@ def scan(
         decimal,
         header,
         skip_rows,
+        skip_footer,
         encoding,
     )
 

@@ -42,6 +42,7 @@ OPTIONS = {
     "decimal": click.option("--decimal", metavar=".|,", help="CSV: the decimal mark.  [default: detected]"),
     "header": click.option("--header/--no-header", default=None, help="CSV: whether the first row holds names."),
     "skip_rows": click.option("--skip-rows", type=int, metavar="N", help="CSV: the lines above that row."),
+    "skip_footer": click.option("--skip-footer", type=int, metavar="N", help="CSV: the lines below the last row."),
     "encoding": click.option("--encoding", metavar="NAME", help="CSV: the text encoding.  [default: detected]"),
 }
 

@@ -15,7 +15,7 @@ from bigpca.formats.csv_text import Text
 from bigpca.scanning import Scan
 from bigpca.sources.base import Labels, Schema, Table
 from bigpca.sources.columns import Field, choose, no_such_column, set_aside
-from bigpca.sources.encoded import EncodedTable
+from bigpca.sources.encoded import EncodedTable, NoRowsError
 from bigpca.sources.labels import UNTYPED
 from bigpca.sources.urls import File
 
@@ -33,7 +33,7 @@ class CsvTable(EncodedTable):
     def __init__(self, file: File, scan: Scan) -> None:
         self.text = Text(file, scan.encoding)
         self.dialect, sample = sniff(self.text, scan)
-        rows, offsets, self.is_tidy = index_rows(self.text, self.dialect)
+        rows, offsets, self.is_tidy = index_rows(self.text, self.dialect, scan.skip_footer)
         super().__init__(file, rows, offsets)
         self.words = scan.na_values
         self.names = [name or self._made_up(index) for index, name in enumerate(self.dialect.names)]
@@ -41,6 +41,8 @@ class CsvTable(EncodedTable):
             scan = replace(scan, expected=None)
 
         is_open = scan.columns is None and (scan.expected is None or scan.like is not None)
+        if not self.n_rows and scan.columns is None and scan.expected is None:
+            raise NoRowsError(f"{file} has no rows.")
         cells = self._sampled(sample, search=is_open)
         fields = [Field(name, self._kind(index, cells[index])) for index, name in enumerate(self.names)]
         self.features = choose(fields, scan, file)

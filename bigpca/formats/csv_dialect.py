@@ -46,7 +46,7 @@ class Row(NamedTuple):
 def sniff(text: Text, scan: Scan) -> tuple[Dialect, list[list[str]]]:
     """The dialect, and the cells of the first rows of data."""
     skipped = scan.skip_rows or 0
-    sample = text.head(skipped + SAMPLE_LINES)
+    sample = text.head(skipped + SAMPLE_LINES, scan.skip_footer or 0)
     raw_lines = sample.splitlines(keepends=True)
     lines = [line.decode(errors="replace").lstrip("\ufeff") for line in raw_lines]
     if not "".join(lines[skipped:]).strip():
@@ -126,14 +126,13 @@ def _is_header(rows: list[Row], numeric: list[int], width: int, missing: frozens
     words = [cell for cell in over if not is_number(cell)]
     if not numeric or 2 * len(words) >= len(over) > 0:
         return True
-    positions = [str(index) for index in range(width)]
-    if width > 2 and cells in (positions, ["", *positions[:-1]]):  # what pandas writes for an array
-        return not any(_is_steady([cell for cell in row.cells if cell]) for row in rows[1:3])
-    ordered = _is_steady(over) and not any(
-        _is_steady([row.cells[i] for i in numeric if i < len(row.cells)]) for row in rows[1:4]
-    )
-    whole = all(map(str.isdigit, over)) and not any(cell.isdigit() for row in rows[1:2] for cell in row.cells[1:])
-    if words or (ordered and (len(over) >= 8 or (whole and len(over) >= 3))):
+    below = [[cell for index in numeric for cell in row.cells[index : index + 1]] for row in rows[1:4]]
+    ordered = _is_steady(over) and not all(map(_is_steady, below))
+    whole = all(map(str.isdigit, over)) and not all(cell.isdigit() for row in below for cell in row)
+    positions = [str(index) for index in range(width)]  # the names that pandas gives to an array's columns
+    if cells == ["", *positions[:-1]] or (cells == positions and width > 3 and (ordered or whole)):
+        return True
+    if words or (ordered and len(over) >= 8) or (whole and (cells == positions or (ordered and len(over) >= 3))):
         raise ValueError(
             f"Line {rows[0].line + 1} of {file} could be names or data: it starts {cells[:4]}. "
             "Give header=True (--header) or header=False (--no-header)."

@@ -8,10 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bigpca.formats.csv_dialect import Dialect
-from bigpca.formats.csv_text import Text
+from bigpca.formats.csv_text import Text, above_footer
 
 CHUNK_BYTES = 2**22
 LONGEST_ROW = 2**27
+TOTAL = re.compile(
+    rb'(?im)(?:^|[,;|\t\r])[ "]*((?:grand )?totals?|sum|summe|gesamt|mean|average):?[ "]*(?:[,;|\t\r]|$)'
+)
 NEWLINE, QUOTE = ord("\n"), ord('"')
 
 
@@ -22,10 +25,10 @@ class Index(NamedTuple):
     """Whether every chunk can be parsed as it is."""
 
 
-def index_rows(text: Text, dialect: Dialect) -> Index:
+def index_rows(text: Text, dialect: Dialect, footer: int | None) -> Index:
     """Cut the text into chunks of whole rows, count them, and check that each has the right number of fields."""
     rows, offsets, line, is_tidy = [0], [dialect.start], dialect.first_line, True
-    for chunk in _chunks(text, dialect):
+    for chunk in _trimmed(_chunks(text, dialect), footer, text):
         lines = Lines(chunk, dialect)
         if fault := lines.fault():
             position, complaint = fault
@@ -35,6 +38,23 @@ def index_rows(text: Text, dialect: Dialect) -> Index:
         offsets.append(offsets[-1] + len(chunk))
         line += lines.n_lines
     return Index(rows, offsets, is_tidy)
+
+
+def _trimmed(chunks: Iterator[bytes], footer: int | None, text: Text) -> Iterator[bytes]:
+    """Without the footer. If none is given, the last row must not look like one."""
+    last = b""
+    for chunk in chunks:
+        if last and len(chunk) >= CHUNK_BYTES // 2:  # a smaller one may hold only part of the footer
+            yield last
+            last = b""
+        last += chunk
+    if footer is None and (total := TOTAL.search(last, len(above_footer(last, 1)))) and last.count(total[1]) == 1:
+        raise ValueError(
+            f"The last row of {text.file} is labelled {total[1].decode()!r}, and may sum up the others. "
+            "Give skip_footer=1 (--skip-footer 1) to leave it out, or 0 to use it."
+        )
+    if last := above_footer(last, footer or 0):
+        yield last
 
 
 def _chunks(text: Text, dialect: Dialect) -> Iterator[bytes]:
@@ -91,9 +111,7 @@ class Lines:
         for row in np.setdiff1d(np.flatnonzero(widths != len(names)), self.blank).tolist():
             cells = next(csv.reader([self._row(row).decode(errors="replace")], delimiter=self.dialect.sep))
             if widths[row] < needed or "".join(cells[len(names) :]).strip():
-                hint = (
-                    "The file may be truncated or damaged. If it is not, check sep (--sep) and skip_rows (--skip-rows)."
-                )
+                hint = "It may be truncated. If it is not, see sep, skip_rows and skip_footer (--sep and so on)."
                 return int(self.starts[row]), f"has {widths[row]} field(s), but {needed} were expected. {hint}"
         return None
 

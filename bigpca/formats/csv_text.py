@@ -16,8 +16,9 @@ from bigpca.formats.forward import Forward
 from bigpca.sources.urls import File
 
 SAMPLE_BYTES = 2**16
+FILLER = b" \t\r\n,;|\x1a"
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-"""Given every code page, detection tends to pick another for a few accented letters."""
+"""In order of preference. A few letters among numbers are too little for the detector's own ranking."""
 
 
 class Text:
@@ -39,15 +40,23 @@ class Text:
                 stream.seek(start)
                 yield stream.read(stop - start)
 
-    def head(self, lines: int) -> bytes:
-        """At least that many lines if there are as many."""
+    def head(self, lines: int, footer: int) -> bytes:
+        """At least that many lines, if there are as many above the footer."""
         with self.open() as stream:
             sample = b""
             while more := stream.read(max(SAMPLE_BYTES, len(sample))):
-                if max(sample.count(b"\n"), sample.count(b"\r")) > lines:
-                    return sample[: max(sample.rfind(b"\n"), sample.rfind(b"\r")) + 1]
+                if max(sample.count(b"\n"), sample.count(b"\r")) > lines + footer:
+                    return above_footer(sample, footer + 1)  # the last line may be cut short
                 sample += more
-        return sample
+        return above_footer(sample, footer)
+
+
+def above_footer(data: bytes, lines: int) -> bytes:
+    """Without that many last lines, not counting blank ones."""
+    for _ in range(lines):
+        data = data.rstrip(FILLER)
+        data = data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
+    return data
 
 
 def _known(encoding: str) -> str:
@@ -62,10 +71,10 @@ def _detected(file: File) -> str:
         sample = stream.read(SAMPLE_BYTES)
     if len(sample) == SAMPLE_BYTES and b"\0" not in sample:  # so that it does not end inside a letter
         sample = sample.rstrip(bytes(range(128, 256)))
-    found = require("charset_normalizer", "Reading CSV").from_bytes(sample, cp_isolation=ENCODINGS, threshold=1).best()
-    if found is None:
+    matches = require("charset_normalizer", "Reading CSV").from_bytes(sample, cp_isolation=ENCODINGS, threshold=99)
+    if not (possible := {name for match in matches for name in match.could_be_from_charset}):
         raise ValueError(f"{file} is not text in UTF-8, UTF-16 or Windows-1252. Give its encoding (--encoding).")
-    return found.encoding
+    return min(possible, key=ENCODINGS.index)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from bigpca.grid import check_same_grid
 from bigpca.scanning import Scan
 from bigpca.sources.base import Table
 from bigpca.sources.checks import check_same_columns
-from bigpca.sources.encoded import reading
+from bigpca.sources.encoded import NoRowsError, reading
 from bigpca.sources.stack import StackedTable
 from bigpca.sources.urls import File
 
@@ -22,7 +22,12 @@ ONE_ARRAY = ("npy", "parquet", "arrow", "csv")
 
 
 def files_table(files: Sequence[File], scan: Scan) -> Table:
-    first = _open(files[0], scan)
+    try:
+        first = _open(files[0], scan)
+    except NoRowsError:
+        if len(files) == 1:
+            raise
+        return files_table(files[1:], scan)
     if len(files) == 1:
         return first
     later = replace(scan, expected=first.schema.columns, like=files[0]) if scan.expected is None else scan

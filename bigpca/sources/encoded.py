@@ -12,6 +12,10 @@ from bigpca.sources.base import Labels, Schema, Table
 from bigpca.sources.urls import File
 
 
+class NoRowsError(ValueError):
+    """A file is whole, but only rows could tell which of its columns are features."""
+
+
 class EncodedTable(Table):
     encoded = True
 
@@ -123,7 +127,7 @@ def reading(file: File) -> Iterator[None]:
     except (ImportError, MemoryError, PermissionError):
         raise
     except Exception as error:
-        if type(error) is ValueError and str(file) in str(error):
+        if type(error) in (ValueError, NoRowsError) and str(file) in str(error):
             raise
         cause = str(error).partition("\n")[0].replace(str(getattr(file, "path", file)), file.name)
         raise ValueError(f"Cannot read {file}, which may be truncated or damaged: {cause or repr(error)}") from error

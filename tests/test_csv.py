@@ -1,0 +1,187 @@
+"""CSV as people save it gives the rows of a clean file, or an error that names the cause and the option."""
+
+import csv
+import io
+
+import numpy as np
+import pytest
+
+import bigpca
+from bigpca.sources import open_source
+from tests import writers
+
+CLEAN = "site,température,depth,count\nZoë,1.5,-0.25,1200\nb,2.25,0.5,7\nc,-3,4.125,30\nd,4.5,10,41\n"
+ROWS = [[1.5, -0.25, 1200], [2.25, 0.5, 7], [-3, 4.125, 30], [4.5, 10, 41]]
+NAMES = ("température", "depth", "count")
+SEMICOLONS = CLEAN.replace(",", ";")
+HEADER, BODY = CLEAN.split("\n", 1)
+
+
+def quoted(text, sep=","):
+    return "".join(sep.join(f'"{cell}"' for cell in line.split(sep)) + "\n" for line in text.splitlines())
+
+
+SAVED = {
+    "semicolons": SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace(",", " "),
+    "aligned": "  " + CLEAN.replace(",", "    ").replace("\n", " \n "),
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "quoted decimal commas": quoted(CLEAN).replace(".", ","),
+    "thousands": CLEAN.replace("1200", '"1,200"'),
+    "thousands points": SEMICOLONS.replace(".", ",").replace("1200", "1.200"),
+    "title": "Survey, spring 2024\n\n" + CLEAN,
+    "padded title": "Survey,,,\nby us,,,\n,,,\n" + CLEAN,
+    "comments": "# made by a, b, c and d, today\n# again\n" + CLEAN,
+    "excel's hint": "sep=;\n" + SEMICOLONS,
+    "blank rows": CLEAN.replace("\nb", "\n\n \n,,,\nb") + "\n\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "one trailing separator": CLEAN.replace("1200", "1200,,"),
+    "padded": CLEAN.replace(",", " , "),
+    "padded quotes": quoted(CLEAN).replace(",", ", "),
+    "quoted": quoted(CLEAN),
+    "inches": CLEAN.replace("\nb,", '\n5" b,'),
+    "line break in a label": CLEAN.replace("\nb,", '\n"b,\n\n""x""",'),
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN[:-1],
+    "minus signs": CLEAN.replace("-", "\u2212"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    writers.need_io()
+
+    def table_of(content, name="a.csv", **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return open_source(bigpca.scan(tmp_path / name, **options)).table
+
+    return table_of
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_saved_another_way(way, read):
+    table = read(SAVED[way])
+    np.testing.assert_array_equal(table.read(), ROWS)
+    assert (table.schema.columns, table.schema.labels) == (NAMES, ("site",))
+    assert next(table.labels(["site"]))["site"][0].as_py() == "Zoë"
+
+
+@pytest.mark.parametrize("text", [BODY, BODY.replace(",", ";").replace(".", ","), "\ufeff" + BODY, "Title\n" + BODY])
+def test_no_header(text, read):
+    table = read(text)
+    np.testing.assert_array_equal(table.read(), ROWS)
+    assert table.schema.columns is None
+    np.testing.assert_array_equal(read(text, columns=[3, "1"]).read(), np.array(ROWS)[:, [2, 0]])
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"delimiter": ","}, {"delimiter": ",", "header": "a,b,c"}, {"header": "a b c"}]
+)
+def test_numpy_savetxt(options, read):
+    np.savetxt(text := io.StringIO(), ROWS, **options)
+    table = read(text.getvalue(), "a.txt")
+    np.testing.assert_array_equal(table.read(), ROWS)
+    assert table.schema.columns == (tuple("abc") if "header" in options else None)
+
+
+@pytest.mark.parametrize("header", [",a,b", '"","a","b"', "Unnamed: 0,a,b", "a,b", ",0,1"])
+def test_row_names_are_labels(header, read):
+    table = read(header + "\n1,0.5,7\n2,1.5,-3\n3,9,2\n")
+    np.testing.assert_array_equal(table.read(), [[0.5, 7], [1.5, -3], [9, 2]])
+    assert len(table.schema.labels) == 1
+
+
+def test_dates_and_text_are_labels(read):
+    table = read(
+        "day,stamp,eu,code,x\n" + "".join(f"2024-01-0{i},1/{i}/24 10:00,0{i}.02.2024,A{i},{i}\n" for i in range(1, 6))
+    )
+    assert table.schema.labels == ("day", "stamp", "eu", "code")
+
+
+def test_one_column(read):
+    np.testing.assert_array_equal(read("x\n1.5\n\n2\n").read(), [[1.5], [2]])
+    np.testing.assert_array_equal(read("1.5\n2\n").read(), [[1.5], [2]])
+
+
+@pytest.mark.parametrize("word", ["", "NA", "n/a", "NaN", "null", "#N/A", " None ", "?", "-", "***", "-999"])
+def test_missing_words(word, read):
+    table = read(CLEAN.replace("4.125", word), na_values=["***", -999] if word in ("***", "-999") else None)
+    np.testing.assert_array_equal(table.read()[:, 1], [-0.25, 0.5, np.nan, 10])
+
+
+REFUSED = {
+    "stray word": (CLEAN.replace("4.125", "oops"), r"'oops' in .*a\.csv, row 2, column 'depth'.*--na-values", None),
+    "mostly one word": ("x,y\n1,nd\n2,nd\n3,nd\n4,0.5\n", "'nd' in .* row 0, column 'y'", {"na_values": "nd"}),
+    "percentages": ("x,y\n1,5%\n2,6%\n3,7%\n", "'5%' in .* column 'y'.*--exclude", {"exclude": "y"}),
+    "comma or thousands": ("x;y\n1,234;5\n2,500;6\n", "'1,234'.*--decimal", {"decimal": ","}),
+    "point or thousands": ("x;y\n1.234;5\n2.500;6\n", r"'1\.234'.*--decimal", {"decimal": "."}),
+    "mixed marks": ("x;y\n1,5;5\n2,5;6\n3.5;7\n", r"'3\.5' in .* row 2", None),
+    "years as names": (
+        "id,2019,2020,2021\na,1.5,0.5,2.5\nb,3.5,4.5,0.5\n",
+        "names or data.*--header",
+        {"header": True},
+    ),
+    "totals": (CLEAN + "Total,5.25,14.375,1278\n", "'Total'.*--skip-footer", {"skip_footer": 1}),
+    "footnote": (CLEAN + "\nSource: us\n\n", "Line 7 .* 1 field.*skip_footer", {"skip_footer": 1}),
+    "short row": (CLEAN.replace(",7\n", "\n"), "Line 3 .* has 3 field", None),
+    "long row": (CLEAN.replace(",7\n", ",7,8\n"), "Line 3 .* has 5 field", None),
+    "open quote": (CLEAN.replace("\nd,", '\n"d,'), "Line 5 .* quote", None),
+    "twins": ("x,x\n1,2\n3,4\n", "2 columns named 'x'", None),
+    "only a header": (HEADER, "no rows", None),
+    "empty": ("", "no rows", None),
+}
+
+
+@pytest.mark.parametrize("way", REFUSED)
+def test_refusal_names_a_remedy_that_works(way, read):
+    text, message, remedy = REFUSED[way]
+    with pytest.raises(ValueError, match=message):
+        read(text).read()
+    if remedy:
+        assert len(read(text, **remedy).read()) in (2, 3, 4)
+
+
+def test_late_surprises(read, monkeypatch):
+    """None of these is in the lines that detection sees."""
+    monkeypatch.setattr("bigpca.formats.csv_lines.CHUNK_BYTES", 2**16)
+    start = "name,n,late,never\n" + "".join(f"s{row},{row},,\n" for row in range(20_000))
+    table = read((start + '"é,\nx",1.5,2,\n').encode("cp1252"))
+    assert (table.schema.columns, table.schema.labels) == (("n", "late"), ("name", "never"))
+    np.testing.assert_array_equal(table.read()[-2:], [[19_999, np.nan], [1.5, 2]])
+    with pytest.raises(ValueError, match="not UTF-8.*--encoding"):
+        list(table.labels(["name"]))
+    with pytest.raises(ValueError, match="'x1' in .* row 20000, column 'n'"):
+        read(start + "s,x1,,\n").read()
+
+
+def test_zstandard(read):
+    import pyarrow as pa
+
+    packed = pa.compress(CLEAN.encode(), "zstd", asbytes=True)
+    np.testing.assert_array_equal(read(packed, "a.csv.zst").read(), ROWS)
+    with pytest.raises(ValueError, match="truncated"):
+        read(packed[:-5], "a.csv.zst")
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_dialects_round_trip(seed, read, monkeypatch):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr("bigpca.formats.csv_lines.CHUNK_BYTES", int(rng.integers(20, 2000)))
+    X = rng.standard_normal((rng.integers(3, 60), rng.integers(1, 6))) * 10.0 ** rng.integers(-8, 8)
+    labels = ["x" + "".join(rng.choice(list('ab ,;"\né'), 4)) + "y" for _ in X]
+    sep, place = str(rng.choice(list(",;\t|"))), rng.integers(X.shape[1] + 1)
+    mark, quoting = "," if rng.random() < 0.4 else ".", rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+    writer = csv.writer(text := io.StringIO(), delimiter=sep, quoting=int(quoting), lineterminator="\r\n"[seed % 2 :])
+    for label, cells in [("label", writers.column_names(X)), *zip(labels, X.tolist(), strict=True)]:
+        cells = [str(cell).replace(".", mark) for cell in cells]
+        writer.writerows([[*cells[:place], label, *cells[place:]]] + [[]] * (rng.random() < 0.1))
+    table = read(text.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])))
+    np.testing.assert_array_equal(table.read(), X)
+    assert [label for batch in table.labels(["label"]) for label in batch["label"].to_pylist()] == labels

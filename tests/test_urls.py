@@ -1,0 +1,103 @@
+"""URLs, against an S3 server that the tests start on 127.0.0.1."""
+
+import json
+import os
+
+import numpy as np
+import pytest
+
+import bigpca
+from bigpca.sources.urls import Url
+from tests import writers
+from tests.commands import facts_of, fails, succeeds
+from tests.reference import assert_promises, assert_scores, gaussian
+
+X = gaussian(500)
+# aiohttp's connections are closed only at exit, and a closed listener's sockets are left to the collector.
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
+
+
+@pytest.fixture(scope="module")
+def options():
+    """With an endpoint, keys and a region, and with every other place to look for them turned off."""
+    writers.need_io()
+    s3fs, moto = pytest.importorskip("s3fs"), pytest.importorskip("moto.server")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+            patch.setenv(name, os.devnull)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        server = moto.ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        server.start()
+        endpoint = "http://127.0.0.1:{1}".format(*server.get_host_and_port())
+        found = {"endpoint_url": endpoint, "key": "dummy", "secret": "dummy"}
+        found |= {"client_kwargs": {"region_name": "eu-west-1"}, "config_kwargs": {"proxies": {}}}
+        s3fs.S3FileSystem(**found).mkdir("bucket")
+        yield found
+        server.stop()
+
+
+@pytest.fixture
+def upload(options, tmp_path):
+    def url_of(path):
+        system = pytest.importorskip("s3fs").S3FileSystem(**options)
+        system.put(str(tmp_path), "bucket/", recursive=True)
+        return f"s3://bucket/{path.relative_to(tmp_path.parent).as_posix()}"
+
+    return url_of
+
+
+def npy(X, folder):
+    np.save(folder / "rows.npy", X)
+    return folder / "rows.npy"
+
+
+KINDS = ["parquet-folder", "arrow-stream", "csv", "csv-gz", "hdf5", "hdf5-gzip", "zarr2", "zarr3", "netcdf4", "npz-csr"]
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "h5ad-csr", "npy"])
+def test_formats(kind, options, upload, tmp_path):
+    data = bigpca.scan(upload(writers.WRITERS.get(kind, npy)(X, tmp_path)), storage_options=options)
+    pca = bigpca.PCA().fit(data)
+    assert_scores(pca.transform(data), pca, assert_promises(pca, X))
+
+
+@pytest.mark.parametrize("write", [writers.parquet, writers.zarr])
+def test_workers_read_for_themselves(write, options, upload, tmp_path, client):
+    data = bigpca.scan(upload(write(X, tmp_path)), storage_options=options)
+    assert_promises(bigpca.PCA(backend="dask").fit(data), X)
+
+
+def test_globs_shards_checkpoints_and_outputs(options, upload, tmp_path):
+    url, reach = upload(writers.parquet_folder(X, tmp_path)), ["--storage-options", json.dumps(options)]
+    for number in range(2):
+        succeeds(
+            "summarize", f"{url}/part*.parquet", *reach, "--shard", f"{number}/2", "-o", tmp_path / f"{number}.npz"
+        )
+    upload(tmp_path)
+    assert facts_of("fit", f"{url}/*.npz", *reach, "-o", tmp_path / "model")["n_samples"] == len(X)
+    upload(tmp_path)
+    succeeds("transform", f"{url}/model", url, *reach, "--keep", "name", "-o", "s3://bucket/out.parquet")
+    scores = bigpca.summarize(bigpca.scan("s3://bucket/out.parquet", storage_options=options))
+    np.testing.assert_allclose(np.diag(scores.scatter), np.linalg.svd(X - X.mean(0))[1] ** 2)
+    assert "also an input" in fails("transform", tmp_path / "model", url, *reach, "-o", f"{url}/part9.parquet")
+
+    succeeds("fit", url, *reach, "--checkpoint", tmp_path / ".work")
+    upload(writers.parquet_folder(X[::-1].copy(), tmp_path))
+    assert "has changed" in fails("fit", url, *reach, "--checkpoint", tmp_path / ".work")
+
+
+def test_errors_name_the_url(options, upload, tmp_path):
+    path = writers.parquet(X, tmp_path)
+    path.write_bytes(path.read_bytes()[:-100])
+    reach = ["--storage-options", json.dumps(options)]
+    assert f"Cannot read {upload(path)}, which may be truncated" in fails("fit", upload(path), *reach)
+    assert "No file matches s3://bucket/none.csv" in fails("fit", "s3://bucket/none.csv", *reach)
+    assert "must be a local file" in fails("fit", upload(writers.netcdf(X, tmp_path, "scipy")), *reach)
+
+
+def test_secrets_are_not_shown():
+    url = Url(None, "https://me:secret@127.0.0.1/data/rows.csv?signature=secret")
+    assert (str(url), url.name) == ("https://127.0.0.1/data/rows.csv", "rows.csv")
+    assert "secret" not in repr(url) + repr(bigpca.scan("rows.csv", storage_options={"key": "secret"}))
