@@ -84,14 +84,14 @@ def test_refusal_comes_before_the_pass():
     taken = []
     blocks = (taken.append(index) or np.ones((2, 3000)) for index in range(100))
     with pytest.raises(MemoryError, match="memory_limit is 50 MB"):
-        bigpca.PCA(2, memory_limit="50MB").fit(blocks)
+        bigpca.PCA(2, svd_solver="covariance_eigh", memory_limit="50MB").fit(blocks)
     assert taken == [0]  # which told it the width
 
 
 def test_a_matrix_larger_than_the_machine_is_refused():
     X = np.broadcast_to(np.float32(1), (10**7, 10**6))
     with pytest.raises(MemoryError, match="the machine has"):
-        bigpca.PCA(2).fit(X)
+        bigpca.PCA().fit(X)
 
 
 def test_solving_a_summary_heeds_the_limit():
