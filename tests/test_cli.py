@@ -35,8 +35,8 @@ def test_demo_checks_itself_and_leaves_nothing(folder):
 def test_fit_prints_a_table():
     lines = succeeds("fit", "rows.npy", "-k", 2).splitlines()
     assert "4,000 rows x 6 columns" in lines[0]
-    assert lines[-1].split()[0] == "pca1"
-    assert float(lines[-1].split()[1]) == pytest.approx(reference(X).variances[1], rel=1e-6)
+    assert lines[-3].split()[0] == "pca1"
+    assert float(lines[-3].split()[1]) == pytest.approx(reference(X).variances[1], rel=1e-6)
 
 
 @pytest.mark.parametrize(("k", "kept"), [((), 6), (("-k", "1"), 1), (("-k", "0.8"), 2)])

@@ -12,7 +12,7 @@ from bigpca.attributes import FittedAttributes
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SELF_CONTAINED = ["README", "getting-started", "inputs", "accuracy", "scikit-learn", "file-format"]
-SELF_CONTAINED += ["missing-values", "statistics", "grids"]
+SELF_CONTAINED += ["solvers", "missing-values", "statistics", "grids", "theory"]
 """The other pages' examples need a cluster or a GPU."""
 
 

@@ -17,12 +17,21 @@ FIT_ONLY = ("n_components", "center", "scale", "feature_weights", "svd_solver")
 @click.option("-o", "--output", default="report.html", metavar="FILE.html", help="[default: report.html]")
 @click.option("--model", metavar="MODEL.npz", help="Use this model's axes, and do not fit.")
 @click.option("--color", metavar="COLUMN", help="Colour the rows by this column's classes or values.")
+@reading.names_option("--labels", "Columns that say which row is which.  [default: the first three set aside]")
 @click.option("--tsne", is_flag=True, help="Add t-SNE of the first 50 axes, on at most 5,000 rows.")
 @model_options
 @reading.scanned
 @shared.missing_option
 @shared.running_options
-def report(inputs: Scan, output: str, model: str | None, color: str | None, tsne: bool, **settings: Any) -> None:
+def report(
+    inputs: Scan,
+    output: str,
+    model: str | None,
+    color: str | None,
+    labels: list[str] | None,
+    tsne: bool,
+    **settings: Any,
+) -> None:
     """Fit the INPUTs, and describe them in one HTML page that works offline.
 
     INPUTs are data files, as for `bigpca fit`. They are read twice, or once with --model, in fixed
@@ -39,5 +48,5 @@ def report(inputs: Scan, output: str, model: str | None, color: str | None, tsne
                 raise click.UsageError(f"--model brings its own {name}. Give that option to bigpca fit.")
         fit, settings = shared.load_model(model, inputs, settings)
     with shared.running(**settings) as options:
-        warnings = write_report(inputs, output, options, fit, color, tsne)
+        warnings = write_report(inputs, output, options, fit, color=color, labels=labels, tsne=tsne)
     click.echo("\n".join([f"Wrote {output}", *warnings]))

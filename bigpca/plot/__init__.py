@@ -22,6 +22,7 @@ from bigpca.plot import maps, neighbours, points, spectrum
 from bigpca.plot.fitting import open_and_fit
 from bigpca.plot.neighbours import Embedding
 from bigpca.plot.view import Opened, View, check_components, look
+from bigpca.scanning import several
 from bigpca.shares import USUAL_SHARE
 from bigpca.sources.files import PathLike
 
@@ -114,11 +115,17 @@ def embed(
     return _embedded(X, None, pca, sample_size, perplexity)[1]
 
 
-def report(X: Any, path: PathLike, color: Any = None, *, pca: "PCA | None" = None, tsne: bool = False) -> None:
-    """Write one HTML page about `X` that works offline. Without a fitted `pca`, one is fitted with the defaults."""
+def report(
+    X: Any, path: PathLike, color: Any = None, *, pca: "PCA | None" = None, labels: Any = None, tsne: bool = False
+) -> None:
+    """Write one HTML page about `X` that works offline. Without a fitted `pca`, one is fitted with the defaults.
+
+    `labels` names the columns that say which row is which: by default, the first three that are set aside.
+    """
     from bigpca.report import write_report
 
-    write_report(X, path, pca._options() if pca else Options(), pca._fitted if pca else None, color, tsne)
+    options, fit = (pca._options(), pca._fitted) if pca else (Options(), None)
+    write_report(X, path, options, fit, color=color, labels=None if labels is None else several(labels), tsne=tsne)
 
 
 def _view(pca: "PCA", X: Any, color: Any, components: Sequence[int]) -> View:

@@ -18,8 +18,8 @@ from bigpca.survey.labels import numbers_in
 
 PALETTE = ("#3f90da", "#ffa90e", "#bd1f01", "#92dadd", "#832db6", "#b9ac70", "#e76300", "#717581", "#a96b59", "#000000")
 """Petroff's ten colours for colour-blind readers (Matplotlib's "petroff10"), with black for the paler grey."""
-MARKERS = "os^Dv<P>X*"
-"""So that no two classes differ by colour alone."""
+MARKERS = {"o": 1, "s": 0.9, "^": 1.2, "D": 0.9, "v": 1.2, "<": 1.2, "P": 1.2, ">": 1.2, "X": 1.2, "*": 1.5}
+"""So that no two classes differ by colour alone. Each has the width at which it looks as large as the others."""
 BLUE, ORANGE, RED = PALETTE[:3]
 GREY, INK = "#d4d4d4", "#333333"
 SHADES = 64
@@ -68,7 +68,10 @@ class Coloring:
                 bar.locator = ticks = dates.AutoDateLocator()
                 bar.formatter = dates.ConciseDateFormatter(ticks)
         elif listed:
-            handles = [Line2D([], [], color=color, marker=marker, ls="", ms=8) for color, marker, _ in listed]
+            handles = [
+                Line2D([], [], color=color, marker=marker, ls="", ms=8 * MARKERS.get(marker, 1), mew=0)
+                for color, marker, _ in listed
+            ]
             legend = ax.legend(handles, [" "] * len(listed), loc="upper left", bbox_to_anchor=(1 + pad, 1))
             legend.set(frame_on=False, alignment="left", title=short(self.title))
             for text, style in zip(legend.get_texts(), listed, strict=True):  # a legend hides "_name" if given it
@@ -82,7 +85,7 @@ def plain(rows: np.ndarray) -> Coloring:
 
 def by_label(rows: np.ndarray, labels: np.ndarray, title: str) -> Coloring:
     """Dates and numbers are values on a scale, unless they are a few whole numbers. Anything else is a class."""
-    present = np.array([label is not None and label == label for label in labels])
+    present = np.array([_is_present(label) for label in labels])
     dated = present.any() and all(isinstance(label, date) for label in labels[present])
     numbers = dates.date2num(labels[present].tolist()) if dated else numbers_in(labels[present])
     distinct = np.unique([] if numbers is None else numbers[np.isfinite(numbers)])
@@ -98,6 +101,11 @@ def by_label(rows: np.ndarray, labels: np.ndarray, title: str) -> Coloring:
         codes[codes < 0] = len(styles)
         styles.append(Style(GREY, "d", "missing"))
     return Coloring(styles, rows, codes, title, scale, bool(dated))
+
+
+def _is_present(label: object) -> bool:
+    """NaN and NaT are unequal to themselves, and pandas's NA gives neither answer."""
+    return label is not None and isinstance(same := label == label, bool | np.bool_) and bool(same)
 
 
 def _classes(names: list[str], numeric: bool) -> tuple[list[Style], list[int]]:

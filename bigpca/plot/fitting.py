@@ -1,5 +1,6 @@
 """The fit behind a picture, when the caller brings none."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,9 +15,11 @@ ALL_AXES_UP_TO = 2048
 """Columns. Every axis is then cheap, and the cut can be found wherever it is."""
 
 
-def open_and_fit(data: Any, color: Any, options: Options, *, find_cut: bool) -> tuple[Opened, Fit]:
+def open_and_fit(
+    data: Any, color: Any, options: Options, labels: Sequence[str] = (), *, find_cut: bool
+) -> tuple[Opened, Fit]:
     """The column that colours the rows is no feature, unless it was chosen as one."""
-    opened = Opened.of(data, color)
+    opened = Opened.of(data, color, None, labels)
     if not opened.source.repeatable:
         raise TypeError("An iterator cannot be read twice. Fit a PCA first, and pass it as pca with the rows again.")
     scan = as_scan(data)

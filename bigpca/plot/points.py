@@ -8,19 +8,27 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from bigpca.plot.colors import INK, Coloring
+from bigpca.plot.colors import INK, MARKERS, Coloring
 from bigpca.plot.spectrum import heaviest, loadings_of
 from bigpca.plot.text import axis_name, column_name, literal, rows_shown, short, width
 from bigpca.plot.view import MOST_POINTS_3D, View
+
+LAYERS = 8
+"""Classes take turns in this many layers of a crowded plot, so that the last one drawn does not bury the others."""
 
 
 def scatter(ax: Axes, points: np.ndarray, rows: np.ndarray, coloring: Coloring) -> None:
     """In two or three dimensions. The more points there are, the smaller each is."""
     size, colors = float(np.clip(1200 / len(rows) ** 0.55, 3, 45)), coloring.rgba(rows)
-    style: dict[str, Any] = {"s": size, "edgecolors": "white", "linewidths": 0.3 * (size > 15)}
+    style: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.3 * (size > 15)}
     style |= {"depthshade": False} if ax.name == "3d" else {"rasterized": len(rows) > 1000}
-    for marker, chosen in coloring.by_marker(rows):
-        ax.scatter(*points[chosen].T, c=colors[chosen], marker=marker, **style)
+    shuffled = np.random.default_rng(0).permutation(len(rows))
+    for layer in np.array_split(shuffled, min(LAYERS, 1 + len(rows) // 1000)):
+        for marker, has_it in coloring.by_marker(rows[layer]):
+            chosen = layer[has_it]
+            ax.scatter(
+                *points[chosen].T, s=size * MARKERS.get(marker, 1) ** 2, c=colors[chosen], marker=marker, **style
+            )
     coloring.add_key(ax)
 
 
@@ -96,6 +104,7 @@ def biplot(ax: Axes, view: View, top: int) -> None:
                 ha="right" if right else "left",
                 va="center",
                 fontsize="small",
+                bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 1},
                 arrowprops={"arrowstyle": "-", "color": INK, "ls": ":", "lw": 0.7, "relpos": (1 - right, 0.5)},
                 **literal(),
             )

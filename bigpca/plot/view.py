@@ -30,16 +30,16 @@ class Opened:
     """The name of a column, a value for each row, or None."""
 
     @classmethod
-    def of(cls, data: Any, color: Any, columns: Columns = None) -> "Opened":
-        """`columns` are a model's. What is wrong with `color` is found now if it can be, so that it costs no pass."""
+    def of(cls, data: Any, color: Any, columns: Columns = None, labels: Sequence[str] = ()) -> "Opened":
+        """`columns` are a model's. What is wrong with `color` or `labels` is found now, so that it costs no pass."""
         if is_frame(data) or (is_dask(data) and hasattr(data, "columns")):
             data = as_scan(data)
         source = open_source(matched(data, columns))
-        if isinstance(color, str):
+        if names := list(dict.fromkeys([color, *labels] if isinstance(color, str) else labels)):
             if not (isinstance(source, TableSource) or (isinstance(data, Scan) and hasattr(data.data, "columns"))):
-                raise ValueError(f"X has no column {color!r}. Pass color as an array, with a value for each row.")
-            next(stored_labels(data, source, [color]), None)
-        elif color is not None and source.n_rows is not None:
+                raise ValueError(f"There is no column {names[0]!r}: an iterator or a Dask array has no label columns.")
+            next(stored_labels(data, source, names), None)
+        if not isinstance(color, str | None) and source.n_rows is not None:
             from_vector(color, np.arange(0), source.n_rows)
         return cls(data, source, color)
 

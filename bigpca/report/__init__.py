@@ -1,5 +1,6 @@
 """One HTML page about some data and its PCA. It holds its own figures, style and script."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,12 +18,16 @@ from bigpca.scanning import as_scan
 from bigpca.sinks import output
 from bigpca.sources.files import PathLike
 
-LABEL_COLUMNS = 3
-"""How many of the columns that are set aside go with a row's number, to say which row it is."""
-
 
 def write_report(
-    data: Any, path: PathLike, options: Options, fit: Fit | None = None, color: Any = None, tsne: bool = False
+    data: Any,
+    path: PathLike,
+    options: Options,
+    fit: Fit | None,
+    *,
+    color: Any,
+    labels: Sequence[str] | None,
+    tsne: bool,
 ) -> list[str]:
     """Read `data` once, or twice if it must be fitted too. Return the page's warnings."""
     template = _template()
@@ -31,22 +36,23 @@ def write_report(
     output.check_output(data, path)
     options, fitted_here = replace(options, whiten=False), fit is None
     if fit is None:
-        opened, fit = open_and_fit(data, color, options, find_cut=True)
+        opened, fit = open_and_fit(data, color, options, labels or (), find_cut=True)
     else:
-        opened = Opened.of(data, color, fit.model.columns)
+        opened = Opened.of(data, color, fit.model.columns, labels or ())
 
     model = fit.model
     most = min(neighbours.AXES, len(model.axes))
     outlier_axes = min(shares.cut(model.ratios) or most, most)
     components = range(most if tsne else min(most, max(3, outlier_axes)))
-    set_aside = opened.source.schema.labels[:LABEL_COLUMNS]
-    names = list(dict.fromkeys([color, *set_aside] if isinstance(color, str) else set_aside))
+    if labels is None:
+        labels = account.label_columns(opened.source, as_scan(data).exclude)
+    names = list(dict.fromkeys([color, *labels] if isinstance(color, str) else labels))
     view = look(opened, model, options, components, outlier_axes=outlier_axes, label_columns=names)
     warnings = account.warnings(fit, tsne)
     page = template.render(
         version=__version__,
         title=account.title(opened.source),
-        facts=account.facts(opened.source, fit, view, fitted_here),
+        facts=account.facts(opened.source, fit, view, options.missing, fitted_here),
         warnings=warnings,
         verdict=shares.verdict(model.ratios),
         variances=account.variance_table(model),

@@ -10,13 +10,15 @@ from bigpca.fitted import Fit
 from bigpca.model import Model
 from bigpca.plot.text import column_name, short
 from bigpca.plot.view import View
+from bigpca.scanning import Names
 from bigpca.sources.base import Source
+from bigpca.sources.columns import listed, positions
 
 TRUSTED_SHARE = 0.5
 """A picture that holds less of the variance hides more than it shows."""
 UNITS_RATIO = 5
 """A column whose standard deviation is this many times the usual one is likely to be in other units."""
-NAMES_SHOWN = 12
+LABEL_COLUMNS = 3
 
 
 def title(source: Source) -> str:
@@ -27,23 +29,34 @@ def title(source: Source) -> str:
     return f"PCA of {name}" + (f" and {_counted(others, 'more file')}" if others else "")
 
 
-def facts(source: Source, fit: Fit, view: View, fitted_here: bool) -> dict[str, str]:
+def label_columns(source: Source, exclude: Names) -> list[str]:
+    """The first few that are set aside, to say which row is which. What the user excluded stays out of the page."""
+    names = source.schema.labels
+    if not all(isinstance(item, str) for item in exclude):  # positions in the file, which are not known here
+        return []
+    excluded = positions(exclude, names, "X", required=False)
+    return [name for index, name in enumerate(names) if index not in excluded][:LABEL_COLUMNS]
+
+
+def facts(source: Source, fit: Fit, view: View, missing: str, fitted_here: bool) -> dict[str, str]:
     model, info, seen = fit.model, fit.info, view.survey
     dropped, used = seen.n_read - seen.n_rows, np.flatnonzero(~model.absent)
     found = {"Rows": f"{seen.n_rows:,}" + (f" used, of {seen.n_read:,}" if dropped else "")}
     found["Columns used"] = _listed([model.columns[index] for index in used]) if model.columns else f"{len(used):,}"
     if grid := model.grid:
         dims = f" ({', '.join(grid.dims)})" if grid.dims else ""
-        found["Columns used"] += f" cells of a {' by '.join(map(str, grid.shape))} grid{dims}"
+        found["Columns used"] += f" cells, on a grid of {' by '.join(map(str, grid.shape))}{dims}"
     if source.schema.labels:
         found["Columns set aside"] = _listed(source.schema.labels)
     gaps = [f"{_counted(dropped, 'row')} dropped"] * bool(dropped)
     if model.absent.any():
         empty = _counted(int(model.absent.sum()), "cell" if grid else "column")
-        names = f" ({_names(info.columns_left_out)})" if model.columns else ""
+        names = f" ({listed(map(str, info.columns_left_out))})" if model.columns else ""
         gaps.append(f"{empty} left out for having no values{names}")
     if fitted_here and info.values_filled:
         gaps.append(f"{_counted(info.values_filled, 'value')} filled with their column's mean")
+    if not fitted_here and missing == "mean":
+        gaps.append("any missing value counts as its column's mean")
     found["Gaps"] = "; ".join(gaps) or ("none" if fitted_here else "no row dropped")
     steps = ["centred" if fit.options.center else "not centred", "scaled" if fit.options.scale else "not scaled"]
     found["Preparation"] = ", ".join(steps + ["weighted by column"] * bool((model.feature_weights != 1).any()))
@@ -92,7 +105,7 @@ def variance_table(model: Model) -> list[dict[str, Any] | None]:
     ratios, cut = model.ratios, shares.cut(model.ratios)
 
     def row(index: int) -> dict[str, Any]:
-        cells = [f"{model.variances[index]:.5g}", f"{ratios[index]:.1%}", f"{ratios[: index + 1].sum():.1%}"]
+        cells = [f"{model.variances[index]:.6g}", f"{ratios[index]:.1%}", f"{ratios[: index + 1].sum():.1%}"]
         return {"name": f"pca{index}", "cells": cells, "at_cut": index + 1 == cut}
 
     return [None if index is None else row(index) for index in shares.abridged(ratios)]
@@ -119,9 +132,4 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return f"{len(names):,}: {_names(names)}"
-
-
-def _names(names: Sequence[object]) -> str:
-    more = len(names) - NAMES_SHOWN
-    return ", ".join(short(name, 60) for name in names[:NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+    return f"{len(names):,} ({listed(names)})"

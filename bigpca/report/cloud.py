@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.markers import MarkerStyle
 
-from bigpca.plot.colors import Coloring
+from bigpca.plot.colors import MARKERS, Coloring
 from bigpca.plot.text import rows_shown, short
 from bigpca.plot.view import MOST_POINTS_3D, View
 from bigpca.report.account import labels_of
@@ -34,8 +34,9 @@ def cloud(view: View) -> dict[str, Any]:
 def _outline(marker: str) -> str:
     """As SVG path data, about one unit across."""
     style = MarkerStyle(marker)
+    # Curves are cut into lines finely enough for pixels, hence the scale.
     (corners,) = style.get_path().transformed(style.get_transform().frozen().scale(100, -100)).to_polygons()
-    return "M" + "L".join(f"{x:.2f} {y:.2f}" for x, y in np.asarray(corners) / 100) + "Z"
+    return "M" + "L".join(f"{x:.2f} {y:.2f}" for x, y in np.asarray(corners) * MARKERS.get(marker, 1) / 100) + "Z"
 
 
 def _ends(coloring: Coloring) -> list[str] | None:

@@ -34,7 +34,7 @@ def from_columns(data: Any, source: Source, wanted: Mapping[str, np.ndarray]) ->
 def from_vector(values: Any, rows: np.ndarray, n_rows: int) -> np.ndarray:
     """The same of a list, an array or a Series that has a value for each of `n_rows` rows."""
     if hasattr(values, "to_dask_array"):
-        values = values.to_dask_array(lengths=True)
+        values = values.astype(object).to_dask_array(lengths=True)
     elif is_dask(values) and np.isnan(values.shape).any():
         values = values.copy().compute_chunk_sizes()
     elif not hasattr(values, "shape"):

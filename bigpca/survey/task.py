@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigpca.arrays import dense, namespace, to_host
+from bigpca.arrays import dense, is_sparse, namespace, to_host
 from bigpca.backends.base import Context
 from bigpca.kernels.base import Kernel
 from bigpca.kernels.choice import dense_kernel, suited
@@ -71,8 +71,8 @@ class TakeTally:
             xp, n_rows = namespace(values), values.shape[0]
             scores, errors = xp.empty((n_rows, width)), xp.zeros((n_rows, 1))
             finite = bool(project(values, scores))
-            for span in _dense_spans(values) if measure else ():
-                finite = finite and bool(measure(dense(values[span]), errors[span]))  # type: ignore[misc]
+            if measure:
+                finite = finite and all(measure(dense(values[span]), errors[span]) for span in _dense_spans(values))
             if not finite:
                 refuse_missing(partition, self.scores.missing != "error", self.scores.absent)
                 raise ValueError("The scores are outside the range of float64. Rescale the data.")
@@ -100,5 +100,5 @@ class TakeTally:
 def _dense_spans(values: np.ndarray) -> Iterator[slice]:
     """A sparse block may be far too large to make dense at once."""
     n_rows, n_features = values.shape
-    step = max(1, 2**20 // n_features) if hasattr(values, "toarray") else n_rows
+    step = max(1, 2**20 // n_features) if is_sparse(values) else n_rows
     return (slice(start, start + step) for start in range(0, n_rows, step))

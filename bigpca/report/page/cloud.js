@@ -41,7 +41,7 @@ function drawBox(at, width, height) {
     const [dx, dy] = [x - width / 2, y - height / 2];
     const out = Math.hypot(dx, dy) || 1;
     const left = axis === 2 ? x - half - 8 : x + (dx / out) * (half + 8);
-    pen.fillText(name, Math.min(Math.max(left, half), width - half), y + (axis === 2 ? 0 : 18));
+    pen.fillText(name, Math.min(Math.max(left, half), width - half), Math.min(y + (axis === 2 ? 0 : 18), height - 9));
   });
 }
 
