@@ -14,6 +14,11 @@ def on_device(array: Array) -> bool:
     return bool(is_cupy_array(array))
 
 
+def device_of(array: Array) -> int | None:
+    """The GPU that holds `array`, if one does."""
+    return array.device.id if on_device(array) else None
+
+
 def namespace(array: Array) -> Any:
     """The module, `numpy` or `cupy`, whose functions work on `array`."""
     return sys.modules["cupy"] if on_device(array) else np
@@ -29,6 +34,15 @@ def is_sparse(data: Any) -> bool:
 
 def dense(rows: Any) -> Array:
     return rows.toarray() if is_sparse(rows) else rows
+
+
+def checked_indices(matrix: Any) -> Any:
+    """SciPy builds a CSR or CSC matrix from any indices at all, and its native code and ours would follow them."""
+    indices, starts, limit = matrix.indices, matrix.indptr, matrix.shape[matrix.format == "csr"]
+    in_range = not len(indices) or (indices.min() >= 0 and indices.max() < limit)
+    if not (in_range and starts[-1] <= len(indices) and (starts[1:] >= starts[:-1]).all()):
+        raise ValueError("The sparse matrix is damaged: its indices or indptr point outside it.")
+    return matrix
 
 
 def row_range(rows: Any, start: int, stop: int) -> Any:

@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from bigpca.arrays import Array, namespace, on_device, to_host
+from bigpca.arrays import Array, device_of, namespace, on_device, to_host
 from bigpca.gaps import Gaps, Pairs, pool_present, recentred
 from bigpca.rounding import Precision, Rounding
 
@@ -111,7 +111,7 @@ def _merge_complete(parts: Sequence[Moments]) -> Moments:
     parts = [part for part in parts if part.weight > 0] or parts[:1]
     if len(parts) == 1:
         return replace(parts[0], count=count)
-    if not all(on_device(part.mean) for part in parts):
+    if len({device_of(part.mean) for part in parts}) > 1:
         parts = [part.to_host() for part in parts]
     xp = namespace(parts[0].mean)
     with np.errstate(over="ignore", invalid="ignore"):

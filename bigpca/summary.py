@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from bigpca.arrays import device_of
+from bigpca.cuda import namespace_on
 from bigpca.gaps import worst_column
 from bigpca.grid import Grid, check_same_grid
 from bigpca.moments import Moments, merge
@@ -94,9 +96,10 @@ class Summary:
         self.check_same_missing(other.missing, other_name, own_name)
         shards = joined(self.shards, other.shards)
         dtype = np.result_type(*[part.dtype for part in (self, other) if part.count] or [self.dtype])
-        moments = merge([self.moments, other.moments])
-        if not moments.is_finite():
-            raise ValueError("The data is outside the range of float64: its sums of squares overflow. Rescale it.")
+        with namespace_on(device_of(other.moments.mean if other.weight else self.moments.mean)):
+            moments = merge([self.moments, other.moments])
+            if not moments.is_finite():
+                raise ValueError("The data is outside the range of float64: its sums of squares overflow. Rescale it.")
         total = Summary(moments, dtype, self.columns or other.columns, shards, self.missing, self.grid or other.grid)
         total.check_none_dropped()
         return total

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bigpca.arrays import Array, namespace, on_device
+from bigpca.arrays import Array, device_of, namespace, on_device
 from bigpca.blas import blas_threads
 from bigpca.cuda import namespace_on
 from bigpca.model import Model
@@ -23,13 +23,13 @@ NEIGHBOURS = 2
 def solve(summary: Summary, options: Options) -> Model | None:
     """The model of `summary`, or None if its products were rounded too coarsely for the axes asked for."""
     scatter, rounded = summary.moments.scatter, summary.precision != "float64"
-    with namespace_on(_device(scatter)):
+    with namespace_on(device_of(scatter)):
         scaling = Scaling(Profile.of(summary), options)
     count = options.n_axes or scaling.most
     values, axes = scaling.completed(*eigenpairs(summary, scaling, count + rounded * NEIGHBOURS, options), count)
     kept = axes_to_keep(values[: scaling.most], scaling.diagonal.sum(), summary.weight, options)
     if rounded:
-        with namespace_on(_device(scatter)), blas_threads(1):
+        with namespace_on(device_of(scatter)), blas_threads(1):
             rounding = summary.moments.rounding.to_host().scaled(scaling.factors)
             if not rounding.allows(values, axes, scaling.most if options.mle else kept, standardized=options.scale):
                 return None
@@ -45,7 +45,7 @@ def eigenpairs(summary: Summary, scaling: Scaling, count: int, options: Options)
     if not varies.any():
         return np.empty(0), np.empty((0, 0))
     threads = usable_cores() if summary.n_features >= THREADED_FROM and not on_device(matrix) else 1
-    with namespace_on(_device(matrix)), blas_threads(threads):
+    with namespace_on(device_of(matrix)), blas_threads(threads):
         if not options.center:
             matrix = matrix + xp.outer(moments.mean, moments.weight * moments.mean)
         if np.any(scaling.factors != 1):
@@ -60,10 +60,6 @@ def eigenpairs(summary: Summary, scaling: Scaling, count: int, options: Options)
 def tolerance_for(dtype: np.dtype) -> float:
     """Well inside what is promised for each type."""
     return 5e-7 if dtype == np.float32 else 1e-13
-
-
-def _device(array: Array) -> int | None:
-    return array.device.id if on_device(array) else None
 
 
 def _scaled(matrix: Array, factors: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bigpca.arrays import Array, on_device
+from bigpca.arrays import Array, device_of, on_device
 from bigpca.grid import Grid, is_data_array
 from bigpca.scanning import Scan
 from bigpca.sources.array import array_table, as_array
@@ -60,7 +60,7 @@ def grid_table(values: Any, grid: Grid) -> Table:
         table = array_table(values.reshape(shape))
         table.schema = replace(table.schema, grid=grid)
         return table
-    schema = replace(schema_of(shape, head.dtype), grid=grid, device=head.device.id if on_device(head) else None)
+    schema = replace(schema_of(shape, head.dtype), grid=grid, device=device_of(head))
     if np.ma.isMaskedArray(head):
         schema = replace(schema, dtype=np.result_type(schema.dtype, np.float32))
     return GridTable(values, schema)

@@ -51,6 +51,23 @@ def test_device_data_that_nearly_fills_the_gpu(double, cupy):
     assert_promises(bigpca.PCA(4).fit(cupy.asarray(X)), X)
 
 
+def test_column_major_rows_leave_no_memory_in_the_pool_of_a_dead_stream(double):
+    X = np.asfortranarray(gaussian())
+    assert_promises(bigpca.PCA(2, backend="cupy").fit(X), X)
+    assert double.pools == {streams.DEFAULT}
+
+
+@pytest.mark.parametrize("devices", [(1, 1), (0, 1), (1, 0)])
+def test_batches_on_a_gpu_that_is_not_the_current_one(double, cupy, devices):
+    X, pca = gaussian(), bigpca.PCA(2)
+    for device, rows in zip(devices, np.split(X, 2), strict=True):
+        with cupy.cuda.Device(device):
+            batch = cupy.asarray(rows)
+        pca.partial_fit(batch)
+    assert_promises(pca, X)
+    assert pca.transform(batch).device.id == pca.hotelling_t2(batch).device.id == device
+
+
 def test_a_tensor_is_used_in_place(double, cupy):
     X = gaussian()
     tensor = SimpleNamespace(array=cupy.asarray(X), __dlpack_device__=lambda: (2, 0))

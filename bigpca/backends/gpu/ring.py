@@ -24,17 +24,14 @@ class Slot:
         self.size = size
         self.copied = require_cupy().cuda.Event(disable_timing=True)
         """Recorded after each copy to or from the slot."""
+        self.twin: Array = None
+        """Device memory of the same size, for rows that must be rearranged after they cross."""
 
     @cached_property
     def pinned(self) -> np.ndarray:
         import cupyx
 
         return cupyx.empty_pinned(self.size, np.uint8)
-
-    @cached_property
-    def twin(self) -> Array:
-        """Device memory of the same size, for rows that must be rearranged after they cross."""
-        return require_cupy().empty(self.size, np.uint8)
 
 
 class Ring:
@@ -66,6 +63,12 @@ class Ring:
                 work(*args)
 
         return self.pool.submit(run)
+
+    def make_twins(self) -> None:
+        """On the caller's stream: CuPy would keep the memory for the ring's, which no later pass uses."""
+        for slot in self.slots:
+            if slot.twin is None:
+                slot.twin = self.cupy.empty(slot.size, np.uint8)
 
     def follow_kernels(self) -> None:
         """Make later copies wait for what is now queued on the current stream."""

@@ -37,6 +37,8 @@ def uploaded(partitions: Iterator[Partition], ring: Ring) -> Iterator[Iterator[P
         size, buffer = table.n_rows * schema.row_bytes, buffers[index]
         if buffer is None or len(buffer) < size:
             buffer = buffers[index] = ring.cupy.empty(size, np.uint8)
+        if table.column_major:
+            ring.make_twins()
         ring.follow_kernels()  # they may still be reading this memory
         values = as_matrix(buffer, (table.n_rows, schema.n_features), schema.dtype)
         parts = Partition(table).split(ring.slot_bytes // schema.row_bytes)
@@ -81,7 +83,7 @@ def _copy(ring: Ring, table: Table, target: Array) -> None:
     target, slot = target[: table.n_rows], ring.free.get()
     try:
         slot.copied.synchronize()
-        if table.column_major:  # the GPU transposes far faster than the host
+        if table.column_major and slot.twin is not None:  # the GPU transposes far faster than the host
             staged, twin = (as_matrix(memory, target.shape[::-1], target.dtype) for memory in (slot.pinned, slot.twin))
             table.read_into(staged.T)
             twin.set(staged, stream=ring.stream)

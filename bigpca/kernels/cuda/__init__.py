@@ -42,7 +42,9 @@ class CudaKernel(PortableKernel):
         return max(1, BLOCK_BYTES // (8 * n_features if self.products == "float64" else packed_bytes(n_features)))
 
     def workspace(self, n_features: int) -> int:
-        return 8 * (n_features + 1) * self.block_rows(n_features)  # as on a GPU without tensor cores
+        """As on a GPU without tensor cores. A batched product copies its transposed side, and adds a quarter."""
+        copies = 2.25 if n_features < SYRK_FROM else 1
+        return int(8 * (copies * n_features + 1)) * self.block_rows(n_features)
 
     def add_block(self, scatter: Array, block: Block, spread: Spread, seed: int) -> BlockMean:
         # An iterator's blocks may change type after the plan is made.

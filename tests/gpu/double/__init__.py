@@ -20,15 +20,19 @@ class CUDARuntimeError(RuntimeError):
 
 class Device(AbstractContextManager):
     def __init__(self, device=None):
-        self.id = device or 0
+        self.id = arrays.current_device() if device is None else device
         self.attributes = {
             "ComputeCapabilityMajor": STATE.ledger.capability,
             "MaxSharedMemoryPerBlockOptin": 101_376,
             "MultiProcessorCount": 20,
         }
 
+    def __enter__(self):
+        streams.LOCAL.devices = [*getattr(streams.LOCAL, "devices", []), self.id]
+        return self
+
     def __exit__(self, *_):
-        return None
+        streams.LOCAL.devices.pop()
 
 
 def syrk(trans, a, out, beta):

@@ -2,12 +2,12 @@
 
 import operator
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 import numpy as np
 
-from tests.gpu.double.streams import LOCK, get_current_stream
+from tests.gpu.double.streams import LOCAL, LOCK, get_current_stream
 
 
 class OutOfMemoryError(MemoryError):
@@ -24,11 +24,14 @@ class Ledger:
     uploaded: int = 0
     pinned: int = 0
     capability: int = 9
+    pools: set = field(default_factory=set)
+    """The streams that have allocated. CuPy gives what one of them frees to no other."""
 
     def allocate(self, owner, size):
         with LOCK:
             if self.used + size > self.capacity:
                 raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
+            self.pools.add(get_current_stream())
             self.used += size
             self.peak = max(self.peak, self.used)
         weakref.finalize(owner, self.free, size)
@@ -39,6 +42,10 @@ class Ledger:
 
 
 STATE = SimpleNamespace(ledger=Ledger())
+
+
+def current_device():
+    return [0, *getattr(LOCAL, "devices", [])][-1]
 
 
 def unwrap(value):
@@ -64,6 +71,9 @@ def on_device(function):
     def call(*args, **options):
         stream, plain = get_current_stream(), {name: unwrap(value) for name, value in options.items()}
         arguments = unwrap(args)
+        arrays = [item for arg in args for item in (arg if isinstance(arg, list | tuple) else [arg])]
+        if any(isinstance(array, ndarray) and array.device.id != current_device() for array in arrays):
+            raise ValueError("The device where the array resides is different from the current device.")
 
         def run():
             with np.errstate(all="ignore"):
@@ -90,11 +100,11 @@ def awaited(convert):
 
 class ndarray:
     __array_ufunc__ = None
-    device = SimpleNamespace(id=0)
 
     def __init__(self, memory, base=None):
         assert memory.dtype.isnative and memory.dtype.kind in "biuf", f"a GPU cannot hold {memory.dtype}"
         self.memory, self.base = memory, base
+        self.device = SimpleNamespace(id=current_device()) if base is None else base.device
         if base is None:
             STATE.ledger.allocate(self, memory.nbytes)
 
@@ -116,6 +126,11 @@ class ndarray:
 
     def __reduce__(self):
         return ndarray, (self.get(),)
+
+    def __matmul__(self, other):
+        """CuPy makes a stack of matrices contiguous first."""
+        pair = [side.copy() if self.ndim > 2 and not side.flags.c_contiguous else side for side in (self, other)]
+        return on_device(operator.matmul)(*pair)
 
     def __len__(self):
         return len(self.memory)
@@ -156,7 +171,7 @@ class ndarray:
 
 
 def _define_operators():
-    for name in ("add", "sub", "mul", "truediv", "matmul", "pow", "and", "or", "lt", "le", "gt", "ge"):
+    for name in ("add", "sub", "mul", "truediv", "pow", "and", "or", "lt", "le", "gt", "ge"):
         function = getattr(operator, f"__{name}__")
         setattr(ndarray, f"__{name}__", on_device(function))
         setattr(ndarray, f"__r{name}__", on_device(lambda right, left, function=function: function(left, right)))
