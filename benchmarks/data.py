@@ -21,6 +21,35 @@ def make_data(n_rows: int, n_features: int, dtype: Any = np.float32, seed: int =
     return X
 
 
+def make_low_rank(n_rows: int, n_features: int, dtype: Any = np.float32) -> np.ndarray:
+    """As `make_data`, where a square matrix of axes would be too large: 1/i for 1,000 axes, and noise under those."""
+    rng, rank = np.random.default_rng(0), min(n_rows, n_features, 1000)
+    axes = rng.standard_normal((rank, n_features), np.float32)
+    axes /= np.sqrt(n_features * np.arange(1, rank + 1, dtype=np.float32))[:, None]
+    X, noise = np.empty((n_rows, n_features), dtype), (1 / n_features) ** 0.5
+    for block in np.array_split(X, max(1, n_rows // 250)):
+        block[...] = rng.standard_normal((len(block), rank), np.float32) @ axes
+        block += 1 + noise * rng.standard_normal(block.shape, np.float32)
+    return X
+
+
+def make_sparse(n_rows: int, n_features: int, density: float, dtype: Any = np.float32) -> Any:
+    """Counts in random places. Each row is of one of 200 kinds, whose shares fall as 1/i, and which favour columns."""
+    from scipy import sparse
+
+    rng, per_row, parts = np.random.default_rng(0), round(-n_features * np.log1p(-density)), []
+    shares, favoured = 1 / np.arange(1, 201), rng.integers(n_features, size=(200, 2 * per_row))
+    for start in range(0, n_rows, 20_000):
+        shape = min(20_000, n_rows - start), per_row
+        kinds = rng.choice(200, (shape[0], 1), p=shares / shares.sum())
+        own = favoured[kinds, rng.integers(2 * per_row, size=shape)]
+        columns = np.where(rng.random(shape) < 0.4, own, rng.integers(n_features, size=shape)).astype(np.int32)
+        arrays = 1 + rng.poisson(1, columns.size), columns.ravel(), np.arange(shape[0] + 1, dtype=np.int32) * per_row
+        parts.append(sparse.csr_array(arrays, (shape[0], n_features), dtype))
+        parts[-1].sum_duplicates()
+    return sparse.vstack(parts, format="csr")
+
+
 def write_repeated(path: Path, X: np.ndarray, copies: int) -> None:
     """A .npy file of any length whose exact answer is known: `X`, many times over."""
     header = {"descr": X.dtype.str, "fortran_order": False, "shape": (copies * len(X), X.shape[1])}

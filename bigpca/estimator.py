@@ -20,6 +20,7 @@ from bigpca.scanning import Scan, as_scan, several
 from bigpca.sources import is_dask, matched, open_source
 from bigpca.sources.base import Source
 from bigpca.sources.files import PathLike
+from bigpca.sources.labelled import is_frame
 from bigpca.summary import Summary
 
 
@@ -43,8 +44,10 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     feature_weights : array, Series, DataArray or None
         Multiplies each column after centring and scaling, as area weights do. For gridded data it may have the
         grid's shape, or some of its named dimensions.
-    svd_solver : {"auto", "covariance_eigh"}
-        "arpack" and "randomized" are taken to mean "auto".
+    svd_solver : {"auto", "covariance_eigh", "gram_eigh", "krylov", "full"}
+        All are exact. "auto" takes the quickest of the next three that fits in memory, and "arpack" and
+        "randomized" mean the same. "full" reads the data again to resolve eigenvalues under 1e-11 of the largest.
+        Only "covariance_eigh" can add rows to a fit.
     precision : {"auto", "float64"}
         "auto" uses narrower products for float32 and float16 data when it can show that they are enough.
     backend : {"auto", "numpy", "dask", "cupy", "dask-cupy"}
@@ -105,7 +108,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Find the principal axes of `X`, of shape (n_samples, n_features).
 
-        `X` is an array on the host or a GPU, a data frame, a Dask array or frame, .npy files (a path, glob,
+        `X` is a dense, sparse or GPU array, a data frame, a Dask array or frame, .npy files (a path, glob,
         folder or list of them), an iterator of blocks of rows, or a `Summary`. A list may mix summaries, saved
         summaries and saved models with new rows. `sample_weight` holds frequencies: a weight of 3 counts a row
         three times.
@@ -206,6 +209,8 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def _check_names(self, X: Any) -> None:
         """Give arrays and frames scikit-learn's own warnings and errors about column names."""
         if is_dask(X) or is_data_array(X) or isinstance(X, Scan):  # scikit-learn would compute it, or not know it
+            return
+        if is_frame(X) and tuple(X.columns) == self._fitted.rows.columns:  # it would refuse repeated names
             return
         if hasattr(X, "columns") or (hasattr(self, "feature_names_in_") and getattr(X, "ndim", 0) == 2):
             validate_data(self, X, reset=False, skip_check_array=True)

@@ -94,6 +94,7 @@ def _fit_source(source: Source, options: Options, checkpoint: PathLike | None) -
         return replace(result, info=replace(result.info, passes=reader.passes + result.info.passes))
     model, profile = found
     info = FitInfo(solver, reader.backend.name, reader.kernel, reader.precision, reader.passes, 0, 0.0)
+    info = replace(info, columns_set_aside=reader.source.schema.labels)
     return Fit(None, options, info.with_gaps(profile.gaps, profile.absent, profile.columns), model)
 
 

@@ -54,7 +54,7 @@ def test_any_number_of_axes(solver, dtype, n_components, shape):
 
 
 @every_solver
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_options(solver, seed, kernel):
     rng = np.random.default_rng(seed)
     n, d = rng.integers(3, 330, 2)

@@ -49,7 +49,7 @@ model_options = shared.together(
         metavar="FILE.npy",
         help="Multiply each column by its number here, after centring and scaling.",
     ),
-    click.option("--svd-solver", default="auto", metavar="auto|covariance_eigh", help="How to find the axes."),
+    click.option("--svd-solver", default="auto", metavar="NAME", help="covariance_eigh, gram_eigh, krylov or full."),
     click.option("--random-state", type=int, metavar="SEED", help="Seeds the iterative eigensolver."),
     shared.precision_option,
 )
@@ -73,7 +73,7 @@ def fit(inputs: Scan, output: Path | None, checkpoint: Path | None, as_json: boo
     """
     from bigpca import fitting, storage
 
-    shared.check_files(inputs, output)
+    shared.check_saving(inputs, output)
     with shared.running(**settings) as options:
         result = fitting.fit(inputs, None, options, checkpoint)
         if output is not None:

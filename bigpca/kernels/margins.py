@@ -55,9 +55,9 @@ def _with_gaps(values: Array, weights: np.ndarray) -> Sums:
 
 
 def _of_sparse(values: Array, weights: np.ndarray) -> Sums:
-    from bigpca.kernels.sparse import checked, summed
+    from bigpca.kernels.sparse import summed
 
-    rows, d = summed(checked(values)), values.shape[1]
+    rows, d = summed(values), values.shape[1]
     columns, data, own = rows.indices.astype(np.intp), rows.data, np.repeat(weights, np.diff(rows.indptr))
     stored = np.bincount(columns, own, d)
     zeros = np.maximum(np.cumsum(weights)[-1] - stored, 0)  # summed in the same order, so exact for a full column

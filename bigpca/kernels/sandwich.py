@@ -44,9 +44,9 @@ class Sparse:
         )
 
     def forward(self, values: Array) -> np.ndarray:
-        from bigpca.kernels.sparse import checked, shifted
+        from bigpca.kernels.sparse import shifted
 
-        self.rows = shifted(checked(values), self.origin)
+        self.rows = shifted(values, self.origin)
         return self.matrix.product(self.rows)
 
     def back(self, scores: np.ndarray) -> None:

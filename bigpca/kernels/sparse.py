@@ -82,7 +82,7 @@ class SparseKernel(PortableKernel):
             if not is_sparse(values):
                 return for_dense()(values, out)
             with np.errstate(over="ignore", invalid="ignore"):
-                origin, bias = constants((filled_shares(Block(checked(values))) > 0.99).tobytes())
+                origin, bias = constants((filled_shares(Block(values)) > 0.99).tobytes())
                 np.add(matrix.product(shifted(values, origin)), bias, out=out, casting="same_kind")
             return bool(np.isfinite(out).all())
 
@@ -113,7 +113,7 @@ class Operand:
 
 def about_origin(block: Block) -> tuple[np.ndarray, csr_array]:
     """An origin that leaves every column a mean no larger than its spread, and the rows less that origin."""
-    rows, weights = summed(checked(block.values)), block.weights
+    rows, weights = summed(block.values), block.weights
     heaviest = 0 if weights is None else int(weights.argmax())
     origin = np.where(filled_shares(Block(rows, weights)) > 0.5, rows[[heaviest]].toarray()[0], 0).astype(np.float64)
     return origin, shifted(rows, origin)
@@ -145,14 +145,6 @@ def summed(rows: csr_array) -> csr_array:
     if not rows.has_canonical_format:
         rows = rows.copy()
         rows.sum_duplicates()
-    return rows
-
-
-def checked(rows: csr_array) -> csr_array:
-    """SciPy builds a matrix from any indices at all, and native code would follow them."""
-    in_range = not len(rows.indices) or (rows.indices.min() >= 0 and rows.indices.max() < rows.shape[1])
-    if not (in_range and rows.indptr[-1] == len(rows.indices) and (np.diff(rows.indptr) >= 0).all()):
-        raise ValueError("The sparse matrix is damaged: its indices or indptr point outside it.")
     return rows
 
 

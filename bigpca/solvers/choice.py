@@ -94,11 +94,16 @@ class Job:
             plan = plan_moments(self.source, k if self.narrow else None, **self.limits)
             plan = with_room_for_gaps(plan, self.source.schema, self.options.missing)
             return Cost(self._read() + self._square(n, d) + self._eigensolve(d, flat), _bytes(plan))
+        if solver == "full":  # on tall data
+            first = self.cost("covariance_eigh", flat=True)
+            plan = plan_moments(self.source, None, prepared=True, **self.limits)
+            plan = with_room_to_prepare(plan, self.source.schema, rotated=True)
+            return Cost(4 * first.nanoseconds, max(first.memory, _bytes(plan)))
         if solver == "gram_eigh":
             time = self._survey() + 2 * self._read_columns() + self._square(d, n) + self._eigensolve(n, flat)
             return Cost(time + self._thin(k) + d * k * (25 + 3 * k * PRODUCT["float64"]), self._gram_memory())
         width = krylov_width(min(k, FEWEST_AXES) if self.options.share else k)
-        memory = max(_bytes(plan_krylov(self.source, width, **self.limits)), self._survey_memory())
+        memory = max(_bytes(plan_krylov(self.source, width, **self.limits)[0]), self._survey_memory())
         passes = (8 if self.options.share is None else 16) * (
             1 if score_dtype(self.source.schema.dtype) == np.float32 else 1.7
         )

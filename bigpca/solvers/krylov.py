@@ -12,10 +12,11 @@ from bigpca.kernels.base import Affine, Kernel
 from bigpca.kernels.choice import suited
 from bigpca.kernels.sandwich import scatter_times
 from bigpca.model import Model
+from bigpca.plan import Plan
 from bigpca.solvers.finish import axes_to_keep
 from bigpca.solvers.graded import NULL
 from bigpca.solvers.lanczos import Estimate, estimates
-from bigpca.solvers.plans import FEWEST_AXES, krylov_blocks, krylov_rows, krylov_width, plan_krylov
+from bigpca.solvers.plans import FEWEST_AXES, krylov_rows, krylov_width, plan_krylov
 from bigpca.solvers.profile import Mender
 from bigpca.solvers.reader import Reader, added
 from bigpca.solvers.scaling import Scaling
@@ -86,8 +87,11 @@ class Search:
         d, width = len(locked), min(krylov_width(count), len(locked) - len(earlier))
         start = self.rng.random((d, width)) - 0.5
         start[:, : min(count, self.guess.shape[1])] = self.guess[:, :count]
-        blocks = krylov_blocks(len(self.scaling.varies), width, self.reader.options.memory_bytes)
-        multiply = partial(self._multiply, lanes)
+        reader = self.reader
+        plan, blocks = plan_krylov(
+            reader.source, width, gpu=reader.backend.gpu, memory_limit=reader.options.memory_bytes
+        )
+        multiply = partial(self._multiply, plan, lanes)
         shortfalls = []
         for estimate in estimates(multiply, start, locked, blocks):
             allowed = self._allowed(estimate, count, earlier, lanes)
@@ -129,7 +133,7 @@ class Search:
                 "for. Ask for another number of axes, raise memory_limit, or use another svd_solver."
             )
 
-    def _multiply(self, lanes: Literal["float32", "float64"], block: np.ndarray) -> np.ndarray:
+    def _multiply(self, plan: Plan, lanes: Literal["float32", "float64"], block: np.ndarray) -> np.ndarray:
         reader, scaling, profile = self.reader, self.scaling, self.scaling.profile
         # Half of the unit goes on each side, and the weight is kept out of it, to suit float32's range.
         factors = np.where(scaling.varies, scaling.factors, 0)[:, None] * math.sqrt(profile.weight / self.unit)
@@ -138,15 +142,12 @@ class Search:
         else:
             matrix = np.zeros((len(factors), block.shape[1]))
             matrix[scaling.varies] = block * factors[scaling.varies]
-        plan = plan_krylov(
-            reader.source, block.shape[1], gpu=reader.backend.gpu, memory_limit=reader.options.memory_bytes
-        )
         off_centre = np.abs(scaling.mean) > 8 * np.sqrt(profile.squares / profile.weight)
         task = Multiply(plan.kernel, Affine(scaling.mean, scaling.mean_low, matrix), off_centre, profile.mender, lanes)
         image = reader.run("Iterating", task, added, plan)
         assert image is not None
         if lanes == "float32" and not np.isfinite(image).all():
-            return self._multiply("float64", block)
+            return self._multiply(plan, "float64", block)
         reader.kernel = plan.kernel.name.replace("float64", lanes)
         reader.precision = "float32" if reader.kernel.endswith("float32") else "float64"
         image *= factors / profile.weight

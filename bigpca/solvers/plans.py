@@ -16,7 +16,7 @@ FEWEST_AXES = 24
 """Where `krylov` starts when it is asked for a share of the variance."""
 FEWEST_BLOCKS, MOST_BLOCKS = 4, 16
 """In a Krylov basis. A larger one is restarted less often, which saves passes on a flat spectrum."""
-BASIS_BYTES = 2**29
+BASIS_BYTES = 2**30
 
 
 def plan_survey(source: Source, *, gpu: bool, memory_limit: int | None) -> Plan:
@@ -57,31 +57,30 @@ def krylov_width(n_axes: int) -> int:
     return -(-(n_axes + n_axes // 8 + 4) // 32) * 32
 
 
-def krylov_blocks(n_features: int, width: int, memory_limit: int | None) -> int:
-    room = BASIS_BYTES if memory_limit is None else min(BASIS_BYTES, memory_limit // 4)
-    return max(FEWEST_BLOCKS, min(MOST_BLOCKS, room // (8 * n_features * width)))
-
-
 def krylov_rows(kernel: Kernel, n_features: int) -> int:
     if isinstance(kernel, CudaKernel) or kernel is not dense_kernel(kernel):
         return kernel.block_rows(n_features)
     return max(8, min(ROWS, 2 * BLOCK_VALUES // n_features))
 
 
-def plan_krylov(source: Source, width: int, *, gpu: bool, memory_limit: int | None) -> Plan:
+def plan_krylov(source: Source, width: int, *, gpu: bool, memory_limit: int | None) -> tuple[Plan, int]:
+    """The plan of each pass, and the number of blocks in the basis: as many as leave room for two tasks."""
     d, kernel = source.schema.n_features, _kernel(source, 2 * width, gpu)
-    rows, blocks = krylov_rows(kernel, d), krylov_blocks(d, width, memory_limit)
-    size = min(d, blocks * width)
-    shared_bytes = 8 * (d * (3 * size // 2 + 6 * width + COLUMN_VECTORS) + 5 * size * size)
-    task_bytes = 8 * (
-        4 * d * width
-        + (rows if gpu else min(rows, source.n_rows or rows)) * 3 * (values_held(kernel, source.schema) + width)
+    rows, held = krylov_rows(kernel, d), values_held(kernel, source.schema)
+    task_bytes = 8 * (4 * d * width + 3 * (rows if gpu else min(rows, source.n_rows or rows)) * (held + width))
+    # A partition's d x width result must cost little beside its products.
+    fewest_rows = (64 if kernel is dense_kernel(kernel) else 48) * width * d // held
+    plan = plan_pass(source, kernel, rows, fewest_rows, 0, task_bytes, memory_limit)
+
+    def basis_bytes(blocks: int) -> int:
+        size = min(d, blocks * width)
+        return 8 * (d * (3 * size // 2 + 6 * width + COLUMN_VECTORS) + 5 * size * size)
+
+    room = BASIS_BYTES if memory_limit is None else min(BASIS_BYTES, memory_limit - 2 * plan.task_bytes)
+    blocks = next(
+        (count for count in range(MOST_BLOCKS, FEWEST_BLOCKS, -1) if basis_bytes(count) <= room), FEWEST_BLOCKS
     )
-    fewest_rows = int(64 * width * d / values_held(kernel, source.schema))  # so that the d x width result costs little
-    if kernel is not dense_kernel(kernel):
-        fewest_rows //= 4
-    plan = plan_pass(source, kernel, rows, fewest_rows, shared_bytes, task_bytes, memory_limit)
-    return replace(plan, chunk_rows=2 * width)
+    return replace(plan, shared_bytes=0 if gpu else basis_bytes(blocks), chunk_rows=2 * width), blocks
 
 
 def _kernel(source: Source, n_outputs: int, gpu: bool) -> Kernel:

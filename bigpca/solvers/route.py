@@ -40,11 +40,14 @@ def route(source: Source, options: Options) -> Route:
         source = _counted(source, options)
         if source.n_rows is None:
             return Route("covariance_eigh", source)
+    gpu = options.backend.endswith("cupy") or source.schema.device is not None
     if solver == "auto":
-        solver = choose_solver(
-            source, options, gpu=options.backend.endswith("cupy") or source.schema.device is not None
-        )
-    return Route(solver, source)
+        solver = choose_solver(source, options, gpu=gpu)
+    chosen = Route(solver, source)
+    if solver != "covariance_eigh":  # a later pass may need more than the first
+        like = "gram_eigh" if solver == "full" and not chosen.summarizes else solver
+        check_memory(Job(source, options, gpu).cost(like).memory, limit)
+    return chosen
 
 
 def solve_unsummarized(solver: str, reader: Reader) -> tuple[str, tuple[Model, Profile] | None]:
@@ -54,7 +57,6 @@ def solve_unsummarized(solver: str, reader: Reader) -> tuple[str, tuple[Model, P
     """
     source, options = reader.source, reader.options
     job = Job(source, options, reader.backend.gpu)
-    check_memory(job.cost("krylov" if solver == "krylov" else "gram_eigh").memory, options.memory_bytes)
     scaling = Scaling(profile := survey(reader), options)
     if solver == "krylov":
         direct, patience = _fallback(job) if options.solver == "auto" else (None, math.inf)

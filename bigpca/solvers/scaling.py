@@ -21,7 +21,7 @@ class Scaling:
         check_size(profile.count, n_present, profile.weight, options)
         self.profile, squares = profile, profile.squares
         self.mean, self.mean_low, self.fill = profile.mean, profile.mean_low, np.zeros(d)
-        self.scale, self.feature_weights = np.ones(d), column_weights(options.feature_weights, profile)
+        self.scale, self.feature_weights = np.ones(d), column_weights(options.feature_weights, profile, profile.absent)
         with np.errstate(over="ignore", invalid="ignore"):
             if not options.center:
                 self.mean, self.mean_low, self.fill = self.fill, self.fill, profile.mean

@@ -87,9 +87,9 @@ class Standardize:
         return centred
 
     def _sparse(self, values: Array, columns: slice) -> Array:
-        from bigpca.kernels.sparse import checked, shifted, summed, with_values
+        from bigpca.kernels.sparse import shifted, summed, with_values
 
-        values = summed(checked(values))
+        values = summed(values)
         if self.fill is not None:
             fill = np.repeat(self.fill[columns], np.diff(values.indptr))
             values = with_values(values, np.where(np.isnan(values.data), fill, values.data))

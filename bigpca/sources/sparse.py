@@ -1,13 +1,12 @@
 """SciPy's sparse arrays and matrices, read a run of rows at a time whatever their format."""
 
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array, csc_array, csr_array
 
-from bigpca.arrays import row_range
+from bigpca.arrays import checked_indices, row_range
 from bigpca.sources.base import Columns, Schema, Table
 from bigpca.sources.checks import schema_of
 
@@ -21,9 +20,14 @@ class SparseTable(Table):
         self.start, self.n_rows = 0, matrix.shape[0]
 
     def slice(self, start: int, stop: int) -> Table:
-        part = copy(self)
+        part = object.__new__(type(self))
+        vars(part).update(vars(self))
         part.start, part.n_rows = self.start + start, stop - start
         return part
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process is sent these rows alone."""
+        return SparseTable, (self.read(), self.schema)
 
     def read(self) -> csr_array:
         rows = self.rows(self.start, self.start + self.n_rows)
@@ -81,7 +85,7 @@ def sparse_table(matrix: Any, columns: Columns = None) -> Table:
     density = matrix.nnz / max(1, matrix.shape[0] * matrix.shape[1])
     schema = replace(schema, columns=columns, sparse=True, density=density)
     if matrix.format == "csc":
-        return CscTable(csc_array(matrix), schema)
+        return CscTable(checked_indices(csc_array(matrix)), schema)
     if matrix.format == "coo":
         return CooTable(matrix, schema)
-    return SparseTable(csr_array(matrix), schema)
+    return SparseTable(checked_indices(csr_array(matrix)), schema)

@@ -1,0 +1,98 @@
+"""Which solver "auto" takes, when it changes its mind, and the memory that each one states."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import bigpca
+from bigpca.options import Options
+from bigpca.solvers.choice import Shape, choose_solver
+from tests.containers import npy_file
+from tests.reference import assert_promises
+from tests.test_memory import peak_bytes, stated_need
+from tests.test_shapes import decaying
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "solver"),
+    [
+        (Shape(10**9, 100), Options(), "covariance_eigh"),
+        (Shape(20, 200), Options(), "covariance_eigh"),
+        (Shape(10**6, 768, "f4"), Options(16), "covariance_eigh"),
+        (Shape(100_000, 2000, "f4", density=0.08), Options(50), "covariance_eigh"),
+        (Shape(103, 207_400), Options(), "gram_eigh"),
+        (Shape(2000, 100_000, "f4"), Options(20), "gram_eigh"),
+        (Shape(200, 2_000_000, "f4"), Options(20), "gram_eigh"),
+        (Shape(20_000, 12_000, "f4"), Options(20), "krylov"),
+        (Shape(10**6, 30_000, "f4", density=0.005), Options(50), "krylov"),
+        (Shape(20_000, 12_000, "f4"), Options(), "covariance_eigh"),
+        (Shape(10**6, 3000, "f4"), Options(100), "covariance_eigh"),
+        (Shape(10**6, 3000, "f4"), Options(100, memory_limit="300MB"), "krylov"),
+    ],
+)
+def test_the_choice(shape, options, solver):
+    assert choose_solver(shape, options) == solver
+
+
+@pytest.fixture
+def krylov_first(monkeypatch):
+    monkeypatch.setattr("bigpca.solvers.route.choose_solver", lambda *_, **__: "krylov")
+
+
+@pytest.mark.parametrize(("shape", "direct"), [((900, 700), "covariance_eigh"), ((600, 3000), "gram_eigh")])
+def test_krylov_gives_way_on_a_flat_spectrum(shape, direct, krylov_first):
+    X = np.random.default_rng(0).standard_normal(shape)
+    pca = bigpca.PCA(5).fit(X)
+    assert_promises(pca, X)
+    assert pca.fit_info_.solver == direct and 3 < pca.fit_info_.passes < 15
+    assert (pca.summary_ is None) == (direct == "gram_eigh")
+
+
+@pytest.mark.parametrize("options", [{"svd_solver": "krylov"}, {"memory_limit": "30MB"}])
+def test_krylov_raises_if_it_does_not_converge_and_cannot_give_way(options, monkeypatch):
+    monkeypatch.setattr("bigpca.solvers.krylov.MOST_PASSES", 5)
+    pca = bigpca.PCA(5, **options)
+    with pytest.raises(np.linalg.LinAlgError, match="did not converge in 5 passes"):
+        pca.fit(np.random.default_rng(0).standard_normal((1000, 1000)))
+    assert not hasattr(pca, "components_")
+
+
+def test_krylov_converges_through_restarts(monkeypatch):
+    monkeypatch.setattr("bigpca.solvers.plans.MOST_BLOCKS", 4)
+    X = np.random.default_rng(0).standard_normal((500, 400))
+    pca = bigpca.PCA(10, svd_solver="krylov").fit(X)
+    assert_promises(pca, X)
+    assert pca.fit_info_.passes > 10
+
+
+def test_a_long_iterator_is_streamed_and_loses_none_of_the_rows_that_were_held(monkeypatch):
+    monkeypatch.setattr("bigpca.solvers.route.UNCOUNTED_WIDTH", 0)
+    X = decaying(1000, 50)
+    pca = bigpca.PCA(3).fit(iter(np.split(X, 50)))
+    assert_promises(pca, X)
+    assert (pca.fit_info_.solver, pca.fit_info_.passes) == ("covariance_eigh", 1)
+
+
+@pytest.mark.parametrize(
+    ("solver", "shape", "form"),
+    [
+        ("gram_eigh", (100, 60_000), "array"),
+        ("gram_eigh", (100, 60_000), "file"),
+        ("gram_eigh", (500, 20_000), "sparse"),
+        ("krylov", (2000, 3000), "file"),
+        ("krylov", (20_000, 1000), "sparse"),
+        ("full", (100, 30_000), "array"),
+        ("full", (5000, 500), "file"),
+    ],
+)
+def test_the_stated_need_is_enough(solver, shape, form, tmp_path):
+    X = np.random.default_rng(0).random(shape, np.float32)
+    X = np.where(X < 0.05, X, 0) / np.arange(1, shape[1] + 1, dtype="f4")
+    given = {"array": lambda: X, "file": lambda: npy_file(X, tmp_path), "sparse": lambda: sparse.csr_array(X)}[form]()
+
+    def fit(limit):
+        bigpca.PCA(5, svd_solver=solver, n_jobs=4, memory_limit=limit).fit(given)
+
+    need = stated_need(fit)
+    fit(need)  # imports and compiled code are not working memory
+    assert peak_bytes(lambda: fit(need)) <= need
