@@ -30,6 +30,10 @@ class Margins:
     sums: np.ndarray
     """(5, d) The fields of `Sums`."""
 
+    @property
+    def nbytes(self) -> int:
+        return self.sums.nbytes
+
     @classmethod
     def empty(cls, n_features: int) -> "Margins":
         return cls(0, 0, 0.0, np.zeros((len(Sums._fields), n_features)))

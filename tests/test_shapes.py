@@ -149,6 +149,14 @@ def test_very_wide_data_needs_no_square_of_its_width(container):
     assert_promises(pca, X)
 
 
+def test_a_spike_does_not_swallow_the_small_terms_of_a_long_sum(jit_for_any_job):
+    """In float32, each of the other rows would add less than half a digit to the spike's product."""
+    X = np.random.default_rng(0).standard_normal((1500, 300), np.float32)
+    X[0] *= 1e5
+    for solver in "gram_eigh", "krylov":
+        assert_promises(bigpca.PCA(1, svd_solver=solver).fit(X), X)
+
+
 def test_103_by_207_400():
     X = np.random.default_rng(0).random((103, 207_400), np.float32) * np.linspace(1, 2, 103, dtype="f4")[:, None]
     pca = bigpca.PCA(5, memory_limit="500MB")

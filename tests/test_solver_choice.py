@@ -26,6 +26,8 @@ from tests.test_shapes import decaying
         (Shape(20_000, 12_000, "f4"), Options(20), "krylov"),
         (Shape(10**6, 30_000, "f4", density=0.005), Options(50), "krylov"),
         (Shape(20_000, 12_000, "f4"), Options(), "covariance_eigh"),
+        (Shape(50_000, 10_000, density=0.01), Options(0.9), "covariance_eigh"),
+        (Shape(10**6, 100_000, density=0.001), Options(0.9), "krylov"),
         (Shape(10**6, 3000, "f4"), Options(100), "covariance_eigh"),
         (Shape(10**6, 3000, "f4"), Options(100, memory_limit="300MB"), "krylov"),
     ],

@@ -5,7 +5,7 @@ Times are in nanoseconds on two cores of a recent x86 CPU. Only their ratios mat
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,8 @@ ALWAYS_COVARIANCE = 256
 """Up to this width its matrix costs next to nothing."""
 COVARIANCE_BONUS = 1.1
 """Its fit can be continued and merged, and its time does not depend on the spectrum."""
+LAVISH_MEMORY, LAVISH_PENALTY = 2**33, 3
+"""With no `memory_limit`, a solver may take up to this much if it is that many times quicker for it."""
 
 PRODUCT = {"int16": 0.0028, "float32": 0.0055, "float64": 0.0105}
 SPARSE_PRODUCT, SPARSE_THIN_PRODUCT, SPARSE_ENTRY = 0.35, 0.035, 6.0
@@ -59,12 +61,11 @@ def choose_solver(source: Source, options: Options, *, gpu: bool = False) -> str
         return "covariance_eigh"
     job = Job(source, options, gpu)
     costs = {name: job.cost(name) for name in ("covariance_eigh", "gram_eigh", "krylov")}
-    fitting = [name for name, cost in costs.items() if cost.memory <= job.room]
-    if not fitting:
-        return min(costs, key=lambda name: costs[name].memory)
-    return min(
-        fitting, key=lambda name: costs[name].nanoseconds / (COVARIANCE_BONUS if name == "covariance_eigh" else 1)
-    )
+    times = {name: cost.nanoseconds * job.penalty(cost.memory) for name, cost in costs.items()}
+    times["covariance_eigh"] /= COVARIANCE_BONUS
+    if min(times.values()) == math.inf:
+        return min(costs, key=job.least_memory)
+    return min(times, key=lambda name: times[name])
 
 
 def expected_axes(n_rows: int | None, n_features: int, options: Options) -> int:
@@ -85,7 +86,6 @@ class Job:
         self.narrow = score_dtype(schema.dtype) == np.float32 and options.precision == "auto"
         self.sparse = schema.sparse and schema.density <= DENSE_FROM and not self.gpu
         self.limits: dict[str, Any] = {"gpu": False, "memory_limit": options.memory_bytes}  # a GPU adapts to its own
-        self.room = options.memory_bytes or max(DEFAULT_MEMORY, self.n * schema.stored_bytes)
 
     def cost(self, solver: str, *, flat: bool = False) -> Cost:
         """`flat` is for a spectrum on which iterating is slow."""
@@ -102,16 +102,27 @@ class Job:
         if solver == "gram_eigh":
             time = self._survey() + 2 * self._read_columns() + self._square(d, n) + self._eigensolve(n, flat)
             return Cost(time + self._thin(k) + d * k * (25 + 3 * k * PRODUCT["float64"]), self._gram_memory())
-        width = krylov_width(min(k, FEWEST_AXES) if self.options.share else k)
+        width = krylov_width(k)
         memory = max(_bytes(plan_krylov(self.source, width, **self.limits)[0]), self._survey_memory())
-        passes = (8 if self.options.share is None else 16) * (
-            1 if score_dtype(self.source.schema.dtype) == np.float32 else 1.7
-        )
+        passes = 8 if score_dtype(self.source.schema.dtype) == np.float32 and not self.sparse else 14
+        passes *= 2 if self.options.share else 1
         return Cost(self._survey() + passes * self.krylov_pass(), memory)
+
+    def least_memory(self, solver: str) -> int:
+        """What it takes to start. A share of the variance may need far fewer axes than expected."""
+        few = replace(self.options, n_components=min(self.k, FEWEST_AXES)) if self.options.share else self.options
+        return replace(self, options=few).cost(solver).memory
+
+    def penalty(self, memory: int) -> float:
+        """What needing this much memory multiplies a solver's time by."""
+        if self.options.memory_bytes is not None:
+            return 1 if memory <= self.options.memory_bytes else math.inf
+        modest = max(DEFAULT_MEMORY, self.n * self.source.schema.stored_bytes)
+        return 1 if memory <= modest else LAVISH_PENALTY if memory <= LAVISH_MEMORY else math.inf
 
     def krylov_pass(self) -> float:
         width = krylov_width(self.k)
-        algebra = self.d * width * (40 + 1.0 * width) + 0.2 * min(self.d, 6 * width) ** 3
+        algebra = self.d * width * (25 + 0.4 * width) + 0.1 * min(self.d, 5 * width) ** 3
         return self._read() + 2 * self._thin(width) + algebra + 1e6
 
     def _read(self) -> float:

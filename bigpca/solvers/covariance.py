@@ -10,12 +10,15 @@ from bigpca.options import Options, usable_cores
 from bigpca.plan import STEEP_MATRICES, in_megabytes
 from bigpca.solvers.eigen import leading_eigenpairs
 from bigpca.solvers.finish import axes_to_keep
+from bigpca.solvers.graded import NULL
 from bigpca.solvers.profile import Profile
 from bigpca.solvers.scaling import Scaling
 from bigpca.summary import Summary
 
 THREADED_FROM = 512
 """The width from which LAPACK gains from threads. It gets every core, since its bits depend on their number."""
+SUBTRACTED_FROM = 1e-7
+"""The share of the largest eigenvalue above which the trace less the kept ones gives the sum of the others."""
 NEIGHBOURS = 2
 """The eigenvalues past the last kept one that the check of rounding wants to see."""
 
@@ -28,31 +31,30 @@ def solve(summary: Summary, options: Options) -> Model | None:
     count = options.n_axes or scaling.most
     values, axes = scaling.completed(*eigenpairs(summary, scaling, count + rounded * NEIGHBOURS, options), count)
     kept = axes_to_keep(values[: scaling.most], scaling.diagonal.sum(), summary.weight, options)
+    rest, has_rest = scaling.diagonal.sum() - values[:kept].sum(), kept < scaling.varies.sum()
+    remainder = None
+    if has_rest and rest < SUBTRACTED_FROM * values[0]:
+        rest = remainder = _remainder(summary, scaling, axes[:kept, scaling.varies], options)
     if rounded:
         with namespace_on(device_of(scatter)), blas_threads(1):
             rounding = summary.moments.rounding.to_host().scaled(scaling.factors)
             if not rounding.allows(values, axes, scaling.most if options.mle else kept, standardized=options.scale):
                 return None
-    return scaling.model(values[:kept], axes[:kept])
+            if has_rest and not rounding.allows_remainder(rest, axes[:kept]):
+                return None
+    return scaling.model(values[:kept], axes[:kept], remainder)
 
 
 def eigenpairs(summary: Summary, scaling: Scaling, count: int, options: Options) -> tuple[np.ndarray, np.ndarray]:
     """Up to `count` leading eigenpairs of the scaled scatter matrix, over the columns that vary."""
-    moments, varies = summary.moments, scaling.varies
-    matrix, xp = moments.scatter, namespace(moments.scatter)
+    matrix, varies = summary.moments.scatter, scaling.varies
     if not on_device(matrix):  # a pass has been checked by its plan, but a summary may have come from elsewhere
         _check_memory(STEEP_MATRICES * matrix.nbytes, options.memory_bytes)
     if not varies.any():
         return np.empty(0), np.empty((0, 0))
     threads = usable_cores() if summary.n_features >= THREADED_FROM and not on_device(matrix) else 1
     with namespace_on(device_of(matrix)), blas_threads(threads):
-        if not options.center:
-            matrix = matrix + xp.outer(moments.mean, moments.weight * moments.mean)
-        if np.any(scaling.factors != 1):
-            matrix = _scaled(matrix, xp.asarray(scaling.factors))
-        if not varies.all():
-            index = xp.asarray(np.flatnonzero(varies))
-            matrix = matrix[index[:, None], index]
+        matrix = _prepared(summary, scaling, options)
         count, tolerance = min(count, len(matrix)), tolerance_for(summary.dtype)
         return leading_eigenpairs(matrix, scaling.diagonal[varies], count, tolerance, options.seed)
 
@@ -60,6 +62,29 @@ def eigenpairs(summary: Summary, scaling: Scaling, count: int, options: Options)
 def tolerance_for(dtype: np.dtype) -> float:
     """Well inside what is promised for each type."""
     return 5e-7 if dtype == np.float32 else 1e-13
+
+
+def _prepared(summary: Summary, scaling: Scaling, options: Options) -> Array:
+    """The scaled scatter matrix, over the columns that vary."""
+    moments = summary.moments
+    matrix, xp = moments.scatter, namespace(moments.scatter)
+    if not options.center:
+        matrix = matrix + xp.outer(moments.mean, moments.weight * moments.mean)
+    if np.any(scaling.factors != 1):
+        matrix = _scaled(matrix, xp.asarray(scaling.factors))
+    if not scaling.varies.all():
+        index = xp.asarray(np.flatnonzero(scaling.varies))
+        matrix = matrix[index[:, None], index]
+    return matrix
+
+
+def _remainder(summary: Summary, scaling: Scaling, axes: np.ndarray, options: Options) -> float:
+    """The trace of the matrix with `axes` projected out of both sides, so that a loud column's rounding goes too."""
+    with blas_threads(1):
+        matrix = _prepared(summary.to_host(), scaling, options)
+        across = np.eye(len(matrix)) - axes.T @ axes
+        trace = float(np.vdot(across, matrix - matrix @ axes.T @ axes))
+        return trace if trace > NULL * (np.abs(across.diagonal()) @ matrix.diagonal()) else 0.0
 
 
 def _scaled(matrix: Array, factors: Array) -> Array:

@@ -30,11 +30,11 @@ def solve(reader: Reader, summary: Summary) -> Model:
         with threads_for(d**3):
             axes = turn @ axes
             values[values < ROTATION_NOISE * (axes**2 @ scaling.diagonal[scaling.varies])] = 0
-        falling = np.argsort(-values, kind="stable")[:count]
+        falling = np.argsort(-values, kind="stable")
         values, axes = values[falling], axes[falling]
     values, axes = scaling.completed(values, axes, count)
-    kept = axes_to_keep(values, scaling.diagonal.sum(), summary.weight, options)
-    return scaling.model(values[:kept], axes[:kept])
+    kept = axes_to_keep(values[:count], scaling.diagonal.sum(), summary.weight, options)
+    return scaling.model(values[:kept], axes[:kept], float(values[kept:].sum()))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ Its eigenvectors are the scores. One more pass turns them into axes.
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -86,10 +85,9 @@ class Gram:
     def axes(self, scores: np.ndarray, count: int, null: float) -> tuple[np.ndarray, np.ndarray]:
         """The SVD of the columns' products with `scores`, whose values have only the square of the scores' error."""
         reader, scaling, solved = self.reader, self.scaling, scores.shape[1]
-        lanes: Literal["float32", "float64"] = "float32" if self.standardize.narrow else "float64"
         limit = self.options.memory_bytes
         check_memory(gram_bytes(len(scores), len(scaling.varies), count), limit)
-        plan = plan_projection(self.columns, solved, lanes, gpu=reader.backend.gpu, memory_limit=limit)
+        plan = plan_projection(self.columns, solved, "float64", gpu=reader.backend.gpu, memory_limit=limit)
         plan = with_room_to_prepare(plan, self.columns.schema, rotated=False)
         task = Loadings(plan.kernel, self.standardize, _linear(scores), scaling.varies)
         loadings = reader.gather("Finding axes", task, plan, self.columns)

@@ -22,12 +22,16 @@ class Reader:
         self.backend = choose_backend(source, options)
         self.passes, self.kernel = 0, "none"
         self.precision: Precision = "float64"
+        self.due: float | None = None
 
     def run(self, label: str, task: Task[T], combine: Combine[T], plan: Plan, source: Source | None = None) -> T | None:
         """One pass over the source, or over another view of its values."""
         source, self.passes = source or self.source, self.passes + 1
         with Progress(f"{label} (pass {self.passes})", source.n_rows, self.options.progress) as progress:
-            return self.backend.reduce(task, combine, source, plan, progress)
+            progress.due = self.due or progress.due  # many short passes are long work too
+            result = self.backend.reduce(task, combine, source, plan, progress)
+        self.due = progress.due
+        return result
 
     def gather(self, label: str, task: Task[list[np.ndarray]], plan: Plan, source: Source | None = None) -> np.ndarray:
         """A pass whose tasks give arrays, which are joined in the order of their rows."""

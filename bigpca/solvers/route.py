@@ -46,7 +46,7 @@ def route(source: Source, options: Options) -> Route:
     chosen = Route(solver, source)
     if solver != "covariance_eigh":  # a later pass may need more than the first
         like = "gram_eigh" if solver == "full" and not chosen.summarizes else solver
-        check_memory(Job(source, options, gpu).cost(like).memory, limit)
+        check_memory(Job(source, options, gpu).least_memory(like), limit)
     return chosen
 
 
@@ -78,9 +78,9 @@ def _fallback(job: Job) -> tuple[str | None, float]:
     One that needs more memory than "auto" likes to take is kept for when `krylov` has failed.
     """
     costs = {name: job.cost(name, flat=True) for name in ("covariance_eigh", "gram_eigh")}
-    if fitting := [name for name, cost in costs.items() if cost.memory <= job.room]:
-        name = min(fitting, key=lambda name: costs[name].nanoseconds)
-        return name, costs[name].nanoseconds / job.krylov_pass()
+    time, name = min((cost.nanoseconds * job.penalty(cost.memory), name) for name, cost in costs.items())
+    if time < math.inf:
+        return name, time / job.krylov_pass()
     name = min(costs, key=lambda name: costs[name].memory)
     return name if costs[name].memory <= (job.options.memory_bytes or installed_memory()) else None, math.inf
 

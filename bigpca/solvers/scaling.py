@@ -54,8 +54,8 @@ class Scaling:
         whole[np.arange(solved, len(whole)), constant[: len(whole) - solved]] = 1
         return np.pad(values, (0, len(whole) - solved)), whole
 
-    def model(self, values: np.ndarray, axes: np.ndarray) -> Model:
-        """From the kept eigenpairs of the scatter matrix, completed."""
+    def model(self, values: np.ndarray, axes: np.ndarray, remainder: float | None = None) -> Model:
+        """From the kept eigenpairs of the scatter matrix, completed, and the sum of its other eigenvalues if known."""
         profile, divisor = self.profile, self.profile.weight - 1
         return Model(
             mean=self.mean,
@@ -73,6 +73,7 @@ class Scaling:
             missing=profile.missing,
             columns=profile.columns,
             grid=profile.grid,
+            remainder=None if remainder is None else remainder / divisor,
         )
 
 

@@ -11,7 +11,6 @@ from dask.sizeof import sizeof
 
 from bigpca.backends.base import Combine
 from bigpca.blas import blas_threads
-from bigpca.moments import Moments
 from bigpca.sources.base import Partition
 from bigpca.sources.chunked import ChunkedSource
 
@@ -31,7 +30,7 @@ class Done:
 @sizeof.register(Done)
 def _bytes_held(done: Done) -> int:
     """Dask would count a few bytes, and so place and spill these badly."""
-    return 1000 + (done.value.nbytes if isinstance(done.value, Moments) else 0)
+    return 1000 + getattr(done.value, "nbytes", sizeof(done.value))
 
 
 class Leaves(NamedTuple):
