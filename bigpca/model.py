@@ -42,6 +42,8 @@ class Model:
     missing: str
     columns: Columns
     grid: Grid | None
+    remainder: float | None = None
+    """The variance that the axes leave, if it is too small a share to be found by subtracting theirs."""
 
     @property
     def n_features(self) -> int:
@@ -55,7 +57,7 @@ class Model:
     def noise_variance(self) -> float:
         """The mean variance along the axes that were not kept."""
         left_out = min(self.count, int(np.count_nonzero(self._factors))) - len(self.axes)
-        rest = float(self.column_variances.sum() - self.variances.sum())
+        rest = float(self.column_variances.sum() - self.variances.sum()) if self.remainder is None else self.remainder
         return min(max(0.0, rest) / left_out, float(self.variances[-1])) if left_out > 0 else 0.0
 
     def forward(self, whiten: bool, missing: str = "error") -> Projection:
@@ -111,7 +113,8 @@ class Model:
         """Positive variances along the axes that vary, and across them."""
         variances = self.variances[self.variances > 0]
         floor = min(NULL_VARIANCE * variances[0], variances[-1]) if len(variances) else NULL_VARIANCE
-        return variances, max(self.noise_variance, floor)
+        noise = self.noise_variance
+        return variances, noise if noise and self.remainder else max(noise, floor)
 
     def _measuring(self, distance: Distance, missing: str) -> Projection:
         return replace(self.forward(False, missing), distance=distance)

@@ -1,5 +1,6 @@
 """What reduced-precision products may have done to a scatter matrix, and whether that matters."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
@@ -16,6 +17,9 @@ SHARE_OF_LARGEST = 1e-5
 
 SHARE_OF_ITSELF = 1e-4
 """The error allowed in a kept eigenvalue, as a share of itself."""
+
+SHARE_OF_REMAINDER = 1e-2
+"""The error allowed in the variance that the kept axes leave, which is the probabilistic model's noise."""
 
 FLOAT32_SLACK = 1e-6
 """The standard error of a float32 tile's sum at its worst, after a spike, as a share of the sum."""
@@ -74,6 +78,12 @@ class Rounding:
             error += (own[:, None] * shares[:kept] / least_scatter) @ self.noise / 6
             error += own * FLOAT32_SLACK * self.slack.any()
         return bool(np.all(error <= np.minimum(SHARE_OF_LARGEST * own[0], SHARE_OF_ITSELF * own)))
+
+    def allows_remainder(self, remainder: float, axes: np.ndarray) -> bool:
+        """Whether the sum of the eigenvalues outside `axes` is mostly the data's, and not the rounding's."""
+        left = np.maximum(1 - (axes**2).sum(axis=0), 0)
+        error = left @ self.noise / 6 + math.hypot(*np.sqrt(left) * self.slack)
+        return bool(error <= SHARE_OF_REMAINDER * remainder)
 
 
 def worst_from_here_on(shares: np.ndarray, terms: np.ndarray) -> np.ndarray:

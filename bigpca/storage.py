@@ -73,6 +73,7 @@ def save(item: Summary | Fit, path: PathLike) -> None:
         arrays |= _arrays(model=item.model)
         header["options"] = {name: getattr(item.options, name) for name in SAVED_OPTIONS}
         header["options"]["random_state"] = None if item.options.random_state is None else item.options.seed
+        header["remainder"] = item.model.remainder
         header["info"] = asdict(item.info)
     text = json.dumps(header, default=lambda scalar: scalar.item())
     with atomic_path(path) as draft, open(draft, "wb") as file:
@@ -126,6 +127,7 @@ def _decode(header: Header, archive: Archive) -> Summary | Fit:
         if header["kind"] == "summary":
             return summary
     model = Model(count=header["count"], weight=header["weight"], **about, **_read(archive, "model"))
+    model = replace(model, remainder=header.get("remainder"))
     weights = None if np.all(model.feature_weights == 1) else model.feature_weights.copy()
     info = FitInfo(**header["info"])
     info = replace(info, columns_left_out=tuple(info.columns_left_out), columns_set_aside=tuple(info.columns_set_aside))

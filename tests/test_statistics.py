@@ -169,3 +169,28 @@ def test_mle_counts_weights_and_needs_more_rows_than_columns():
     assert weighted.n_components_ == Peer("mle").fit(np.repeat(X, 50, axis=0)).n_components_
     with pytest.raises(ValueError, match="n_samples >= n_features"):
         bigpca.PCA("mle").fit(X[:5])
+
+
+@pytest.mark.parametrize("solver", ["auto", "full"])
+@pytest.mark.parametrize("k", [1, 3])
+@pytest.mark.parametrize("loudness", [1e4, 1e9])
+def test_the_noise_beside_a_loud_column(solver, k, loudness, tmp_path):
+    rows = np.random.default_rng(0).standard_normal((2000, 8)) * np.r_[loudness, 0, np.ones(6)]
+    variances = np.linalg.svd(rows - rows.mean(axis=0), compute_uv=False) ** 2 / 1999
+    variances[k:] = variances[k:].mean()
+    bigpca.PCA(k, svd_solver=solver).fit(rows).save(tmp_path / "model.npz")
+    pca = bigpca.load(tmp_path / "model.npz")
+    assert pca.noise_variance_ == pytest.approx(variances[-1], rel=1e-6)
+    assert pca.score(rows) == pytest.approx(-(np.log(2 * np.pi * variances) + 1999 / 2000).sum() / 2, rel=1e-6)
+
+
+@pytest.mark.parametrize("n_rows", [4000, 40_000])
+@pytest.mark.parametrize("noise", [1e-1, 1e-4])
+def test_narrow_products_are_not_taken_for_noise(jit_for_any_job, n_rows, noise):
+    rng = np.random.default_rng(0)
+    signal = rng.standard_normal((n_rows, 3)) @ rng.standard_normal((3, 20))
+    rows = (signal + noise * rng.standard_normal(signal.shape)).astype(np.float32)
+    expected = np.linalg.eigvalsh(np.cov(rows.T, dtype=np.float64))[:-3].mean()
+    pca = bigpca.PCA(3).fit(rows)
+    assert pca.noise_variance_ == pytest.approx(expected, rel=1e-2)
+    assert pca.fit_info_.passes == 1 or noise < 1e-3
