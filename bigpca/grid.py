@@ -83,7 +83,9 @@ def _check_coordinates(found: Grid, expected: Grid, name: str, expected_name: st
 
 
 def _same_places(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    """One file may store as float32 the latitudes that another stores as float64."""
+    """One file may store as float32 the latitudes that another stores as float64, but no cell may move far."""
     if ours.shape == theirs.shape and ours.dtype.kind in "iuf" and theirs.dtype.kind in "iuf":
-        return np.allclose(ours, theirs, rtol=2e-7, atol=0, equal_nan=True)
+        places = np.unique(theirs[np.isfinite(theirs)]).astype(np.float64)
+        slack = min(2e-7 * np.abs(places).max(initial=0), np.diff(places).min(initial=np.inf) / 4)
+        return np.allclose(ours, theirs, rtol=0, atol=slack, equal_nan=True)
     return np.array_equal(ours, theirs) or np.array_equal(ours.astype(str), theirs.astype(str))

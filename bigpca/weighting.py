@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bigpca.arrays import to_host
 from bigpca.grid import Grid, is_data_array
 from bigpca.options import Options
 from bigpca.sources.base import Columns
+from bigpca.sources.checks import real_numbers
 
 
 class Layout(Protocol):
@@ -25,33 +25,36 @@ class Layout(Protocol):
 
 def with_weights_checked(options: Options, layout: Layout) -> Options:
     """The options with their own copy of the weights, which a lazy solve may need after the caller's has changed."""
-    given = options.feature_weights
-    return options if given is None else replace(options, feature_weights=column_weights(given, layout))
+    if (given := options.feature_weights) is None:
+        return options
+    may_be_absent = layout.grid is not None or options.missing != "error"
+    return replace(options, feature_weights=_as_vector(given, layout, may_be_absent))
 
 
-def column_weights(given: Any, layout: Layout) -> np.ndarray:
+def column_weights(given: Any, layout: Layout, absent: np.ndarray) -> np.ndarray:
+    """A column that is left out needs no weight: a file of cell areas has none for land."""
+    return np.ones(layout.n_features) if given is None else np.nan_to_num(_as_vector(given, layout, absent))
+
+
+def _as_vector(given: Any, layout: Layout, may_lack: np.ndarray | bool) -> np.ndarray:
     """A new float64 vector. Labelled weights are matched by their labels, and others by position."""
     d, grid = layout.n_features, layout.grid
-    if given is None:
-        return np.ones(d)
     if grid and grid.dims and is_data_array(given):
         given = grid.aligned(given, "feature_weights")
     elif layout.columns and _is_labelled_series(given):
         if absent := [name for name in layout.columns if name not in given.index]:
             raise ValueError(f"feature_weights has no weight for column {absent[0]!r}.")
         given = given.loc[list(layout.columns)]
-    weights = np.asarray(to_host(given))
-    if weights.dtype.kind not in "biuf":
-        raise ValueError(f"feature_weights must hold real numbers, but has type {weights.dtype}.")
+    weights = real_numbers(given, "feature_weights")
     if grid and weights.ndim == len(grid.shape) and np.all(np.equal(weights.shape, grid.shape) | _ones(weights)):
         weights = np.broadcast_to(weights, grid.shape).reshape(d)
     if weights.shape != (d,):
         or_grid = f", or the grid's shape {grid.shape} with 1 where it does not vary" if grid else ""
         raise ValueError(f"feature_weights must have shape ({d},){or_grid}, but has shape {weights.shape}.")
-    if not (valid := np.isfinite(weights) & (weights >= 0)).all():
+    if not (valid := (np.isfinite(weights) & (weights >= 0)) | (np.isnan(weights) & may_lack)).all():
         column = int(valid.argmin())
         raise ValueError(f"feature_weights must be finite and not negative, but is {weights[column]} at {column}.")
-    if not weights.any():
+    if not (weights > 0).any():
         raise ValueError("feature_weights must not all be zero.")
     return weights.astype(np.float64)
 

@@ -172,3 +172,29 @@ def test_another_grid_is_refused():
         pca.unflatten(pca.loadings_)
     with pytest.raises(ValueError, match="no grid"):
         bigpca.PCA().fit(SEA).unflatten(SEA)
+
+
+@pytest.mark.parametrize("places", [5e6 + np.arange(3) / 4, 10**8 + np.arange(3)], ids=["northings", "ids"])
+def test_large_coordinates_in_another_order_are_refused(places):
+    fields = labelled().assign_coords(lat=places)
+    pca = bigpca.PCA(2).fit(fields)
+    with pytest.raises(ValueError, match="'lat' is not the same"):
+        pca.transform(fields.isel(lat=slice(None, None, -1)))
+
+
+def test_a_coordinate_that_rounding_left_near_zero_is_zero():
+    pca = bigpca.PCA(2).fit(labelled().assign_coords(lat=[-0.1, 0, 0.1]))
+    np.testing.assert_array_equal(
+        pca.transform(labelled().assign_coords(lat=[-0.1, 1e-16, 0.1])), pca.transform(bigpca.scan(FIELDS))
+    )
+
+
+@pytest.mark.parametrize("lacking", [np.asarray, np.ma.masked_invalid])
+def test_land_needs_no_weight(lacking):
+    weights = np.where(LAND, np.nan, 1 + np.arange(12.0).reshape(3, 4))
+    pca = bigpca.PCA(3, feature_weights=lacking(weights)).fit(labelled())
+    np.testing.assert_allclose(pca.explained_variance_, reference(SEA * weights[~LAND]).variances[:3], rtol=1e-10)
+    assert np.isfinite(pca.transform(labelled())).all()
+    weights[1, 1] = np.nan
+    with pytest.raises(ValueError, match="feature_weights must be finite"):
+        bigpca.PCA(3, feature_weights=lacking(weights)).fit(labelled())

@@ -48,11 +48,17 @@ def check_same_columns(
         )
 
 
+def real_numbers(given: Any, name: str) -> np.ndarray:
+    """`given` on the host, with NaN for what is masked."""
+    values = np.asanyarray(to_host(given))
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, but has type {values.dtype}.")
+    return np.asarray(np.ma.filled(values.astype(np.float64), np.nan) if np.ma.is_masked(values) else values)
+
+
 def checked_weights(sample_weight: Any, n_rows: int | None) -> np.ndarray:
     """Row weights as a NumPy vector, in their own type so that they are not copied."""
-    weights = np.asarray(to_host(sample_weight))
-    if weights.dtype.kind not in "biuf":
-        raise ValueError(f"sample_weight must hold real numbers, but has type {weights.dtype}.")
+    weights = real_numbers(sample_weight, "sample_weight")
     if weights.ndim == 0 and n_rows is not None:
         weights = np.broadcast_to(weights, n_rows)
     if weights.ndim != 1 or n_rows not in (None, len(weights)):
