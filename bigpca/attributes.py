@@ -6,8 +6,13 @@ import numpy as np
 
 from bigpca.arrays import namespace
 from bigpca.fitted import Fit, FitInfo
+from bigpca.model import Model
 from bigpca.sources.array import as_array
 from bigpca.summary import Summary
+
+
+class NoResultError(ValueError, AttributeError):
+    """The rows so far cannot be solved."""
 
 
 class FittedAttributes:
@@ -18,9 +23,18 @@ class FittedAttributes:
         raise NotImplementedError
 
     @property
+    def _model(self) -> Model:
+        """After `partial_fit` there may be too few rows. `hasattr`, and a notebook's display, must not fail then."""
+        fit = self._fitted
+        try:
+            return fit.model
+        except ValueError as error:
+            raise NoResultError(*error.args) from None
+
+    @property
     def components_(self) -> np.ndarray:
         """The axes, of shape (n_components, n_features). Each one's largest entry is positive."""
-        return self._fitted.model.axes.astype(self._fitted.model.dtype)
+        return self._model.axes.astype(self._model.dtype)
 
     @property
     def loadings_(self) -> np.ndarray:
@@ -28,42 +42,42 @@ class FittedAttributes:
 
         With `scale=True` and no `feature_weights`, they are the correlations between columns and scores.
         """
-        model = self._fitted.model
+        model = self._model
         return (model.axes.T * np.sqrt(model.variances)).astype(model.dtype)
 
     @property
     def explained_variance_(self) -> np.ndarray:
         """The variance along each axis, with divisor n - 1."""
-        return self._fitted.model.variances.copy()
+        return self._model.variances.copy()
 
     @property
     def explained_variance_ratio_(self) -> np.ndarray:
         """Each axis's share of the total variance."""
-        return self._fitted.model.ratios
+        return self._model.ratios
 
     @property
     def singular_values_(self) -> np.ndarray:
         """The singular values of the centred, scaled data."""
-        return np.sqrt(self._fitted.model.variances * (self._fitted.model.weight - 1))
+        return np.sqrt(self._model.variances * (self._model.weight - 1))
 
     @property
     def noise_variance_(self) -> float:
         """The mean variance along the axes that were not kept."""
-        return self._fitted.model.noise_variance
+        return self._model.noise_variance
 
     @property
     def mean_(self) -> np.ndarray:
         """What is subtracted from each column: its mean, or 0 with `center=False`. NaN if it was left out."""
-        return np.where(self._fitted.model.absent, np.nan, self._fitted.model.mean)
+        return np.where(self._model.absent, np.nan, self._model.mean)
 
     @property
     def scale_(self) -> np.ndarray | None:
         """What each column is divided by (1 if it is constant), or None with `scale=False`."""
-        return self._fitted.model.scale.copy() if self._fitted.options.scale else None
+        return self._model.scale.copy() if self._fitted.options.scale else None
 
     @property
     def n_components_(self) -> int:
-        return len(self._fitted.model.axes)
+        return len(self._model.axes)
 
     @property
     def n_samples_(self) -> int:
@@ -83,11 +97,11 @@ class FittedAttributes:
 
     def get_covariance(self) -> np.ndarray:
         """The covariance matrix of the probabilistic model, (n_features, n_features), in the columns' own units."""
-        return self._fitted.model.covariance().astype(self._fitted.model.dtype, copy=False)
+        return self._model.covariance().astype(self._model.dtype, copy=False)
 
     def get_precision(self) -> np.ndarray:
         """The inverse of `get_covariance()`. Both are zero for a column that was left out or has no weight."""
-        return self._fitted.model.precision().astype(self._fitted.model.dtype, copy=False)
+        return self._model.precision().astype(self._model.dtype, copy=False)
 
     def unflatten(self, values: Any) -> Any:
         """Put `values`, such as `components_` or `mean_`, back on the grid that the rows were flattened from.
@@ -95,7 +109,7 @@ class FittedAttributes:
         Their last axis must have length n_features. Cells that were left out hold NaN. The result is a DataArray
         with the data's coordinates if its dimensions had names, and otherwise an array.
         """
-        model = self._fitted.model
+        model = self._model
         if model.grid is None:
             raise ValueError("This PCA was fitted on a matrix, so it has no grid. Fit it on bigpca.scan(array).")
         values = values if hasattr(values, "dask") else as_array(values)

@@ -57,7 +57,7 @@ def _loaded(summaries: list[Summary | File]) -> Iterator[tuple[str, Summary]]:
     """One at a time, since a large job has thousands."""
     seen = set()
     for index, item in enumerate(summaries):
-        name, key = (f"summary {index}", id(item)) if isinstance(item, Summary) else (str(item), item.resolve())
+        name, key = (f"summary {index}", id(item.moments)) if isinstance(item, Summary) else (str(item), item.resolve())
         saved = item if isinstance(item, Summary) else storage.load(item)
         summary = saved if isinstance(saved, Summary) else saved.continued()
         if key in seen and not summary.shards:  # a shard's own error says which it is

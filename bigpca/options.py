@@ -46,7 +46,10 @@ class Options:
         k, seed = self.n_components, self.random_state
         self._require(
             "n_components",
-            k is None or self.mle or (_is_integer(k) and (self.n_axes or 0) >= 1) or (isinstance(k, Real) and 0 < k < 1),
+            k is None
+            or self.mle
+            or (_is_integer(k) and (self.n_axes or 0) >= 1)
+            or (isinstance(k, Real) and 0 < k < 1),
             "an integer of at least 1, a share of the variance between 0 and 1, 'mle' or None",
         )
         self._require(
@@ -102,7 +105,7 @@ class Options:
 
     @property
     def memory_bytes(self) -> int | None:
-        match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?) *(?:([kmgt])(i?))?b?", str(self.memory_limit).lower())
+        match = re.fullmatch(r"(\d*\.?\d+(?:e\+?\d\d?)?) *(?:([kmgt])(i?))?b?", str(self.memory_limit).lower())
         if not match:
             return None
         number, prefix, binary = match.groups()

@@ -47,12 +47,12 @@ class Summary:
     @property
     def mean(self) -> np.ndarray:
         """The weighted mean, of shape (n_features,)."""
-        return self.moments.mean
+        return _read_only(self.moments.mean)
 
     @property
     def scatter(self) -> np.ndarray:
         """The covariance matrix times `weight - 1`, of shape (n_features, n_features)."""
-        return self.moments.scatter
+        return _read_only(self.moments.scatter)
 
     @property
     def n_features(self) -> int:
@@ -70,7 +70,7 @@ class Summary:
     @property
     def missing_counts(self) -> np.ndarray:
         """The number of values that each column lacks, in kept and dropped rows alike."""
-        return self.moments.gaps.counts if self.moments.gaps else np.zeros(self.n_features, np.int64)
+        return self.moments.gaps.counts.copy() if self.moments.gaps else np.zeros(self.n_features, np.int64)
 
     def check_same_missing(self, missing: str, other_name: str, own_name: str) -> None:
         if missing != self.missing:
@@ -118,3 +118,10 @@ class Summary:
         from bigpca.storage import save
 
         save(self, path)
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """Sums of summaries, and the estimators fitted on them, may share this memory."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

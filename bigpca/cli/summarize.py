@@ -44,7 +44,7 @@ def summarize(
     """
     from bigpca import fitting
 
-    shared.check_files(inputs, output)
+    shared.check_saving(inputs, output)
     with shared.running(**settings) as options:
         read = fitting.summarize(inputs, None, options, checkpoint, shard)
         read.summary.save(output)

@@ -65,6 +65,11 @@ def array_table(data: Any, columns: Columns = None) -> Table:
 
         return sparse_table(data, columns)
     values = as_array(data)
+    if values.shape == () and values.dtype.kind == "O":
+        raise ValueError(
+            f"X is a {type(data).__name__}, which bigpca cannot read. Pass a 2D array, a data frame, "
+            "the path of a file or an iterator of blocks."
+        )
     schema = replace(schema_of(values.shape, values.dtype), columns=columns)
     if on_device(values):
         return ArrayTable(values, replace(schema, device=values.device.id))
@@ -74,13 +79,19 @@ def array_table(data: Any, columns: Columns = None) -> Table:
     return (MappedTable if mapped else ArrayTable)(np.asarray(values), schema)
 
 
-def _shared_mapping(values: Any) -> mmap.mmap | None:
-    """The map under any view of an `np.memmap`. Unmapping a copy-on-write one would lose the user's changes."""
+def memmap_under(values: Any) -> Any:
+    """The `np.memmap` of which `values` is any kind of view, or None."""
     while isinstance(values, np.ndarray):
         if isinstance(values, np.memmap) and isinstance(values.base, mmap.mmap):
-            return None if values.mode == "c" else values.base
+            return values
         values = values.base
     return None
+
+
+def _shared_mapping(values: Any) -> mmap.mmap | None:
+    """Unmapping a copy-on-write map would lose the user's changes."""
+    mapped = memmap_under(values)
+    return None if mapped is None or mapped.mode == "c" else mapped.base
 
 
 def as_array(data: Any) -> Array:
