@@ -24,6 +24,7 @@ class Scan:
     skip_rows: int | None = None
     skip_footer: int | None = None
     encoding: str | None = None
+    fill_chunks: bool = False
     expected: tuple[str, ...] | None = None
     """The features of the model or the first file, to which these columns are matched by name."""
     like: object = None
@@ -45,6 +46,7 @@ def scan(
     skip_rows: int | None = None,
     skip_footer: int | None = None,
     encoding: str | None = None,
+    fill_chunks: bool = False,
 ) -> Scan:
     """Say how to read `data`, and pass the result wherever data is taken.
 
@@ -67,6 +69,8 @@ def scan(
     sep, decimal, header, skip_rows, skip_footer, encoding
         For CSV files, where detection is unsure or wrong: the separator, the decimal mark, whether the first row
         holds names, the number of lines above that row and below the last, and the text encoding.
+    fill_chunks : bool
+        Read the chunks that a Zarr array lacks as its fill value. By default they are taken for damage.
     """
     if isinstance(data, Scan):
         raise TypeError("This is a scan already. Give all the options in one call.")
@@ -93,6 +97,7 @@ def scan(
         skip_rows,
         skip_footer,
         encoding,
+        fill_chunks,
     )
 
 

@@ -105,6 +105,14 @@ def test_dates_and_text_are_labels(read):
     assert table.schema.labels == ("day", "stamp", "eu", "code")
 
 
+@pytest.mark.parametrize(("sep", "mark"), [",.", ";,", "\t.", "\t,", " ."])
+def test_long_lines(sep, mark, read):
+    X = np.random.default_rng(0).standard_normal((3, 600))
+    rows = [writers.column_names(X), *X.tolist()]
+    text = "".join(sep.join(str(cell).replace(".", mark) for cell in row) + "\n" for row in rows)
+    np.testing.assert_array_equal(read(text).read(), X)
+
+
 def test_one_column(read):
     np.testing.assert_array_equal(read("x\n1.5\n\n2\n").read(), [[1.5], [2]])
     np.testing.assert_array_equal(read("1.5\n2\n").read(), [[1.5], [2]])
@@ -155,10 +163,21 @@ def test_late_surprises(read, monkeypatch):
     table = read((start + '"é,\nx",1.5,2,\n').encode("cp1252"))
     assert (table.schema.columns, table.schema.labels) == (("n", "late"), ("name", "never"))
     np.testing.assert_array_equal(table.read()[-2:], [[19_999, np.nan], [1.5, 2]])
-    with pytest.raises(ValueError, match="not UTF-8.*--encoding"):
+    with pytest.raises(ValueError, match=r"not UTF-8.*--encoding"):
         list(table.labels(["name"]))
-    with pytest.raises(ValueError, match="'x1' in .* row 20000, column 'n'"):
+    with pytest.raises(ValueError, match=r"'x1' in .* row 20000, column 'n'"):
         read(start + "s,x1,,\n").read()
+
+
+def test_a_late_comma_is_not_guessed_at(read):
+    text = "x;y\n" + "1;2\n" * 50_000 + "1,234;2\n"
+    with pytest.raises(ValueError, match=r"'1,234' in .*--decimal"):
+        read(text).read()
+    assert read(text, decimal=",").read()[-1, 0] == 1.234
+
+
+def test_a_number_for_missing_in_any_spelling(read):
+    np.testing.assert_array_equal(read("x,y\n-999.00,1\n2, -999\n", na_values=-999).read(), [[np.nan, 1], [2, np.nan]])
 
 
 def test_zstandard(read):

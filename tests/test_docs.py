@@ -8,11 +8,12 @@ import pytest
 
 import bigpca
 from bigpca.attributes import FittedAttributes
+from tests.writers import need_io
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SELF_CONTAINED = ["README", "getting-started", "inputs", "accuracy", "scikit-learn", "file-format"]
-SELF_CONTAINED += ["solvers", "missing-values", "statistics", "grids", "theory"]
+SELF_CONTAINED += ["solvers", "missing-values", "statistics", "files", "grids", "theory"]
 """The other pages' examples need a cluster or a GPU."""
 
 
@@ -26,6 +27,8 @@ def test_examples_run(name, tmp_path, monkeypatch):
     assert examples(page)
     if name == "grids":
         pytest.importorskip("xarray")
+    if name == "files":
+        need_io()
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(examples(page)), page.name, "exec"), {})
 

@@ -126,6 +126,15 @@ def test_corrupt_file_with_checksums(kind, tmp_path):
         bigpca.PCA().fit(path)
 
 
+@pytest.mark.parametrize("options", [{"zarr_format": 2}, {}, {"shards": (340, 6)}])
+def test_zarr_with_a_chunk_lost(options, tmp_path):
+    largest_file(path := writers.zarr(X, tmp_path, **options)).unlink()
+    with pytest.raises(ValueError, match=r"rows\.zarr.*is not there.*--fill-chunks"):
+        bigpca.PCA().fit(path)
+    filled = pytest.importorskip("zarr").open(path, mode="r")[:]
+    np.testing.assert_array_equal(rows_of(bigpca.scan(path, fill_chunks=True)), filled)
+
+
 def test_sparse_indices_are_checked(tmp_path):
     import h5py
 
@@ -267,6 +276,15 @@ def test_anndata_layers_and_genes(tmp_path):
     np.testing.assert_array_equal(rows_of(bigpca.scan(path, ["c3", "c1"], dataset="double")), 2 * X[:, [3, 1]])
     with pytest.raises(ValueError, match=r"no array 'counts'.*X \(1000, 6\), layers/double"):
         rows_of(bigpca.scan(path, dataset="counts"))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "hdf5-gzip", "h5ad-csr"])
+@pytest.mark.parametrize("solver", ["gram_eigh", "krylov", "full"])
+def test_other_solvers(kind, solver, tmp_path):
+    wide = gaussian(200, 300) + 5
+    pca = bigpca.PCA(3, svd_solver=solver).fit(WRITERS[kind](wide, tmp_path))
+    assert_promises(pca, wide)
+    assert bool(pca.fit_info_.columns_set_aside) == (kind != "hdf5-gzip")
 
 
 def test_formats_mix(tmp_path):

@@ -123,7 +123,7 @@ def test_inputs_and_other_folders_are_never_overwritten():
     Path("link.parquet").hardlink_to(table)
     pca.transform_to(table, "group.zarr", keep="name")
     clashes = [(table, table), (bigpca.scan("r*.parquet"), "link.parquet"), (store, store), (store, store / "c/0.csv")]
-    for data, output in [*clashes, ("group.zarr/scores", "group.zarr")]:
+    for data, output in [*clashes, (f"file://{table.absolute()}", table), ("group.zarr/scores", "group.zarr")]:
         with pytest.raises(ValueError, match="also an input"):
             pca.transform_to(data, output)
     Path("notes.zarr").mkdir()

@@ -144,10 +144,10 @@ def test_names_that_do_not_say_the_format():
 
 
 def test_command_line_options(tmp_path):
-    (tmp_path / "a.csv").write_bytes("1;2;3\nб;a, b;c\n1,500;x;3\n2,250;5;4\n3,000;6;8\nend\n".encode("cp1251"))
+    (tmp_path / "a.csv").write_bytes("1;2;3\nж;a, b;c\n1,500;x;3\n2,250;5;4\n3,000;6;8\nend\n".encode("cp1251"))
     reading = ["--sep", ";", "--decimal", ",", "--skip-rows", 1, "--skip-footer", 1, "--header", "--encoding", "cp1251"]
-    facts = facts_of("fit", "a.csv", *reading, "--columns", 'б,"a, b"', "--na-values", "x,y", "--missing", "drop")
-    assert (facts["columns"], facts["set_aside"], facts["n_samples"]) == (["б", "a, b"], ["c"], 2)
+    facts = facts_of("fit", "a.csv", *reading, "--columns", 'ж,"a, b"', "--na-values", "x,y", "--missing", "drop")
+    assert (facts["columns"], facts["set_aside"], facts["n_samples"]) == (["ж", "a, b"], ["c"], 2)
     assert facts["explained_variance"][0] == pytest.approx(np.var([[2.25, 5], [3, 6]], axis=0, ddof=1).sum())
 
 

@@ -88,6 +88,13 @@ def test_globs_shards_checkpoints_and_outputs(options, upload, tmp_path):
     assert "has changed" in fails("fit", url, *reach, "--checkpoint", tmp_path / ".work")
 
 
+@pytest.mark.parametrize("write", [writers.parquet, writers.csv, npy])
+def test_signed_http_url(write, options, upload, tmp_path):
+    url = pytest.importorskip("s3fs").S3FileSystem(**options).sign(upload(write(X, tmp_path)))
+    assert url.startswith("http://127.0.0.1:")
+    assert_promises(bigpca.PCA().fit(url), X)
+
+
 def test_errors_name_the_url(options, upload, tmp_path):
     path = writers.parquet(X, tmp_path)
     path.write_bytes(path.read_bytes()[:-100])

@@ -10,7 +10,7 @@ import numpy as np
 from bigpca.extras import require
 from bigpca.formats.csv_dialect import sniff
 from bigpca.formats.csv_lines import Lines, index_rows
-from bigpca.formats.csv_numbers import decimal_mark, grouped, grouping, is_number
+from bigpca.formats.csv_numbers import decimal_mark, grouped, grouping, is_number, stand_ins
 from bigpca.formats.csv_text import Text
 from bigpca.scanning import Scan
 from bigpca.sources.base import Labels, Schema, Table
@@ -58,7 +58,8 @@ class CsvTable(EncodedTable):
     def decode(self) -> Iterator[np.ndarray]:
         for row, chunk in self._chunks():
             frame = self._plain_numbers(chunk)
-            yield (self._any_numbers(chunk, row) if frame is None else frame).to_numpy(order="fortran")
+            values = (self._any_numbers(chunk, row) if frame is None else frame).to_numpy(order="fortran")
+            yield np.where(np.isin(values, gaps), np.nan, values) if (gaps := stand_ins(self.words)) else values
 
     def decode_labels(self, names: Sequence[str]) -> Iterator[Labels]:
         """As text, so that 007 stays 007."""
@@ -113,7 +114,7 @@ class CsvTable(EncodedTable):
         cells = pl.concat(texts.get_columns()).str.strip_chars()
         is_missing = cells.str.to_lowercase().is_in(list(self.dialect.missing)).fill_null(True)
         digits = cells.str.replace("\u2212", "-", literal=True)
-        if (is_grouped := digits.str.contains(grouped(self.decimal)).fill_null(False)).any():
+        if self.decimal and (is_grouped := digits.str.contains(grouped(self.decimal)).fill_null(False)).any():
             digits = digits.str.replace_all(grouping(self.decimal), "").zip_with(is_grouped, digits)
         if self.decimal == ",":
             digits = digits.str.replace_many([".", ","], [",", "."])
@@ -125,7 +126,7 @@ class CsvTable(EncodedTable):
                 f"Found {texts[row, column]!r} in {self.file}, row {first_row + row}, column "
                 f"{self.names[self.features[column]]!r}, which is not a number (rows count from 0, below any header). "
                 "If it means missing, add it to na_values (--na-values). If the column is a label, name it in "
-                f"exclude (--exclude). The decimal mark was taken to be {self.decimal!r} (--decimal)."
+                f"exclude (--exclude). The decimal mark was taken to be {self.decimal or '.'!r} (--decimal)."
             )
         return pl.from_numpy(numbers.set(is_missing, None).to_numpy().reshape(texts.width, -1).T)
 

@@ -18,7 +18,9 @@ from bigpca.sources.urls import File
 
 SAMPLE_LINES = 30
 SAMPLE_CELLS = 20_000
-SNIFF = "SELECT Delimiter, len(Columns) FROM sniff_csv(?, all_varchar=true, ignore_errors=true, max_line_size=?)"
+LONG_LINE = 2**13
+"""The start of one such line shows the separator. DuckDB takes 2 seconds over 20,000 columns."""
+SNIFF = "SELECT Delimiter, len(Columns) FROM sniff_csv(?, all_varchar=true, ignore_errors=true)"
 OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
 
 
@@ -42,6 +44,9 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    def at(self, indices: Sequence[int]) -> list[str]:
+        return [self.cells[index] for index in indices if index < len(self.cells)]
+
 
 def sniff(text: Text, scan: Scan) -> tuple[Dialect, list[list[str]]]:
     """The dialect, and the cells of the first rows of data."""
@@ -56,8 +61,9 @@ def sniff(text: Text, scan: Scan) -> tuple[Dialect, list[list[str]]]:
     rows = _rows(lines, skipped, sep, quote)
     if not rows:
         raise ValueError(f"{text.file} has no rows.")
-    width = Counter(len(row.cells) for row in reversed(rows[len(rows) // 2 :])).most_common(1)[0][0]
-    numeric = [index for index in range(width) if _is_numeric(index, rows[len(rows) // 2 :], missing)]
+    lower = rows[len(rows) // 2 :]  # these are data, whatever stands above them
+    width = Counter(len(row.cells) for row in reversed(lower)).most_common(1)[0][0]
+    numeric = [index for index in range(width) if _is_numeric(index, lower, missing)]
     if scan.skip_rows is None:
         rows = _below_title(rows, numeric, width)
     has_header = _is_header(rows, numeric, width, missing, text.file) if scan.header is None else scan.header
@@ -70,14 +76,14 @@ def sniff(text: Text, scan: Scan) -> tuple[Dialect, list[list[str]]]:
 
 def _separator(lines: list[str], given: str | None, file: File) -> tuple[str, str | None]:
     duckdb = require("duckdb", "Reading CSV")
-    filled = [line.rstrip("\r\n") + "\n" for line in lines[: 10 * SAMPLE_LINES] if line.strip()]
+    filled = [line.rstrip("\r\n") + "\n" for line in lines if line.strip()][: 2 * SAMPLE_LINES]
     text = "".join(filled)
-    sep = given
+    sep, last = given, re.sub(r'"[^"]*"', "x", filled[-1])
     if sep is None:
+        shown = last[:LONG_LINE] if len(last) > LONG_LINE else text
         with TemporaryDirectory() as folder, duckdb.connect(config=OFFLINE) as connection:
-            (path := Path(folder, "sample.csv")).write_text(text, "utf-8", newline="")
-            sep, width = connection.execute(SNIFF, [str(path), max(2**21, 4 * len(text))]).fetchone()
-        last = re.sub(r'"[^"]*"', "", filled[-1])
+            (path := Path(folder, "sample.csv")).write_text(shown, "utf-8", newline="")
+            sep, width = connection.execute(SNIFF, [str(path)]).fetchone()
         if sep == "," and (other := re.search(r"\d *([;\t]) *[+-]?\d", last)) and text.count(other[1]) >= len(filled):
             sep = other[1]  # its commas are decimal marks
         elif width == 1 and re.search(r"\S +[+-]?[\d.]", last):
@@ -89,8 +95,7 @@ def _separator(lines: list[str], given: str | None, file: File) -> tuple[str, st
 def _rows(lines: list[str], skipped: int, sep: str, quote: str | None) -> list[Row]:
     """Those that are not blank."""
     body = (line.strip() + "\n" if sep == " " else line for line in islice(lines, skipped, None))
-    quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
-    reader = csv.reader(body, delimiter=sep, quoting=quoting, skipinitialspace=True)
+    reader = csv.reader(body, delimiter=sep, quotechar=quote, skipinitialspace=True)
     rows, line, n_cells = [], 0, 0
     for cells in reader:
         if any(cells := [cell.strip() for cell in cells]):
@@ -102,16 +107,14 @@ def _rows(lines: list[str], skipped: int, sep: str, quote: str | None) -> list[R
 
 
 def _is_numeric(index: int, rows: Sequence[Row], missing: frozenset[str]) -> bool:
-    cells = [
-        cell for row in rows[:SAMPLE_LINES] for cell in row.cells[index : index + 1] if cell.lower() not in missing
-    ]
+    cells = [cell for row in rows[:SAMPLE_LINES] for cell in row.at([index]) if cell.lower() not in missing]
     return 2 * sum(map(is_number, cells)) > len(cells)
 
 
 def _below_title(rows: list[Row], numeric: list[int], width: int) -> list[Row]:
     """A title is a line of words that leaves most of the numeric columns empty, or a comment above a header."""
     for first, (row, below) in enumerate(pairwise(rows)):
-        over = [cell for index in numeric for cell in row.cells[index : index + 1] if cell]
+        over = [cell for cell in row.at(numeric) if cell]
         is_comment = row.cells[0].startswith("#") and not any(map(is_number, below.cells))
         is_short = 2 * len(over) <= len(numeric) and sum(map(bool, row.cells)) < max(2, width - 1) and width > 1
         is_data = len(row.cells) >= width and over and all(map(is_number, over))
@@ -122,11 +125,11 @@ def _below_title(rows: list[Row], numeric: list[int], width: int) -> list[Row]:
 
 def _is_header(rows: list[Row], numeric: list[int], width: int, missing: frozenset[str], file: File) -> bool:
     cells = rows[0].cells
-    over = [cell for index in numeric for cell in cells[index : index + 1] if cell.lower() not in missing]
+    over = [cell for cell in rows[0].at(numeric) if cell.lower() not in missing]
     words = [cell for cell in over if not is_number(cell)]
     if not numeric or 2 * len(words) >= len(over) > 0:
         return True
-    below = [[cell for index in numeric for cell in row.cells[index : index + 1]] for row in rows[1:4]]
+    below = [row.at(numeric) for row in rows[1:4]]
     ordered = _is_steady(over) and not all(map(_is_steady, below))
     whole = all(map(str.isdigit, over)) and not all(cell.isdigit() for row in below for cell in row)
     positions = [str(index) for index in range(width)]  # the names that pandas gives to an array's columns

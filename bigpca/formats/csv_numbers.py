@@ -48,9 +48,16 @@ def grouped(decimal: str) -> str:
     return rf"^[+-]?[1-9]\d{{0,2}}(?:{grouping(decimal)}\d{{3}})+(?:[{decimal}]\d*)?$"
 
 
-def decimal_mark(cells: Sequence[str], sep: str, file: File) -> str:
-    """The mark under which more of the cells are numbers."""
+def stand_ins(words: Sequence[str]) -> list[float]:
+    """The words for missing that are numbers. -999 stands for -999.0 too."""
+    return [float(word) for word in words if re.fullmatch(r"\s*[+-]?\d+(\.\d*)?([eE][+-]?\d+)?\s*", word)]
+
+
+def decimal_mark(cells: Sequence[str], sep: str, file: File) -> str | None:
+    """The mark under which more of the cells are numbers. None if they are all whole."""
     marked = [cell for cell in dict.fromkeys(cells) if "," in cell or "." in cell]
+    if not marked:
+        return None
     if sep != ";" and not any("," in cell for cell in marked):
         return "."
     fitting = {}

@@ -38,14 +38,14 @@ def open_table(file: File, scan: Scan) -> Table:
     headers = {}
     with file.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
         for name in archive:
-            with archive.zip.open(f"{name}.npy") as member:
+            with archive.zip.open(f"{name}.npy") as member:  # type: ignore[union-attr]
                 headers[name] = read_header(member, f"{name} in {file}")
         if "format_version" in headers:
             raise ValueError(f"{file} is a saved summary or model, which holds no rows.")
         store = NpzStore(file, headers, {name: Forward(partial(_member, file, name)) for name in headers})
         if {"format", "shape", "data"} <= set(headers):
             layout, data = str(archive["format"].astype(str)), Stored("data", *headers["data"][:2])
-            return picked(sparse_on_disk(store, layout, "", archive["shape"], data), scan, file)
+            return picked(sparse_on_disk(store, layout, "", archive["shape"].tolist(), data), scan, file)
     name = choose_array(headers, scan.dataset, file)
     if headers[name].fortran:
         raise ValueError(f"{name} in {file} is in Fortran order, so cannot be read by rows. Save it with numpy.save.")

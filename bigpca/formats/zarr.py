@@ -3,7 +3,7 @@
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,8 +20,25 @@ from bigpca.sources.urls import File
 
 zarr = require("zarr", "Reading Zarr")
 
+METADATA = ("zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata")
 
+
+class Complete(zarr.storage.WrapperStore):  # type: ignore[name-defined]
+    """Zarr takes a chunk that is not there to be all fill values, so half a copy would read without complaint."""
+
+    async def get(self, key: str, *args: Any, **options: Any) -> Any:
+        if (found := await super().get(key, *args, **options)) is None and not key.endswith(METADATA):
+            raise LookupError(
+                f"the chunk {key} is not there. If it was left out for holding only the fill value, "
+                "give fill_chunks=True (--fill-chunks)."
+            )
+        return found
+
+
+@dataclass(frozen=True)
 class ZarrStore(Store):
+    fill_chunks: bool
+
     def location(self) -> Any:
         if isinstance(self.file, Path):
             return zarr.storage.LocalStore(self.file, read_only=True)
@@ -33,12 +50,16 @@ class ZarrStore(Store):
 
     def slabs(self, name: str, boxes: Sequence[Box]) -> Iterator[np.ndarray]:
         array = zarr.open_array(self.location(), path=name, mode="r")
+        fill = array.fill_value
+        is_gap = fill != fill or (_has_dimensions(array) and np.any(fill == _fill_value(array)))
+        if not (self.fill_chunks or is_gap):
+            array = zarr.open_array(Complete(self.location()), path=name, mode="r")
         for box in boxes:
             yield array[box]
 
 
 def open_table(file: File, scan: Scan) -> Table:
-    store = ZarrStore(file)
+    store = ZarrStore(file, scan.fill_chunks)
     with store.root() as root:
         if isinstance(root, zarr.Array):
             arrays = {"": root}

@@ -17,9 +17,10 @@ from bigpca.atomic import check_writable
 from bigpca.formats import npy
 from bigpca.progress import Progress
 from bigpca.scanning import Scan, as_scan
+from bigpca.sources.array import memmap_under
 from bigpca.sources.base import Labels
 from bigpca.sources.files import PathLike, find_files, is_store, names_files
-from bigpca.sources.urls import Url, file_system, is_url
+from bigpca.sources.urls import Url, file_system, is_url, local_path
 
 WRITERS = {".npy": None, ".parquet": "parquet", ".pq": "parquet", ".zarr": "zarr", ".csv": "csv", ".tsv": "csv"}
 BATCH_BYTES = 2**25
@@ -39,7 +40,8 @@ def writer_for(output: PathLike, keep: Sequence[str]) -> Any:
 def check_output(data: Any, output: PathLike) -> None:
     """Raise if `output` cannot be written, or if writing it would change one of the files that `data` names or maps."""
     scan = as_scan(data)
-    files = find_files(scan.data.filename if isinstance(scan.data, np.memmap) else scan) or []
+    mapped = memmap_under(scan.data)
+    files = find_files(scan if mapped is None else mapped.filename) or []
     if is_url(output):
         if PurePath(output).suffix.lower() == ".zarr":
             raise ValueError("A Zarr store cannot appear at a URL all at once. Write it locally, or write Parquet.")
@@ -105,5 +107,5 @@ def score_names(width: int) -> list[str]:
 
 
 def _final_path(output: PathLike) -> Path:
-    path = Path(output).expanduser()
-    return path.resolve() if path.suffix.lower() == ".zarr" and is_store(path) else check_writable(output)
+    path = local_path(output)
+    return path.resolve() if path.suffix.lower() == ".zarr" and is_store(path) else check_writable(path)

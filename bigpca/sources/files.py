@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from bigpca.formats import format_by_name, is_saved
 from bigpca.scanning import Scan, as_scan
-from bigpca.sources.urls import File, Url, described, file_system, is_url
+from bigpca.sources.urls import File, Url, described, file_system, is_url, local_path
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -34,7 +34,7 @@ def names_files(data: Any) -> Sequence[PathLike | Url]:
 def one_file(name: PathLike | Url, scan: Scan | None = None) -> File:
     if is_url(name):
         return _remote(str(name), scan or Scan(name))[0]
-    return name if isinstance(name, Url) else Path(name).expanduser()
+    return name if isinstance(name, Url) else local_path(name)
 
 
 def is_store(path: Path) -> bool:
@@ -46,7 +46,9 @@ def _expand(name: PathLike | Url, scan: Scan) -> Sequence[File]:
         return [name]
     if is_url(name):
         return _remote(str(name), scan)
-    path = Path(name).expanduser()
+    if name == "":  # as from a shell variable that is not set. Path would take it for the current folder
+        raise FileNotFoundError("An input's name is empty.")
+    path = local_path(name)
     if path.is_file() or is_store(path):
         return [path.absolute()]
     if path.is_dir():

@@ -1,5 +1,6 @@
 """Files behind URLs, through fsspec."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -61,7 +62,11 @@ def stamp(file: File) -> Stamp:
 
 
 def is_url(name: object) -> bool:
-    return isinstance(name, str) and "://" in name
+    return isinstance(name, str) and "://" in name and not name.startswith("file://")
+
+
+def local_path(name: str | os.PathLike[str]) -> Path:
+    return Path(os.fspath(name).removeprefix("file://")).expanduser()
 
 
 def file_system(url: str, options: Mapping[str, Any] | None) -> tuple[Any, str]:
