@@ -23,7 +23,9 @@ RANK_DEFICIENT = "Its data is rank-deficient, so the last axes are arbitrary. It
 @estimator_checks.parametrize_with_checks(
     [bigpca.PCA(), bigpca.PCA(2), bigpca.PCA(0.9, whiten=True, scale=True)],
     expected_failed_checks=lambda pca: (
-        {} if pca.n_components else {"check_sample_weight_equivalence_on_dense_data": RANK_DEFICIENT}
+        {}
+        if pca.n_components
+        else {f"check_sample_weight_equivalence_on_{kind}_data": RANK_DEFICIENT for kind in ("dense", "sparse")}
     ),
 )
 def test_estimator_checks(estimator, check):
