@@ -99,7 +99,7 @@ def by_label(rows: np.ndarray, labels: np.ndarray, title: str) -> Coloring:
         styles, codes[present] = _classes([str(label) for label in labels[present]], numbers is not None)
     if (codes < 0).any():
         codes[codes < 0] = len(styles)
-        styles.append(Style(GREY, "d", "missing"))
+        styles.append(Style(GREY, ".", "missing"))
     return Coloring(styles, rows, codes, title, scale, bool(dated))
 
 

@@ -20,7 +20,7 @@ LEFT_OUT = "#808080"
 def image(ax: Axes, model: Model, grid: Grid, component: int) -> None:
     values = np.where(model.absent, np.nan, loadings_of(model, [component])[0]).reshape(grid.shape).squeeze()
     dims = [dim for dim, size in zip(grid.dims or (), grid.shape, strict=False) if size > 1]
-    places = [_places(grid, dim) for dim in dims]
+    places: list[Any] = [_places(grid, dim) for dim in dims]
     most = np.nanmax(np.abs(values)) or 1.0
     shading: dict[str, Any] = {"cmap": colormaps["RdBu_r"].with_extremes(bad=LEFT_OUT), "vmin": -most, "vmax": most}
     ax.set_title(axis_name(model, component), loc="left", fontsize="medium")

@@ -17,7 +17,7 @@ LAYERS = 8
 """Classes take turns in this many layers of a crowded plot, so that the last one drawn does not bury the others."""
 
 
-def scatter(ax: Axes, points: np.ndarray, rows: np.ndarray, coloring: Coloring) -> None:
+def scatter(ax: Any, points: np.ndarray, rows: np.ndarray, coloring: Coloring) -> None:
     """In two or three dimensions. The more points there are, the smaller each is."""
     size, colors = float(np.clip(1200 / len(rows) ** 0.55, 3, 45)), coloring.rgba(rows)
     style: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.3 * (size > 15)}

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib import dates
 from matplotlib.markers import MarkerStyle
+from matplotlib.transforms import Affine2D
 
 from bigpca.plot.colors import MARKERS, Coloring
 from bigpca.plot.text import rows_shown, short
@@ -35,7 +36,7 @@ def _outline(marker: str) -> str:
     """As SVG path data, about one unit across."""
     style = MarkerStyle(marker)
     # Curves are cut into lines finely enough for pixels, hence the scale.
-    (corners,) = style.get_path().transformed(style.get_transform().frozen().scale(100, -100)).to_polygons()
+    (corners,) = style.get_path().transformed(style.get_transform() + Affine2D().scale(100, -100)).to_polygons()
     return "M" + "L".join(f"{x:.2f} {y:.2f}" for x, y in np.asarray(corners) * MARKERS.get(marker, 1) / 100) + "Z"
 
 
