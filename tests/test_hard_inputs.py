@@ -146,7 +146,7 @@ def test_bad_value_in_the_last_row_is_located(container, value, word, dtype):
     X = B.astype(dtype)
     pca = container.pca(2).fit(container(X))
     X[-1, 4] = value
-    where = rf"{word}.* (row 3999|.*part12\.npy, row 799|chunk \d, row \d+), column '?c?4.*missing="
+    where = rf"{word}.* (row 3999|.*part12\.\w+, row 799|chunk \d, row \d+), column '?[a-z\[]*4.*missing="
     with pytest.raises(ValueError, match=where):
         pca.fit(container(X))
     with pytest.raises(ValueError, match=where):

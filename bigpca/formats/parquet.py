@@ -29,7 +29,7 @@ class ParquetTable(ColumnarTable):
             paths = reader.reader.column_paths
         groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
         exact = [index for index, path in enumerate(paths) if path[0] in widths and is_exact(arrow_schema, path[0])]
-        statistics = (group.column(index).statistics for group in groups for index in exact)
+        statistics = (group.column(index).statistics for group in groups if group.num_rows for index in exact)
         has_nulls = any(not (found and found.has_null_count) or found.null_count for found in statistics)
         super().__init__(file, [0, *accumulate(group.num_rows for group in groups)])
         self.describe(arrow_schema, widths, has_nulls)
