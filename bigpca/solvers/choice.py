@@ -33,7 +33,7 @@ LAVISH_MEMORY, LAVISH_PENALTY = 2**33, 3
 """With no `memory_limit`, a solver may take up to this much if it is that many times quicker for it."""
 
 PRODUCT = {"int16": 0.0028, "float32": 0.0055, "float64": 0.0105}
-SPARSE_PRODUCT, SPARSE_THIN_PRODUCT, SPARSE_ENTRY = 0.35, 0.035, 6.0
+SPARSE_PRODUCT, SPARSE_THIN_PRODUCT, SPARSE_ENTRY = 0.3, 0.035, 6.0
 MATRIX_ENTRY = 12.0
 """For clearing, mirroring and merging a square matrix."""
 GPU_SPEEDUP = 100

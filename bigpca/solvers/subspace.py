@@ -44,9 +44,11 @@ def subspace_eigenpairs(
         cut = max(values[-1], 1e-3 * values[count - 1])
         first_rate, last_rate = (math.acosh(2 * value / cut - 1) + 1e-9 for value in values[[0, count - 1]])
         needed = math.ceil(math.log(4 * excess) / last_rate)
-        if needed > budget:
+        safe = max(1, int(LARGEST_GROWTH / max(first_rate - last_rate, 1e-9)))
+        hopeful = longest <= 16 and last_rate < 1  # in a crowd of eigenvalues, early rates are about twice the truth
+        if needed * (1 + hopeful) + ROUND_COST * (needed // safe) > budget:
             return None
-        degree = max(1, min(needed, longest, int(LARGEST_GROWTH / max(first_rate - last_rate, 1e-9))))
+        degree = min(needed, longest, safe)
         block = _filtered(matrix, block, image * trace, cut * trace, degree)
         budget, longest = budget - degree - ROUND_COST, 4 * longest
 

@@ -12,8 +12,8 @@ from bigpca.kernels.simd.recipe import CACHE_LINE, Recipe
 from bigpca.kernels.simd.targets import Target
 from bigpca.kernels.simd.vectors import Code, Pointer, Value, Variable
 
-UNROLLED = 4
-AHEAD = 4
+UNROLLED = 8
+AHEAD = 3
 """Entries between fetching what one points to and using it."""
 BAND = 64
 """Rows of the scatter matrix that a thread takes at a time."""
@@ -68,11 +68,11 @@ def write_scatter(module: ir.Module, recipe: Recipe) -> None:
                 for line in range(2):
                     (columns + later).skip_bytes(line * CACHE_LINE).prefetch()
                 factor, start, stop = factors[entry], at(places, entry), at(row_starts, at(rows, entry) + 1)
-                whole = start + ((stop - start) & -UNROLLED)
+                whole = start + ((stop - start - 1) & -UNROLLED)
                 for place in code.range(start, whole, UNROLLED):
                     add_products(factor, [place + step for step in range(UNROLLED)])
-                for place in code.range(whole, stop):
-                    add_products(factor, [place])
+                # Loads come before stores, so the last entry can fill out the run and still count once.
+                add_products(factor, [(whole + step).min(stop - 1) for step in range(UNROLLED)])
             for step, mask in code.vectors(d - column, recipe.width):
                 own, out = sums + column + step, scatter + column * (d + 1) + step
                 centred = own.load(recipe.width, mask) - (right + column + step).load(recipe.width, mask) * left[column]
@@ -124,7 +124,7 @@ def write_products(module: ir.Module, recipe: Recipe) -> None:
                 lines = [scores + row * pitch + offset for offset in offsets]
                 held = [Variable(code.constant(0, np.float64, width) if gather else line.load(width)) for line in lines]
                 for entry in code.range(at(starts, row), at(starts, row + 1)):
-                    later = panel + at(columns, (entry + 4 * AHEAD).min(final)) * (GROUP * width)
+                    later = panel + at(columns, (entry + 5 * AHEAD).min(final)) * (GROUP * width)
                     for byte in range(0, GROUP * width * 8, CACHE_LINE):
                         later.skip_bytes(byte).prefetch()
                     factor, across = values[entry].splat(width), panel + at(columns, entry) * (GROUP * width)
