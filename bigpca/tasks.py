@@ -73,7 +73,7 @@ def _leave_gaps_to_show(partition: Partition) -> bool:
     look at, and a kernel may pass over a row with no weight.
     """
     table, weights = partition.table, partition.weights
-    return (table.schema.sparse or not table.read_bytes) and (weights is None or bool(weights.all()))
+    return (table.schema.sparse or not (table.read_bytes or table.encoded)) and (weights is None or bool(weights.all()))
 
 
 @dataclass(frozen=True)

@@ -128,3 +128,22 @@ def test_resident_set_stays_far_below_the_file(tmp_path, opened, order):
         tmp_path / "scores.npy",
     )
     assert float(growth) < path.stat().st_size / 1e6 / 2
+
+
+def test_shared_work_is_let_go_while_the_pool_is_busy():
+    """Or every block that a task reads would be kept until the task ends."""
+    import threading
+    import weakref
+    from concurrent.futures import ThreadPoolExecutor
+
+    from bigpca.backends.threads import share_work
+
+    finished, block = threading.Event(), np.zeros(2)
+    kept = weakref.ref(block)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(finished.wait)
+        share_work(pool, 1, block.__getitem__, 2)
+        del block
+        is_freed = kept() is None
+        finished.set()
+    assert is_freed

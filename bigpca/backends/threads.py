@@ -90,3 +90,8 @@ def share_work(pool: ThreadPoolExecutor, helpers: int, work: Callable[[int], Non
             deque(indices, maxlen=0)  # after a failure, leave nothing for the helpers to start
         for future in [future for future in futures if not future.cancel()]:
             future.result()
+        work = _nothing  # a cancelled helper stays in the queue until a thread is free, and must not keep the rows
+
+
+def _nothing(index: int) -> None:
+    pass
