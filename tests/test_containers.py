@@ -123,7 +123,7 @@ def test_many_partitions(container, tmp_path):
 
 def test_wrong_width_is_refused(container, X):
     pca = container.pca(2).fit(container(X))
-    with pytest.raises(ValueError, match=r"has 6 features|seen at fit time"):
+    with pytest.raises(ValueError, match=r"has 6 features|seen at fit time|has no column"):
         container.transform(pca, X[:, :6])
-    with pytest.raises(ValueError, match=r"has 6 features|seen at fit time"):
+    with pytest.raises(ValueError, match=r"has 6 features|seen at fit time|has no column"):
         pca.partial_fit(container(X[:, :6]))
