@@ -157,6 +157,12 @@ def test_a_spike_does_not_swallow_the_small_terms_of_a_long_sum(jit_for_any_job)
         assert_promises(bigpca.PCA(1, svd_solver=solver).fit(X), X)
 
 
+@pytest.mark.parametrize("tail", [np.linspace(1, 0.5, 1030), np.ones(1030), np.linspace(1e-4, 0.5e-4, 1030)])
+def test_a_large_float32_matrix_with_a_flat_spectrum(tail):
+    X = with_spectrum([3, *tail], 1040, 1031).astype(np.float32)
+    assert_promises(bigpca.PCA(60, svd_solver="covariance_eigh").fit(X), X)
+
+
 def test_103_by_207_400():
     X = np.random.default_rng(0).random((103, 207_400), np.float32) * np.linspace(1, 2, 103, dtype="f4")[:, None]
     pca = bigpca.PCA(5, memory_limit="500MB")
