@@ -30,16 +30,15 @@ from bigpca.sources.transposed import transposed
 
 def solve(reader: Reader, scaling: Scaling, n_axes: int | None, *, full: bool = False) -> Model:
     """`n_axes` is the number that are expected to be kept, or None for float64 products."""
-    options, count = reader.options, reader.options.n_axes or scaling.most
-    values, axes = np.empty(0), np.empty((0, 0))
-    if scaling.varies.any():
-        gram = Gram(reader, scaling)
-        found = gram.scores(n_axes) if n_axes and scaling.suits_float32 and not full else None
-        scores, count = found or gram.scores(None, rotate=full) or (values, count)
-        values, axes = gram.axes(scores, count, ROTATION_NOISE if full else NULL)
-    values, axes = scaling.completed(values, axes, count)
-    kept = count if scaling.varies.any() else axes_to_keep(values, 0.0, scaling.profile.weight, options)
-    return scaling.model(values[:kept], axes[:kept])
+    if not scaling.varies.any():
+        count = axes_to_keep(np.zeros(scaling.most), 0.0, scaling.profile.weight, reader.options)
+        return scaling.model(*scaling.completed(np.empty(0), np.empty((0, 0)), count))
+    gram = Gram(reader, scaling)
+    found = gram.scores(n_axes) if n_axes and scaling.suits_float32 and not full else None
+    found = found or gram.scores(None, rotate=full)
+    assert found, "float64 products are never too coarse"
+    scores, count = found
+    return scaling.model(*scaling.completed(*gram.axes(scores, count, ROTATION_NOISE if full else NULL), count))
 
 
 class Gram:
