@@ -1,5 +1,6 @@
 """How to run a pass. Kernel and partitions follow from the data's shape and type alone, so results repeat."""
 
+import math
 import os
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -12,9 +13,12 @@ from bigpca.sources.base import Schema, Source
 
 PARTITIONS = 128
 """Enough to keep a large machine's cores evenly busy."""
-SMALLEST_PARTITION, LARGEST_PARTITION = 2**24, 2**30
+SMALLEST_PARTITION, LARGEST_PARTITION = 2**26, 2**30
 """In bytes. Smaller ones cost more to start than to run, and larger ones lose too much work if they fail."""
-ROWS_PER_COLUMN = 64
+START_BYTES = 2**22
+"""Starting a partition holds the GIL about as long as one core takes for this much. So a small input is done
+soonest in partitions of the geometric mean of this and its size."""
+ROWS_PER_COLUMN = 128
 """A partition ends in a few passes over a d x d matrix, which this many times d rows make negligible."""
 SPARSE_PRODUCTS = 256
 """The same for sparse rows, in products for each entry of that matrix."""
@@ -130,11 +134,12 @@ def plan_pass(
 ) -> Plan:
     d, row_bytes = source.schema.n_features, source.schema.stored_bytes
     if source.n_rows is None:  # a partition is held in memory, in whatever type its blocks come
-        rows = max(1, SMALLEST_PARTITION // (8 * d), min(fewest_rows, 4 * d))
+        rows = max(1, SMALLEST_PARTITION // 4 // (8 * d), min(fewest_rows, 4 * d))
         return Plan(kernel, block_rows, rows, shared_bytes + 8 * d * rows, task_bytes + 8 * d * rows, memory_limit)
     rows = min(source.n_rows // PARTITIONS, LARGEST_PARTITION // row_bytes)
-    rows = max(rows, max(SMALLEST_PARTITION, source.partition_bytes) // row_bytes, fewest_rows)
-    count = max(1, source.n_rows // rows)
+    smallest = min(SMALLEST_PARTITION, math.isqrt(START_BYTES * source.n_rows * row_bytes))
+    rows = max(rows, max(smallest, source.partition_bytes) // row_bytes, fewest_rows)
+    count = max(1, source.n_rows // max(1, rows))
     count = 2 ** (count.bit_length() - 1) if count < PARTITIONS else count  # so that it divides among the cores
     rows = max(1, -(-source.n_rows // (count * block_rows))) * block_rows
     if source.task_bytes:  # a read is at least a block, and is converted while the last one is still held

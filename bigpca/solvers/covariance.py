@@ -15,8 +15,11 @@ from bigpca.solvers.profile import Profile
 from bigpca.solvers.scaling import Scaling
 from bigpca.summary import Summary
 
-THREADED_FROM = 512
-"""The width from which LAPACK gains from threads. It gets every core, since its bits depend on their number."""
+THREADED_FROM = 1024
+"""The width, with four more for each axis, from which LAPACK gains from threads.
+
+It gets every core, since its bits depend on their number.
+"""
 SUBTRACTED_FROM = 1e-7
 """The share of the largest eigenvalue above which the trace less the kept ones gives the sum of the others."""
 NEIGHBOURS = 2
@@ -52,7 +55,8 @@ def eigenpairs(summary: Summary, scaling: Scaling, count: int, options: Options)
         _check_memory(STEEP_MATRICES * matrix.nbytes, options.memory_bytes)
     if not varies.any():
         return np.empty(0), np.empty((0, 0))
-    threads = usable_cores() if summary.n_features >= THREADED_FROM and not on_device(matrix) else 1
+    large = summary.n_features + 4 * count >= THREADED_FROM
+    threads = usable_cores() if large and not on_device(matrix) else 1
     with namespace_on(device_of(matrix)), blas_threads(threads):
         matrix = _prepared(summary, scaling, options)
         count, tolerance = min(count, len(matrix)), tolerance_for(summary.dtype)
