@@ -77,7 +77,7 @@ class Fit:
         if self.summary is None:
             raise ValueError(
                 f"A fit by the {self.info.solver} solver keeps no summary, so rows cannot be added to it. "
-                "Fit all the rows together, or start with svd_solver='covariance_eigh'."
+                "Fit all the rows together, or redo the first fit with svd_solver='covariance_eigh' or partial_fit."
             )
         return self.summary
 

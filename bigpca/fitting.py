@@ -17,7 +17,7 @@ from bigpca.solvers.choice import expected_axes
 from bigpca.solvers.covariance import solve
 from bigpca.solvers.finish import check_size
 from bigpca.solvers.reader import Reader
-from bigpca.solvers.route import route, solve_unsummarized
+from bigpca.solvers.route import Route, route, solve_unsummarized
 from bigpca.sources import matched, open_source
 from bigpca.sources.base import Source, TableSource
 from bigpca.sources.checks import check_same_columns
@@ -80,7 +80,11 @@ def _fit_source(source: Source, options: Options, checkpoint: PathLike | None) -
     if checkpoint is not None:
         _require_covariance(options, "a checkpoint")
         return _fit_summarized(source, options, _open_checkpoint(checkpoint, source, options))
-    chosen = route(source, options)
+    return replace(_fit_routed(route(source, options)), options=options)
+
+
+def _fit_routed(chosen: Route) -> Fit:
+    options = chosen.options
     if chosen.solver == "covariance_eigh":
         return _fit_summarized(chosen.source, options)
     reader = Reader(chosen.source, options)

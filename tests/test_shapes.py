@@ -274,3 +274,42 @@ def test_columns_are_read_from_files_in_many_blocks(suffix, tmp_path, monkeypatc
     else:
         np.save(path, X)
     assert_promises(bigpca.PCA(3, svd_solver="gram_eigh").fit(path), X)
+
+
+@every_solver
+@both_types
+@pytest.mark.parametrize("k", [1, 3])
+@pytest.mark.parametrize("loudness", [1e3, 1e5, 1e8])
+def test_the_noise_beside_a_loud_column(solver, dtype, k, loudness, kernel):
+    X = (decaying() * np.where(np.arange(280) == 17, loudness, 1)).astype(dtype)
+    pca = bigpca.PCA(k, svd_solver=solver).fit(X)
+    expected = reference(X).variances[k:90].mean()
+    assert pca.noise_variance_ == pytest.approx(expected, rel=1e-3 if dtype == "float32" else 1e-6)
+
+
+@pytest.mark.parametrize("solver", ["gram_eigh", "krylov"])
+def test_the_noise_is_measured_in_every_container(container, solver):
+    X, weights = decaying(40, 60) * np.r_[1e8, np.ones(59)], np.random.default_rng(0).integers(1, 4, 40)
+    pca = container.pca(2, svd_solver=solver).fit(container(X), sample_weight=weights)
+    expected = reference(X, sample_weight=weights).variances[2:40].mean()
+    assert pca.noise_variance_ == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["gram_eigh", "krylov"])
+@pytest.mark.parametrize("missing", ["drop", "mean"])
+def test_the_noise_is_measured_around_gaps(solver, missing):
+    X = decaying() * np.r_[1e8, np.ones(279)]
+    X[3, 5] = X[:, 9] = np.nan
+    rows = np.delete(X, 9, axis=1)
+    rows[3, 5] = np.nanmean(rows[:, 5])
+    rows = np.delete(rows, [3] if missing == "drop" else [], axis=0)
+    pca = bigpca.PCA(2, svd_solver=solver, missing=missing).fit(X)
+    assert pca.noise_variance_ == pytest.approx(reference(rows).variances[2 : len(rows)].mean(), rel=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["covariance_eigh", "gram_eigh", "krylov"])
+@pytest.mark.parametrize("seed", range(4))
+def test_there_is_no_noise_past_the_rank(solver, seed):
+    X = np.random.default_rng(seed).standard_normal((30, 7)) * [1e8, 1, 1, 1, 1, 1, 0]
+    for rows, k in (X, 6), (X[:5], 4), (with_spectrum([3, 2, 1], 30, 7, seed), 3):
+        assert bigpca.PCA(k, svd_solver=solver).fit(rows).noise_variance_ == 0

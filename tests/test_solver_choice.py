@@ -1,5 +1,8 @@
 """Which solver "auto" takes, when it changes its mind, and the memory that each one states."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -7,6 +10,7 @@ from scipy import sparse
 import bigpca
 from bigpca.options import Options
 from bigpca.solvers.choice import Shape, choose_solver
+from bigpca.sources.urls import Url
 from tests.containers import npy_file
 from tests.reference import assert_promises
 from tests.test_memory import peak_bytes, stated_need
@@ -20,6 +24,10 @@ from tests.test_shapes import decaying
         (Shape(20, 200), Options(), "covariance_eigh"),
         (Shape(10**6, 768, "f4"), Options(16), "covariance_eigh"),
         (Shape(100_000, 2000, "f4", density=0.08), Options(50), "covariance_eigh"),
+        (Shape(65_536, 2048, "f4"), Options(16), "covariance_eigh"),
+        (Shape(30_000, 1500, "f4"), Options(16), "covariance_eigh"),
+        (Shape(10**6, 4096, "f4"), Options(16), "covariance_eigh"),
+        (Shape(10**6, 4096), Options(16), "covariance_eigh"),
         (Shape(103, 207_400), Options(), "gram_eigh"),
         (Shape(2000, 100_000, "f4"), Options(20), "gram_eigh"),
         (Shape(200, 2_000_000, "f4"), Options(20), "gram_eigh"),
@@ -34,6 +42,26 @@ from tests.test_shapes import decaying
 )
 def test_the_choice(shape, options, solver):
     assert choose_solver(shape, options) == solver
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_features", "dtype"), [(250_000, 4096, "f4"), (250_000, 4096, "f8"), (10**6, 8192, "f4")]
+)
+@pytest.mark.parametrize("device", [None, 0])
+def test_a_gpu_reads_tall_data_once(n_rows, n_features, dtype, device):
+    shape = Shape(n_rows, n_features, dtype)
+    shape.schema = replace(shape.schema, device=device)
+    assert choose_solver(shape, Options(16), gpu=True) == "covariance_eigh"
+
+
+def test_files_that_are_slow_to_read_again_are_read_once():
+    def choice(n_rows, *paths):
+        shape = Shape(n_rows, 12_000, "f4")
+        shape.paths = paths
+        return choose_solver(shape, Options(16))
+
+    assert choice(10**6) == choice(50_000, Path("rows.npy")) == "krylov"
+    assert choice(10**6, Path("rows.npy")) == choice(50_000, Url(None, "rows.npy")) == "covariance_eigh"
 
 
 @pytest.fixture
@@ -98,3 +126,28 @@ def test_the_stated_need_is_enough(solver, shape, form, tmp_path):
     need = stated_need(fit)
     fit(need)  # imports and compiled code are not working memory
     assert peak_bytes(lambda: fit(need)) <= need
+
+
+@pytest.mark.parametrize("n_rows", [200, 3000])
+def test_an_iterator_is_streamed_under_the_least_limit_that_allows_it(n_rows):
+    X = decaying(n_rows, 600)
+    need = stated_need(lambda limit: bigpca.PCA(3, svd_solver="covariance_eigh", memory_limit=limit).fit(iter([X])))
+    pca = bigpca.PCA(3, memory_limit=need).fit(iter(np.split(X, 10)))
+    assert (pca.fit_info_.solver, pca.fit_info_.passes) == ("covariance_eigh", 1)
+    assert_promises(pca, X)
+
+
+def test_an_iterator_that_cannot_be_streamed_is_held_within_the_limit():
+    X, pca = decaying(400, 3000), bigpca.PCA(3, memory_limit=10**8, n_jobs=4)
+    pca.fit(X)
+    assert peak_bytes(lambda: pca.fit(iter(np.split(X, 10)))) <= 10**8
+    assert_promises(pca, X)
+    with pytest.raises(MemoryError, match=r"raise memory_limit, to [\d,]+ MB to stream them"):
+        pca.fit(iter([X] * 6))
+
+
+def test_held_rows_count_against_the_limit():
+    X = decaying(400, 3000)
+    need = stated_need(lambda limit: bigpca.PCA(3, svd_solver="gram_eigh", memory_limit=limit).fit(X))
+    with pytest.raises(MemoryError, match="This job needs"):
+        bigpca.PCA(3, svd_solver="gram_eigh", memory_limit=need).fit(iter([X]))

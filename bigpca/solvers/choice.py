@@ -24,11 +24,14 @@ from bigpca.solvers.plans import (
 )
 from bigpca.sources.base import Partition, Schema, Source
 from bigpca.sources.transposed import RESCAN_BYTES, transposing_bytes
+from bigpca.sources.urls import Url
 
 ALWAYS_COVARIANCE = 256
 """Up to this width its matrix costs next to nothing."""
-COVARIANCE_BONUS = 1.1
+COVARIANCE_BONUS = 1.25
 """Its fit can be continued and merged, and its time does not depend on the spectrum."""
+TALL, TALL_BONUS = 16, 2.0
+"""The same for data with this many rows a column. A wrong guess at the spectrum would waste many long passes."""
 LAVISH_MEMORY, LAVISH_PENALTY = 2**33, 3
 """With no `memory_limit`, a solver may take up to this much if it is that many times quicker for it."""
 
@@ -37,6 +40,10 @@ SPARSE_PRODUCT, SPARSE_THIN_PRODUCT, SPARSE_ENTRY = 0.3, 0.035, 6.0
 MATRIX_ENTRY = 12.0
 """For clearing, mirroring and merging a square matrix."""
 GPU_SPEEDUP = 100
+GPU_VALUE = 0.02
+"""For centring a value into float64 and reading it back, as each pass of `krylov` does on a GPU."""
+CACHED_BYTES = 2**33
+"""Larger files are expected to come from the disk on every pass, and not from the system's cache."""
 
 
 class Shape(Source):
@@ -62,7 +69,7 @@ def choose_solver(source: Source, options: Options, *, gpu: bool = False) -> str
     job = Job(source, options, gpu)
     costs = {name: job.cost(name) for name in ("covariance_eigh", "gram_eigh", "krylov")}
     times = {name: cost.nanoseconds * job.penalty(cost.memory) for name, cost in costs.items()}
-    times["covariance_eigh"] /= COVARIANCE_BONUS
+    times["covariance_eigh"] /= TALL_BONUS if job.n >= TALL * job.d else COVARIANCE_BONUS
     if min(times.values()) == math.inf:
         return min(costs, key=job.least_memory)
     return min(times, key=lambda name: times[name])
@@ -123,15 +130,19 @@ class Job:
     def krylov_pass(self) -> float:
         width = krylov_width(self.k)
         algebra = self.d * width * (25 + 0.4 * width) + 0.1 * min(self.d, 5 * width) ** 3
-        return self._read() + 2 * self._thin(width) + algebra + 1e6
+        return self._read() + 2 * self._thin(width) + self.gpu * GPU_VALUE * self.n * self.d + algebra + 1e6
 
     def _read(self) -> float:
         """One pass's worth of fetching the rows."""
         source, schema = self.source, self.source.schema
-        if self.gpu and not source.paths:
-            return 0.02 * self.n * schema.row_bytes * (1 + 10 * schema.sparse) * (schema.device is None)
+        if self.gpu and not (source.paths or source.lazy):
+            return 0.04 * self.n * schema.row_bytes * (1 + 10 * schema.sparse) * (schema.device is None)
         encoded = getattr(getattr(source, "table", None), "encoded", False)
         per_byte = 2.0 if encoded else 0.5 if source.lazy else 0.15 if source.paths else 0.01
+        if any(isinstance(path, Url) for path in source.paths[:1]):
+            per_byte += 5.0
+        elif source.paths and self.n * schema.stored_bytes > CACHED_BYTES:
+            per_byte += 1.0
         made_dense = 0.1 * self.n * schema.row_bytes if schema.sparse and not self.sparse else 0
         return per_byte * self.n * schema.stored_bytes + made_dense
 
@@ -143,7 +154,7 @@ class Job:
 
     def _survey(self) -> float:
         schema = self.source.schema
-        per_value = 2 * SPARSE_ENTRY * schema.density if schema.sparse else 0.15 / (GPU_SPEEDUP if self.gpu else 1)
+        per_value = 2 * SPARSE_ENTRY * schema.density if schema.sparse else GPU_VALUE if self.gpu else 0.15
         return self._read() + self.n * self.d * per_value + 100 * self.d
 
     def _square(self, terms: int, side: int) -> float:

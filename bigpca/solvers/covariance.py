@@ -20,8 +20,6 @@ THREADED_FROM = 1024
 
 It gets every core, since its bits depend on their number.
 """
-SUBTRACTED_FROM = 1e-7
-"""The share of the largest eigenvalue above which the trace less the kept ones gives the sum of the others."""
 NEIGHBOURS = 2
 """The eigenvalues past the last kept one that the check of rounding wants to see."""
 
@@ -35,9 +33,9 @@ def solve(summary: Summary, options: Options) -> Model | None:
     values, axes = scaling.completed(*eigenpairs(summary, scaling, count + rounded * NEIGHBOURS, options), count)
     kept = axes_to_keep(values[: scaling.most], scaling.diagonal.sum(), summary.weight, options)
     rest, has_rest = scaling.diagonal.sum() - values[:kept].sum(), kept < scaling.varies.sum()
-    remainder = None
-    if has_rest and rest < SUBTRACTED_FROM * values[0]:
-        rest = remainder = _remainder(summary, scaling, axes[:kept, scaling.varies], options)
+    remainder = 0.0 if scaling.leaves_nothing(values[:kept]) else None
+    if scaling.leaves_little(values[:kept]):
+        rest = remainder = _remainder(summary, scaling, axes[:kept], options)
     if rounded:
         with namespace_on(device_of(scatter)), blas_threads(1):
             rounding = summary.moments.rounding.to_host().scaled(scaling.factors)
@@ -86,9 +84,9 @@ def _remainder(summary: Summary, scaling: Scaling, axes: np.ndarray, options: Op
     """The trace of the matrix with `axes` projected out of both sides, so that a loud column's rounding goes too."""
     with blas_threads(1):
         matrix = _prepared(summary.to_host(), scaling, options)
-        across = np.eye(len(matrix)) - axes.T @ axes
-        trace = float(np.vdot(across, matrix - matrix @ axes.T @ axes))
-        return trace if trace > NULL * (np.abs(across.diagonal()) @ matrix.diagonal()) else 0.0
+        varying = axes[:, scaling.varies]
+        across = np.eye(len(matrix)) - varying.T @ varying
+        return scaling.above_rounding(float(np.vdot(across, matrix - matrix @ varying.T @ varying)), axes, NULL)
 
 
 def _scaled(matrix: Array, factors: Array) -> Array:

@@ -20,8 +20,9 @@ from bigpca.solvers.finish import axes_to_keep
 from bigpca.solvers.graded import NULL
 from bigpca.solvers.plans import gram_bytes, with_room_to_prepare
 from bigpca.solvers.reader import Reader
+from bigpca.solvers.remainder import with_remainder
 from bigpca.solvers.rotated import ROTATION_NOISE, Prepare, prepared, products, projected, refined
-from bigpca.solvers.scaling import Scaling
+from bigpca.solvers.scaling import SUBTRACTED_FROM_NARROW, Scaling
 from bigpca.solvers.standardize import Standardize
 from bigpca.solvers.survey import row_weights
 from bigpca.sources.base import Partition
@@ -37,8 +38,9 @@ def solve(reader: Reader, scaling: Scaling, n_axes: int | None, *, full: bool = 
     found = gram.scores(n_axes) if n_axes and scaling.suits_float32 and not full else None
     found = found or gram.scores(None, rotate=full)
     assert found, "float64 products are never too coarse"
-    scores, count = found
-    return scaling.model(*scaling.completed(*gram.axes(scores, count, ROTATION_NOISE if full else NULL), count))
+    (scores, count), null = found, ROTATION_NOISE if full else NULL
+    model = scaling.model(*scaling.completed(*gram.axes(scores, count, null), count))
+    return with_remainder(reader, scaling, model, null)
 
 
 class Gram:
@@ -70,6 +72,9 @@ class Gram:
             solved = min(kept, self.rank)
             if rounded:
                 fine = values[solved - 1] >= 1e-3 * values[0]  # for the values' own rounding to float32
+                fine &= not self.scaling.leaves_little(
+                    values[:solved] * self.standardize.unit**2, SUBTRACTED_FROM_NARROW
+                )
                 if not (fine and moments.rounding.allows(values, vectors, solved, standardized=False)):
                     return None
             if not rotate and values[solved - 1] >= RESOLVED * values[0] and not self.options.mle:

@@ -19,7 +19,8 @@ from bigpca.solvers.lanczos import Estimate, estimates
 from bigpca.solvers.plans import FEWEST_AXES, krylov_rows, krylov_width, plan_krylov
 from bigpca.solvers.profile import Mender
 from bigpca.solvers.reader import Reader, added
-from bigpca.solvers.scaling import Scaling
+from bigpca.solvers.remainder import with_remainder
+from bigpca.solvers.scaling import SUBTRACTED_FROM_NARROW, Scaling
 from bigpca.sources.base import Partition
 from bigpca.tasks import blocks_for
 
@@ -45,7 +46,7 @@ def solve(reader: Reader, scaling: Scaling, patience: float = math.inf) -> Model
         lacking = (options.share or 0) * total - values.sum()
         if lacking < 0 or count == scaling.most or options.share is None or values[-1] == 0:
             kept = axes_to_keep(values, total, scaling.profile.weight, options)
-            return scaling.model(values[:kept], axes[:kept])
+            return with_remainder(reader, scaling, scaling.model(values[:kept], axes[:kept]), NULL)
         count = int(min(scaling.most, count + max(count, min(lacking / values[-1], scaling.most))))
 
 
@@ -69,7 +70,8 @@ class Search:
             and not self.reader.source.schema.sparse
         ):
             found, _ = self._iterate("float32", count, values, vectors)
-            if found[count - 1] >= FLOAT32_RANGE * found[0]:
+            swamped = self.scaling.leaves_little(found[:count] * self.unit, SUBTRACTED_FROM_NARROW)
+            if found[count - 1] >= FLOAT32_RANGE * found[0] and not swamped:
                 values, vectors = found[:count], self.guess[:, :count]
         while len(values) < count:
             found, settled = self._iterate("float64", count - len(values), values, vectors)

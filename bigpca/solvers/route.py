@@ -1,11 +1,12 @@
 """From the `svd_solver` option to the solver that runs, and the solvers that make no summary."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from bigpca.model import Model
 from bigpca.options import Options
-from bigpca.plan import DEFAULT_MEMORY, MATRICES, STEEP_MATRICES, check_memory, in_megabytes, installed_memory
+from bigpca.plan import DEFAULT_MEMORY, check_memory, in_megabytes, installed_memory
 from bigpca.solvers import gram, krylov
 from bigpca.solvers.choice import ALWAYS_COVARIANCE, Job, choose_solver
 from bigpca.solvers.profile import Profile
@@ -23,6 +24,8 @@ class Route(NamedTuple):
     solver: str
     source: Source
     """An iterator's rows have been gathered, if the solver must read them again."""
+    options: Options
+    """Gathered rows have been taken off `memory_limit`."""
 
     @property
     def summarizes(self) -> bool:
@@ -30,23 +33,20 @@ class Route(NamedTuple):
 
 
 def route(source: Source, options: Options) -> Route:
-    solver, d, limit = options.solver, source.schema.n_features, options.memory_bytes
-    if solver == "covariance_eigh":
-        return Route(solver, source)
-    if source.n_rows is None:
-        affordable = STEEP_MATRICES * 8 * d * d * 2 <= (limit or DEFAULT_MEMORY) or d <= ALWAYS_COVARIANCE
-        if solver == "auto" and d <= UNCOUNTED_WIDTH and affordable:
-            return Route("covariance_eigh", source)
-        source = _counted(source, options)
-        if source.n_rows is None:
-            return Route("covariance_eigh", source)
+    solver, limit, held = options.solver, options.memory_bytes, 0
     gpu = options.backend.endswith("cupy") or source.schema.device is not None
+    if source.n_rows is None and solver != "covariance_eigh":
+        source, held = _counted(source, options, gpu)
+    if source.n_rows is None or solver == "covariance_eigh":
+        return Route("covariance_eigh", source, options)
+    if held and limit is not None:
+        options = replace(options, memory_limit=limit - held)
     if solver == "auto":
         solver = choose_solver(source, options, gpu=gpu)
-    chosen = Route(solver, source)
-    if solver != "covariance_eigh":  # a later pass may need more than the first
+    chosen = Route(solver, source, options)
+    if solver != "covariance_eigh" or held:  # a later pass may need more than the first
         like = "gram_eigh" if solver == "full" and not chosen.summarizes else solver
-        check_memory(Job(source, options, gpu).least_memory(like), limit)
+        check_memory(held + Job(source, options, gpu).least_memory(like), limit)
     return chosen
 
 
@@ -85,21 +85,25 @@ def _fallback(job: Job) -> tuple[str | None, float]:
     return name if costs[name].memory <= (job.options.memory_bytes or installed_memory()) else None, math.inf
 
 
-def _counted(source: Source, options: Options) -> Source:
-    """With its length known, unless it is a long iterator that "auto" can leave to `covariance_eigh`."""
+def _counted(source: Source, options: Options, gpu: bool) -> tuple[Source, int]:
+    """With its length known, unless "auto" can leave it to `covariance_eigh`, and the bytes of the rows now held."""
+    d, limit = source.schema.n_features, options.memory_bytes
+    spare = (limit or installed_memory()) - Job(source, options, gpu).least_memory("covariance_eigh")
+    may_stream = options.solver == "auto" and (spare >= 0 or d <= ALWAYS_COVARIANCE)
+    if may_stream and d <= UNCOUNTED_WIDTH:
+        return source, 0
     if not isinstance(source, StreamSource):
         source.count_rows()  # type: ignore[attr-defined]
-        return source
-    matrix_bytes = 8 * source.schema.n_features**2
-    room = (options.memory_bytes or DEFAULT_MEMORY) / 2  # joining the blocks copies them
-    may_stream = options.solver == "auto" and MATRICES * matrix_bytes <= (options.memory_bytes or installed_memory())
-    source = source.gathered(min(room, matrix_bytes) if may_stream else room)
+        return source, 0
+    room = (limit or DEFAULT_MEMORY) / 2  # joining the blocks copies them
+    source = source.gathered(min(room, spare, 8 * d * d) if may_stream else room)
     if source.n_rows is None and not may_stream:
+        streaming = f", to {in_megabytes(limit - spare)} to stream them" if limit and options.solver == "auto" else ""
         raise MemoryError(
-            f"An iterator can be read only once, so for this solver its rows must be held in memory, and they take "
-            f"more than {in_megabytes(room)}. Write them to files and pass those, or raise memory_limit."
+            f"An iterator can be read only once, so for this fit its rows must be held in memory, and they take "
+            f"more than {in_megabytes(room)}. Write them to files and pass those, or raise memory_limit{streaming}."
         )
-    return source
+    return source, (source.n_rows or 0) * source.schema.stored_bytes
 
 
 def _is_wide(source: Source) -> bool:

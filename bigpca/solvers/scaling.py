@@ -10,6 +10,10 @@ from bigpca.weighting import column_weights
 
 SMALLEST_SCATTER = 1e-280
 """Below this, a column's squares have lost digits to underflow."""
+SUBTRACTED_FROM = 1e-7
+"""The share of the largest eigenvalue above which the trace less the kept ones gives the sum of the others."""
+SUBTRACTED_FROM_NARROW = 1e-4
+"""The same, if the kept ones came from float32 values."""
 
 
 class Scaling:
@@ -37,6 +41,8 @@ class Scaling:
         """A constant column is an exact eigenvector. Leaving it out keeps rounding from mixing it with others."""
         self.most = n_present if options.mle else min(profile.count, n_present)
         """The number of eigenvalues to choose from."""
+        self.rank = min(profile.count - options.center, int(self.varies.sum()))
+        """The most that can be positive."""
         deviations = np.sqrt(squares[squares > 0] / profile.weight)
         self.suits_float32 = (
             profile.dtype == np.float32
@@ -53,6 +59,19 @@ class Scaling:
         constant = np.flatnonzero(~self.varies & ~self.profile.absent)
         whole[np.arange(solved, len(whole)), constant[: len(whole) - solved]] = 1
         return np.pad(values, (0, len(whole) - solved)), whole
+
+    def leaves_nothing(self, values: np.ndarray) -> bool:
+        """Whether every eigenvalue after these is zero."""
+        return len(values) >= self.rank or values[-1] == 0
+
+    def leaves_little(self, values: np.ndarray, share: float = SUBTRACTED_FROM) -> bool:
+        """Whether eigenvalues are left whose sum is too small to find by subtracting these from the trace."""
+        return not self.leaves_nothing(values) and self.diagonal.sum() - values.sum() < share * values[0]
+
+    def above_rounding(self, remainder: float, axes: np.ndarray, null: float) -> float:
+        """`remainder`, or zero if it is under the share `null` of the columns' squares that `axes` leave."""
+        left = np.abs(1 - np.einsum("ij,ij->j", axes, axes))
+        return remainder if remainder > null * (left @ self.diagonal) else 0.0
 
     def model(self, values: np.ndarray, axes: np.ndarray, remainder: float | None = None) -> Model:
         """From the kept eigenpairs of the scatter matrix, completed, and the sum of its other eigenvalues if known."""

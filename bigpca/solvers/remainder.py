@@ -1,0 +1,53 @@
+"""The variance that the axes leave, for solvers that have no scatter matrix. It may take a pass of its own."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bigpca.arrays import dense, namespace, row_range, to_host
+from bigpca.backends.base import Context
+from bigpca.kernels.base import Kernel
+from bigpca.model import Model
+from bigpca.projection import Projection
+from bigpca.solvers.plans import plan_survey, survey_rows
+from bigpca.solvers.profile import Mender
+from bigpca.solvers.reader import Reader, added
+from bigpca.solvers.scaling import Scaling
+from bigpca.sources.base import Partition
+
+DENSE_VALUES = 2**18
+"""What is made dense at a time."""
+
+
+def with_remainder(reader: Reader, scaling: Scaling, model: Model, null: float) -> Model:
+    """`null` is the share of the columns' own squares under which a remainder is only rounding."""
+    divisor = model.weight - 1
+    if scaling.leaves_nothing(model.variances):
+        return replace(model, remainder=0.0)
+    if not scaling.leaves_little(model.variances * divisor):
+        return model
+    plan = plan_survey(reader.source, gpu=reader.backend.gpu, memory_limit=reader.options.memory_bytes)
+    task = Residuals(plan.kernel, model.reconstruction_error("error"), scaling.profile.mender)
+    squares = reader.run("Measuring", task, added, plan) or 0.0
+    return replace(model, remainder=scaling.above_rounding(squares, model.axes, null) / divisor)
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """The weighted sum of the rows' squared distances from the axes."""
+
+    kernel: Kernel
+    distance: Projection
+    mender: Mender
+
+    def __call__(self, partition: Partition, context: Context) -> float:
+        schema, measure, total = partition.table.schema, self.distance.projector(self.kernel), 0.0
+        step = max(1, DENSE_VALUES // schema.n_features)
+        for values, weights in map(self.mender, partition.stored_blocks(survey_rows(schema))):
+            n_rows = values.shape[0]
+            squares = namespace(values).empty((n_rows, 1), np.float64)
+            for start in range(0, n_rows, step):
+                measure(dense(row_range(values, start, min(start + step, n_rows))), squares[start : start + step])
+            total += float(np.sum(to_host(squares)[:, 0] * (1 if weights is None else weights)))
+            context.tick(n_rows)
+        return total
