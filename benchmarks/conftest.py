@@ -1,14 +1,27 @@
-"""The `--size` option, the `race` fixture and the closing table."""
+"""The `--size` option, the `race` fixture, and what is added to pytest-benchmark's results."""
+
+import shutil
 
 import pytest
 
-from benchmarks.harness import SIZES, Race, blas
-
-RECORDS = pytest.StashKey[dict]()
+from benchmarks import machine
+from benchmarks.harness import SIZES, Race
+from bigpca.options import usable_cores
+from tests.clusters import cluster_client
+from tests.writers import need_io
 
 
 def pytest_addoption(parser):
     parser.addoption("--size", choices=list(SIZES), default="quick", help="Targets are for full; tiny only runs.")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "lengthy: left out at quick size")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("lengthy") and item.config.getoption("--size") == "quick":
+        pytest.skip("left out at quick size")
 
 
 @pytest.fixture(scope="session")
@@ -17,35 +30,40 @@ def size(request):
 
 
 @pytest.fixture
-def race(request, benchmark, size):
-    yield Race(benchmark, size)
-    request.config.stash.setdefault(RECORDS, {})[request.node.name.removeprefix("test_")] = benchmark.extra_info
+def race(benchmark, size):
+    return Race(benchmark, size)
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_terminal_summary(terminalreporter, config):
-    if not (records := config.stash.get(RECORDS, {})):
-        return
-    write = terminalreporter.write_line
-    terminalreporter.section(f"size {config.getoption('--size')}; a ratio is that side's time over bigpca's")
-    write(f"BLAS: {blas()}")
-    write(f"  {'side':<32}{'seconds':>10}{'error':>10}{'ratio':>9}{'target':>9}")
-    for case, info in records.items():
-        if info:
-            write(case + "".join(f"  {name}={_figure(value)}" for name, value in info.get("notes", {}).items()))
-        for side in info.get("sides", []):
-            missed = info["size"] == "full" and side["target"] and side["ratio"] < side["target"]
-            write(_row(**side) + ("  missed" if missed else ""))
+@pytest.fixture
+def path(tmp_path):
+    """For a .npy file. Its folder is deleted after the case, where pytest would keep it."""
+    yield tmp_path / "rows.npy"
+    shutil.rmtree(tmp_path)
 
 
-def _row(side, seconds, error, ratio, target):
-    cells = [f"{seconds:10.4f}", _cell(error, "{:.1e}", 10), _cell(ratio, "{:.2f}x", 9), _cell(target, "{:g}x", 9)]
-    return f"  {side:<32}{''.join(cells)}".rstrip()
+@pytest.fixture
+def folder(path):
+    """For files of any format."""
+    need_io()
+    return path.parent
 
 
-def _cell(value, form, width):
-    return ("" if value is None else form.format(value)).rjust(width)
+@pytest.fixture
+def two_workers():
+    with cluster_client(2, threads_per_worker=max(1, usable_cores() // 2)) as client:
+        yield client
 
 
-def _figure(value):
-    return f"{value:.4g}" if isinstance(value, float) else value
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A case that fails after it was timed, as on a wrong answer, must not reach the page as a good one."""
+    record = item.funcargs["benchmark"].extra_info
+    record["failed"] = True
+    result = yield
+    record["failed"] = False
+    return result
+
+
+def pytest_benchmark_update_json(config, output_json):
+    size = config.getoption("--size")
+    output_json["run"] = {"size": size, "limits": machine.limits(tiny=size == "tiny"), **machine.description()}

@@ -1,6 +1,7 @@
 """Data to time on, and the errors of an answer."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,11 @@ BLOCK_VALUES = 2**22
 
 def make_data(n_rows: int, n_features: int, dtype: Any = np.float32, seed: int = 0) -> np.ndarray:
     """Rows with a mean of 1, whose variances fall as 1/i along random axes. Integers fill the range of uint8."""
+    return _drawn(n_rows, n_features, np.dtype(dtype), seed).copy()
+
+
+@lru_cache(maxsize=3)
+def _drawn(n_rows: int, n_features: int, dtype: np.dtype, seed: int) -> np.ndarray:
     axes = np.linalg.qr(np.random.default_rng(0).standard_normal((n_features, n_features)))[0]
     working = np.float64 if dtype == np.float64 else np.float32
     mixing = (axes / np.sqrt(np.arange(1, n_features + 1))[:, None]).astype(working)
@@ -76,6 +82,17 @@ def variance_error(X: np.ndarray, copies: int = 1) -> Callable[[Any], float | No
         variances = getattr(answer, "explained_variance_", answer)
         variances = variances.get() if hasattr(variances, "get") else np.asarray(variances)
         return np.abs(variances - exact[: len(variances)]).max() / exact[0]
+
+    return error
+
+
+def score_error(X: np.ndarray) -> Callable[[Any], float]:
+    """A judge of an estimator and its scores: the worst error in a sample, as a share of the first axis's deviation."""
+
+    def error(answer: Any) -> float:
+        fitted, scores = answer
+        exact = (X[::97].astype(np.float64) - fitted.mean_) @ fitted.components_.T
+        return np.abs(scores[::97] - exact).max() / np.sqrt(fitted.explained_variance_[0])
 
     return error
 

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
+from benchmarks.data import make_data
+
 GROUP_ROWS = 25_000
 
 
@@ -21,6 +23,13 @@ class Format:
     """At full size."""
     columns: int = 256
     density: float = 1
+
+
+def data_for(case, size):
+    X = make_data(size.rows(case.rows, fewest=2000), case.columns)
+    if case.density < 1:
+        X *= np.random.default_rng(0).random(X.shape, np.float32) < case.density
+    return X
 
 
 def arrow_table(X, lists):

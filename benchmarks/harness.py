@@ -3,10 +3,10 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
 
-from threadpoolctl import threadpool_info
+from benchmarks import machine
 
 OURS = "bigpca"
 
@@ -17,8 +17,8 @@ class Size:
     share: float
     """Of the rows that a case has at full size."""
     rounds: int
-    pause: float
-    """Seconds before each call. Idle BLAS threads spin for a moment, and would slow the next side."""
+    patience: float
+    """A rival gets only the rounds that fit in this many seconds, but at least one."""
 
     def rows(self, full: int, fewest: int = 500) -> int:
         return min(full, max(fewest, int(full * self.share)))
@@ -27,7 +27,15 @@ class Size:
         return by_size[self.name]
 
 
-SIZES = {size.name: size for size in (Size("tiny", 0.002, 1, 0), Size("quick", 0.2, 5, 0.1), Size("full", 1, 7, 0.2))}
+SIZES = {size.name: size for size in (Size("tiny", 0.002, 1, 0), Size("quick", 0.1, 5, 2), Size("full", 1, 5, 10))}
+
+
+class Measured(NamedTuple):
+    """What a side returns if it runs in another process, and so must measure itself."""
+
+    seconds: float
+    peak_MB: float
+    answer: Any = None
 
 
 @dataclass(frozen=True)
@@ -35,11 +43,42 @@ class Result:
     side: str
     seconds: float
     """The median."""
+    rounds: int
     error: float | None
+    peak_MB: float | None
     ratio: float | None
     """Its time over bigpca's."""
     target: float | None
     """The ratio to reach at full size."""
+
+
+@dataclass
+class Side:
+    call: Callable[[], Any]
+    sync: Callable[[], Any]
+    calls: int
+    times: list[float] = field(default_factory=list)
+    peak_MB: float | None = None
+
+    def run(self) -> tuple[float, Any]:
+        started = time.perf_counter()
+        for _ in range(self.calls):
+            answer = self.call()
+        self.sync()
+        return (time.perf_counter() - started) / self.calls, answer
+
+    def has_time(self, patience: float) -> bool:
+        return not self.times or (sum(self.times) + min(self.times)) * self.calls <= patience
+
+    def time(self) -> None:
+        """Memory is watched in the first round alone, since the pages that are given back for it must be refetched."""
+        growth = None if self.times else machine.watch_memory()
+        seconds, answer = self.run()
+        if growth:
+            self.peak_MB = growth()
+        if isinstance(answer, Measured):
+            seconds, self.peak_MB, _ = answer
+        self.times.append(seconds)
 
 
 @dataclass(frozen=True)
@@ -57,58 +96,60 @@ class Race:
         sync: Callable[[], Any] = lambda: None,
         before: Callable[[], Any] = lambda: None,
         rounds: int | None = None,
+        calls: int = 1,
     ) -> dict[str, Result]:
         """Time `ours` against each rival that is not None.
 
         `error` judges what a side returns. `before` runs untimed ahead of every call, and `sync` waits for a GPU.
+        A round is the mean of `calls` calls, for those that are too short to time alone.
         """
         rivals = {name: call for name, call in rivals.items() if call is not None}
-        sides = {**rivals, OURS: ours}
-        times: dict[str, list[float]] = {name: [] for name in sides}
+        sides = {name: Side(call, sync, calls) for name, call in {OURS: ours, **rivals}.items()}
+        errors = {}
+        for name, side in sides.items():  # this also warms each side
+            answer = side.run()[1]
+            errors[name] = error(answer.answer if isinstance(answer, Measured) else answer)
+            del answer
 
         def settle() -> None:
             before()
             sync()
-            time.sleep(self.size.pause)
-
-        def timed(name: str) -> None:
-            started = time.perf_counter()
-            sides[name]()
-            sync()
-            times[name].append(time.perf_counter() - started)
+            machine.wait_until_idle()
 
         def rivals_turn() -> None:
             for name in rivals:
-                settle()
-                timed(name)
+                if sides[name].has_time(self.size.patience):
+                    settle()
+                    sides[name].time()
             settle()
 
-        errors = {name: error(call()) for name, call in sides.items()}  # this also warms each side
-        self.benchmark.pedantic(lambda: timed(OURS), setup=rivals_turn, rounds=rounds or self.size.rounds)
-        medians = {name: statistics.median(times[name]) for name in (OURS, *rivals)}
+        self.benchmark.pedantic(sides[OURS].time, setup=rivals_turn, rounds=rounds or self.size.rounds)
+        medians = {name: statistics.median(side.times) for name, side in sides.items()}
         results = {
             name: Result(
                 name,
-                seconds,
+                medians[name],
+                len(side.times),
                 None if errors[name] is None else float(errors[name]),
-                None if name == OURS else seconds / medians[OURS],
+                side.peak_MB,
+                None if name == OURS else medians[name] / medians[OURS],
                 (targets or {}).get(name),
             )
-            for name, seconds in medians.items()
+            for name, side in sides.items()
         }
-        self.benchmark.extra_info.update(size=self.size.name, blas=blas(), sides=list(map(asdict, results.values())))
+        self.benchmark.extra_info["sides"] = list(map(asdict, results.values()))
         return results
 
     def note(self, **figures: Any) -> None:
-        """Record other figures, such as a rate or a resident set, for the closing table."""
+        """Record other figures, such as a rate or a resident set, for the table."""
         self.benchmark.extra_info.setdefault("notes", {}).update(figures)
 
+    def work(self, n_bytes: int, multiply_adds: float, lanes: str) -> None:
+        """Record what the job cannot do without, from which the table gets its share of the machine's limit."""
+        self.benchmark.extra_info["work"] = {"bytes": n_bytes, "multiply_adds": multiply_adds, "lanes": lanes}
 
-def blas() -> str:
-    """The BLAS libraries in this process, with the kernels that they chose."""
-    found = {
-        f"{info['internal_api']} {info['version']} ({info.get('architecture')}, {info['num_threads']} threads)"
-        for info in threadpool_info()
-        if info["user_api"] == "blas"
-    }
-    return "; ".join(sorted(found))
+    def fit_work(self, X: Any, pca: Any) -> None:
+        """The work of a dense fit: one read, and a triangle of products in the lanes that `pca` used."""
+        (n, d), info = X.shape, pca.fit_info_
+        lanes = "int16" if info.kernel.endswith("exact16") else info.precision
+        self.work(n * d * X.dtype.itemsize, n * d * (d + 1) / 2, lanes)

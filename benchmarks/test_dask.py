@@ -6,9 +6,8 @@ import pytest
 import bigpca
 from benchmarks import rivals
 from benchmarks.data import make_data, variance_error
-from bigpca.options import usable_cores
 from bigpca.sinks.npy import NpySink
-from tests.clusters import active, cluster_client
+from tests.clusters import active
 
 da = pytest.importorskip("dask.array")
 
@@ -17,18 +16,11 @@ TARGETS = {"dask-ml exact": 50, "dask-ml default": 15, "da.cov": 8}
 
 
 def dask_rivals(array):
-    PCA = rivals.optional("dask_ml.decomposition", "PCA")
     return {
-        "dask-ml exact": PCA and (lambda: PCA(K, svd_solver="full").fit(array)),
-        "dask-ml default": PCA and (lambda: PCA(K, random_state=0).fit(array)),
+        "dask-ml exact": rivals.dask_ml_fit(array, K, svd_solver="full"),
+        "dask-ml default": rivals.dask_ml_fit(array, K),
         "da.cov": lambda: np.linalg.eigvalsh(da.cov(array, rowvar=False).compute())[::-1][:K],
     }
-
-
-@pytest.fixture
-def two_workers():
-    with cluster_client(2, threads_per_worker=max(1, usable_cores() // 2)) as client:
-        yield client
 
 
 @pytest.mark.filterwarnings("default")
@@ -39,10 +31,12 @@ def test_fit_persisted_array(race, size, request, scheduler):
         array = da.from_array(X, chunks=(-(-len(X) // 10), -1), name=False).map_blocks(np.copy).persist()
         targets = TARGETS if scheduler == "threads" else {}
         results = race(lambda: bigpca.PCA(K).fit(array), dask_rivals(array), error=variance_error(X), targets=targets)
+        race.fit_work(X, bigpca.PCA(K).fit(array))
     assert results["bigpca"].error < 1e-5
     race.note(chunks=array.npartitions)
 
 
+@pytest.mark.lengthy
 def test_fit_file_on_two_workers(race, size, tmp_path, two_workers):
     """The file repeats one block. It is wide so that, at full size, a few gigabytes take over ten seconds."""
     block = make_data(size.pick(tiny=1000, quick=8192, full=8192), size.pick(tiny=64, quick=2048, full=2048), float)
@@ -60,7 +54,7 @@ def test_fit_file_on_two_workers(race, size, tmp_path, two_workers):
 
         with active(two_workers):
             others, targets = {"local threads": fit("numpy")}, {"local threads": 1 / 1.25}
-            results = race(fit("dask"), others, error=judge, targets=targets, rounds=min(size.rounds, 5))
+            results = race(fit("dask"), others, error=judge, targets=targets)
         race.note(GB=path.stat().st_size / 1e9)
     finally:
         path.unlink()

@@ -18,12 +18,6 @@ def X(size):
     return make_data(size.rows(500_000), 256)
 
 
-@pytest.fixture
-def path(tmp_path):
-    yield tmp_path / "rows.npy"
-    (tmp_path / "rows.npy").unlink(missing_ok=True)
-
-
 def in_batches(X):
     return (X[start : start + 20_000] for start in range(0, len(X), 20_000))
 
@@ -37,12 +31,12 @@ def test_fit_cached_npy(race, X, path):
     others = {
         "scikit-learn IncrementalPCA": rivals.incremental_fit("sklearn", batches, K),
         "sklearnex IncrementalPCA": rivals.incremental_fit("sklearnex", batches, K),
-        "np.load, scikit-learn PCA": lambda: rivals.pca_fit("sklearn", np.load(path), K)(),
+        "np.load, scikit-learn PCA": rivals.load_and_fit(path, K),
     }
     targets = {"scikit-learn IncrementalPCA": 30, "sklearnex IncrementalPCA": 3}
     ours = race(lambda: bigpca.PCA(K).fit(path), others, error=variance_error(X), targets=targets)["bigpca"]
     assert ours.error < 1e-5
-    race.note(GB_per_s=X.nbytes / ours.seconds / 1e9)
+    race.fit_work(X, bigpca.PCA(K).fit(path))
 
 
 def test_partial_fit(race, X):

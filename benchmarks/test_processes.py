@@ -70,7 +70,7 @@ def test_first_call(race, size, tmp_path):
 def test_resident_set(race, size, tmp_path, opened, d):
     """At full size the file is 10 GB."""
     block = make_data(size.pick(tiny=10**6, quick=10**8, full=10**8) // (4 * d), d)
-    copies = size.pick(tiny=2, quick=10, full=100)
+    copies = size.pick(tiny=2, quick=5, full=100)
     rows, scores = tmp_path / "rows.npy", tmp_path / "scores.npy"
     try:
         write_repeated(rows, block, copies)

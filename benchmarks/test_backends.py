@@ -1,0 +1,45 @@
+"""One cached file on every backend. The side called bigpca is the default, NumPy threads."""
+
+import numpy as np
+import pytest
+
+import bigpca
+from benchmarks import rivals
+from benchmarks.data import make_data, variance_error
+from bigpca.cuda import describe, require_cupy
+from tests.clusters import active
+
+K = 16
+
+
+def gpu_name():
+    try:
+        require_cupy()
+    except (ImportError, RuntimeError):
+        return None
+    return describe()
+
+
+@pytest.mark.parametrize(("dtype", "n", "d"), [("float32", 1_000_000, 256), ("float64", 150_000, 768)])
+def test_fit_file(race, size, path, two_workers, dtype, n, d):
+    np.save(path, X := make_data(size.rows(n), d, dtype))
+
+    def fit(backend, scheduler="threads"):
+        def call():
+            with active(scheduler):
+                return bigpca.PCA(K, backend=backend).fit(path)
+
+        return call
+
+    if gpu := gpu_name():
+        race.note(gpu=gpu)
+    others = {
+        "bigpca, Dask local": fit("dask"),
+        "bigpca, Dask cluster": fit("dask", two_workers),
+        "bigpca, CuPy": gpu and fit("cupy"),
+        "np.load, scikit-learn": rivals.load_and_fit(path, K),
+        "np.load, NumPy": lambda: rivals.numpy_fit(np.load(path), K)(),
+    }
+    results = race(fit("numpy"), others, error=variance_error(X))
+    assert all(result.error < 1e-5 for name, result in results.items() if name.startswith("bigpca"))
+    race.fit_work(X, fit("numpy")())
