@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import validate_data
 
 from bigpca import fitting, passes, storage
@@ -138,7 +139,9 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def transform(self, X: Any) -> Array:
         """The scores of `X`, of shape (n_samples, n_components): lazy or on the GPU if `X` is, or else in NumPy."""
-        return self._project(X, self._fitted.model.forward(self.whiten, self.missing))
+        scores = self._project(X, self._fitted.model.forward(self.whiten, self.missing))
+        is_framed = _get_output_config("transform", self)["dense"] != "default"
+        return scores.compute() if is_framed and is_dask(scores) else scores
 
     def transform_to(self, X: Any, path: PathLike, *, keep: Any = None, dtype: Any = None) -> None:
         """Stream the scores of `X` to a .npy, Parquet, Zarr or CSV file, in input order and in fixed memory.

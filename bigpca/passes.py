@@ -94,7 +94,7 @@ def project_to_file(
         raise ValueError(f"dtype must be float16, float32 or float64, but is {dtype!r}.")
     if taken := set(keep) & set(output.score_names(projection.width)):
         raise ValueError(f"The column {min(taken)!r} cannot be kept, since a score has that name.")
-    output.check_output(data, path)
+    data = output.guarded(data, path)
     source = open_source(matched(data, projection.columns))
     keep = list(dict.fromkeys(keep))
     if keep:  # a wrong name should not cost a pass

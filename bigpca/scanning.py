@@ -24,7 +24,7 @@ class Scan:
     skip_rows: int | None = None
     skip_footer: int | None = None
     encoding: str | None = None
-    fill_chunks: bool = False
+    fill_chunks: bool | None = None
     expected: tuple[str, ...] | None = None
     """The features of the model or the first file, to which these columns are matched by name."""
     like: object = None
@@ -46,7 +46,7 @@ def scan(
     skip_rows: int | None = None,
     skip_footer: int | None = None,
     encoding: str | None = None,
-    fill_chunks: bool = False,
+    fill_chunks: bool | None = None,
 ) -> Scan:
     """Say how to read `data`, and pass the result wherever data is taken.
 
@@ -70,7 +70,8 @@ def scan(
         For CSV files, where detection is unsure or wrong: the separator, the decimal mark, whether the first row
         holds names, the number of lines above that row and below the last, and the text encoding.
     fill_chunks : bool
-        Read the chunks that a Zarr array lacks as its fill value. By default they are taken for damage.
+        Whether the chunks that a Zarr or HDF5 array lacks hold its fill value, or are damage. By default they hold it,
+        unless nothing is stored for the last rows.
     """
     if isinstance(data, Scan):
         raise TypeError("This is a scan already. Give all the options in one call.")

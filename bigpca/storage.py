@@ -21,7 +21,7 @@ from bigpca.options import Options
 from bigpca.rounding import Rounding
 from bigpca.shards import Shard
 from bigpca.sources.files import PathLike, one_file
-from bigpca.sources.urls import Url
+from bigpca.sources.urls import Url, reaching, redacted
 from bigpca.summary import Summary
 
 FORMAT_VERSION = 1
@@ -83,14 +83,15 @@ def save(item: Summary | Fit, path: PathLike) -> None:
 
 
 def load(path: PathLike | Url) -> Summary | Fit:
-    with one_file(path).open("rb") as file:
+    path = one_file(path)
+    with reaching(path), path.open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file) as archive:
                 version = int(archive["format_version"])
                 if version <= FORMAT_VERSION:
                     return _decode(json.loads(str(archive["header"])), archive)
         except DAMAGE as error:
-            raise ValueError(f"{path} is not a bigpca summary or model, or is damaged: {error}") from None
+            raise ValueError(f"{path} is not a bigpca summary or model, or is damaged: {redacted(error)}") from None
     raise ValueError(f"{path} has format version {version}, and this bigpca reads up to {FORMAT_VERSION}. Upgrade it.")
 
 

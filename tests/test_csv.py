@@ -204,3 +204,16 @@ def test_random_dialects_round_trip(seed, read, monkeypatch):
     table = read(text.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])))
     np.testing.assert_array_equal(table.read(), X)
     assert [label for batch in table.labels(["label"]) for label in batch["label"].to_pylist()] == labels
+
+
+def test_row_names_in_two_levels(tmp_path):
+    writers.need_io()
+    (path := tmp_path / "rows.csv").write_text(",,a,b\n0,0,1.5,2\n0,1,2.5,7\n1,0,4.5,3\n")
+    assert open_source(path).schema.columns == ("a", "b")
+
+
+def test_fortran_exponents_are_not_taken_for_text(tmp_path):
+    writers.need_io()
+    (path := tmp_path / "rows.csv").write_text("a,b\n1.5D+00,2\n2.5D-01,7\n4.5D+00,3\n")
+    with pytest.raises(ValueError, match=r"Found '1\.5D\+00'"):
+        bigpca.PCA().fit(path)

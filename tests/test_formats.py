@@ -130,9 +130,42 @@ def test_corrupt_file_with_checksums(kind, tmp_path):
 def test_zarr_with_a_chunk_lost(options, tmp_path):
     largest_file(path := writers.zarr(X, tmp_path, **options)).unlink()
     with pytest.raises(ValueError, match=r"rows\.zarr.*is not there.*--fill-chunks"):
-        bigpca.PCA().fit(path)
+        bigpca.PCA().fit(bigpca.scan(path, fill_chunks=False))
     filled = pytest.importorskip("zarr").open(path, mode="r")[:]
     np.testing.assert_array_equal(rows_of(bigpca.scan(path, fill_chunks=True)), filled)
+
+
+@pytest.mark.parametrize("options", [{"zarr_format": 2}, {}, {"shards": (340, 6)}])
+def test_zarr_leaves_out_chunks_of_zeros(options, tmp_path):
+    values = X.copy()
+    values[:340] = 0
+    with pytest.warns(UserWarning, match=r"rows\.zarr lacks \d+ of its \d+ chunks, which are read as 0"):
+        np.testing.assert_array_equal(rows_of(writers.zarr(values, tmp_path, **options)), values)
+
+
+@pytest.mark.parametrize("options", [{"zarr_format": 2}, {"name": "group/rows"}, {"shards": (200, 6)}])
+def test_zarr_whose_writing_stopped(options, tmp_path):
+    zarr, path = pytest.importorskip("zarr"), tmp_path / "rows.zarr"
+    zarr.create_array(path, shape=(500, 6), chunks=(100, 3), dtype=float, **options)[:400] = X[:400, :6]
+    with pytest.raises(ValueError, match=r"rows\.zarr stores nothing for its last rows.*--fill-chunks"):
+        bigpca.PCA().fit(path)
+    assert not rows_of(bigpca.scan(path, fill_chunks=True))[400:].any()
+
+
+@pytest.mark.parametrize(("chunks", "written"), [((100, 3), 400), (None, 0)])
+def test_hdf5_whose_writing_stopped(chunks, written, tmp_path):
+    with pytest.importorskip("h5py").File(path := tmp_path / "rows.h5", "w") as file:
+        file.create_dataset("X", (500, 6), float, chunks=chunks)[:written] = X[:written, :6]
+    with pytest.raises(ValueError, match=r"rows\.h5 stores nothing for the last rows.*--fill-chunks"):
+        bigpca.PCA().fit(path)
+    assert not rows_of(bigpca.scan(path, fill_chunks=True))[written:].any()
+
+
+def test_categories_that_are_numbers_are_labels(tmp_path):
+    frame = pytest.importorskip("pandas").DataFrame({"a": X[:, 0], "b": X[:, 1], "cluster": np.arange(len(X)) % 3})
+    frame.astype({"cluster": "category"}).to_parquet(path := tmp_path / "rows.parquet")
+    np.testing.assert_array_equal(rows_of(path), X[:, :2])
+    np.testing.assert_array_equal(rows_of(bigpca.scan(path, ["a", "cluster"])), frame[["a", "cluster"]])
 
 
 def test_sparse_indices_are_checked(tmp_path):
@@ -205,7 +238,8 @@ def test_hdf5_choices_and_oddities(tmp_path):
     with pytest.raises(ValueError, match="has no array 'nope'"):
         rows_of(bigpca.scan(path, dataset="nope"))
     np.testing.assert_array_equal(rows_of(bigpca.scan(path, dataset="/link")), X)
-    np.testing.assert_array_equal(rows_of(bigpca.scan(path, dataset="unwritten")), np.r_[X[:300], np.full((700, 6), 7)])
+    unwritten = bigpca.scan(path, dataset="unwritten", fill_chunks=True)
+    np.testing.assert_array_equal(rows_of(unwritten), np.r_[X[:300], np.full((700, 6), 7)])
 
 
 PACKED = {"dtype": "int16", "scale_factor": 0.01, "add_offset": 100.0, "_FillValue": -999}

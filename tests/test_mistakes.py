@@ -1,11 +1,14 @@
 """Slips that must cost no data and give no wrong result."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import bigpca
+from tests import writers
 from tests.reference import assert_promises, gaussian
 
 X = gaussian(500)
@@ -95,3 +98,37 @@ def test_a_notebook_can_show_a_fit_that_has_too_few_rows_so_far():
 def test_a_frame_with_repeated_names_can_be_transformed_as_it_was_fitted():
     frame = pytest.importorskip("pandas").DataFrame(X, columns=list("aabcde"))
     np.testing.assert_allclose(bigpca.PCA(2).fit_transform(frame), bigpca.PCA(2).fit_transform(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("k", [2, X.shape[1]])
+@pytest.mark.parametrize("suffix", [".npy", ".csv", ".parquet"])
+def test_a_forgotten_name_for_scores_costs_no_data_file(commands, suffix, k):
+    writers.need_io()
+    frame = pytest.importorskip("pandas").DataFrame(X).add_prefix("x")
+    write = {".npy": lambda name: np.save(name, X), ".csv": frame.to_csv, ".parquet": frame.to_parquet}[suffix]
+    first, second, scores = (name + suffix for name in ("april", "may", "scores"))
+    write(first), write(second)
+    before = Path(first).read_bytes()
+    commands.succeeds("fit", second, "-k", k, "-o", "m.npz")
+    assert "looks like one more data file" in commands.fails("transform", "m.npz", "-o", first, second)
+    assert Path(first).read_bytes() == before
+    for _ in range(2):
+        commands.succeeds("transform", "m.npz", first, second, "-o", scores)
+
+
+@pytest.mark.parametrize("wrap", [iter, lambda blocks: bigpca.scan(iter(blocks))])
+@pytest.mark.parametrize("block", [str, lambda name: np.load(name, mmap_mode="r")])
+def test_scores_do_not_replace_a_file_that_an_iterator_yields(wrap, block):
+    with pytest.raises(ValueError, match="also an input"):
+        bigpca.PCA(2).fit(X).transform_to(wrap([X, block("rows.npy")]), "rows.npy")
+    np.testing.assert_array_equal(np.load("rows.npy"), X)
+
+
+@pytest.mark.parametrize("again", ["rows.npy", "*.npy", "."])
+def test_a_file_does_not_count_twice(again):
+    with pytest.raises(ValueError, match=r"rows\.npy is listed twice"):
+        bigpca.PCA().fit(["r*.npy", again])
+
+
+def test_a_worker_may_import_a_reader_first():
+    subprocess.run([sys.executable, "-c", "import bigpca.formats.npy"], check=True)

@@ -85,6 +85,16 @@ def test_set_output_keeps_the_index_and_serves_files(tmp_path):
         assert list(pca.transform(data).columns) == ["pca0", "pca1"]
 
 
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_set_output_computes_lazy_scores(library):
+    frames, lazy = pytest.importorskip(library), pytest.importorskip("dask.array").from_array(X, (200, -1))
+    pca = bigpca.PCA(2).set_output(transform=library)
+    scores = pca.fit_transform(lazy)
+    assert isinstance(scores, frames.DataFrame)
+    assert list(scores.columns) == ["pca0", "pca1"]
+    np.testing.assert_allclose(scores.to_numpy(), (X - X.mean(0)) @ pca.components_.T, atol=1e-9)
+
+
 def test_pickle_in_the_middle_of_partial_fit():
     pca = pickle.loads(pickle.dumps(bigpca.PCA(3).partial_fit(X[:2])))
     assert_promises(pca.partial_fit(X[2:]), X)

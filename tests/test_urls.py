@@ -2,6 +2,9 @@
 
 import json
 import os
+import traceback
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import numpy as np
 import pytest
@@ -108,3 +111,44 @@ def test_secrets_are_not_shown():
     url = Url(None, "https://me:secret@127.0.0.1/data/rows.csv?signature=secret")
     assert (str(url), url.name) == ("https://127.0.0.1/data/rows.csv", "rows.csv")
     assert "secret" not in repr(url) + repr(bigpca.scan("rows.csv", storage_options={"key": "secret"}))
+
+
+class Refusing(BaseHTTPRequestHandler):
+    """Like a signed URL that has expired: it tells a file's size, and then refuses."""
+
+    def do_HEAD(self):
+        self.send_response(200)
+        self.send_header("Content-Length", "5000")
+        self.end_headers()
+
+    def do_GET(self):
+        self.send_error(403)
+
+    do_POST = do_GET
+
+
+@pytest.fixture
+def refusing():
+    writers.need_io()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
+        Thread(target=server.serve_forever, args=[0.01]).start()
+        yield f"http://me:hunter2@127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet", "rows.npy", "rows.npz", "rows.h5", "rows"])
+@pytest.mark.parametrize("call", [bigpca.summarize, bigpca.load])
+def test_a_refusal_shows_no_secret(name, call, refusing):
+    url = f"{refusing}/{name}?signature=hunter2"
+    with pytest.raises((OSError, ValueError), match=rf"/{name}\b") as caught:
+        call(url)
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_an_output_shows_no_secret(refusing, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    succeeds("fit", rows := npy(X, tmp_path), "-o", "m.npz")
+    assert "hunter2" not in fails("fit", rows, "-o", f"{refusing}/m.npz")
+    for name in ("out.npy", "out.npy?signature=hunter2"):
+        assert "hunter2" not in fails("transform", "m.npz", rows, "-o", f"{refusing}/{name}")
+    assert "hunter2" not in succeeds("transform", "m.npz", rows, "-o", "memory://me:hunter2@place/out.npy")

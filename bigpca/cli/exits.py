@@ -30,9 +30,11 @@ class QuietGroup(click.Group):
         except CLICKS_OWN:
             raise
         except EXPLAINED as error:
+            from bigpca.sources.urls import redacted
+
             if os.environ.get("BIGPCA_TRACEBACK"):
                 raise
-            raise click.ClickException(_message(error)) from None
+            raise click.ClickException(redacted(_message(error))) from None
 
 
 def _message(error: Exception) -> str:

@@ -44,7 +44,9 @@ OPTIONS = {
     "skip_rows": click.option("--skip-rows", type=int, metavar="N", help="CSV: the lines above that row."),
     "skip_footer": click.option("--skip-footer", type=int, metavar="N", help="CSV: the lines below the last row."),
     "encoding": click.option("--encoding", metavar="NAME", help="CSV: the text encoding.  [default: detected]"),
-    "fill_chunks": click.option("--fill-chunks", is_flag=True, help="Zarr: read absent chunks as the fill value."),
+    "fill_chunks": click.option(
+        "--fill-chunks/--no-fill-chunks", default=None, help="Zarr, HDF5: whether absent chunks hold the fill value."
+    ),
 }
 
 

@@ -38,6 +38,7 @@ def report(
     memory. Without -k, data of over 2,048 columns gets 50 axes.
     """
     from bigpca.report import write_report
+    from bigpca.sources.urls import redacted
 
     shared.check_files(inputs if model is None else replace(inputs, data=(model, *inputs.data)), output)
     fit = None
@@ -49,4 +50,4 @@ def report(
         fit, settings = shared.load_model(model, inputs, settings)
     with shared.running(**settings) as options:
         warnings = write_report(inputs, output, options, fit, color=color, labels=labels, tsne=tsne)
-    click.echo("\n".join([f"Wrote {output}", *warnings]))
+    click.echo("\n".join([f"Wrote {redacted(output)}", *warnings]))

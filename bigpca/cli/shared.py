@@ -91,7 +91,7 @@ def load_model(model: str, inputs: Scan, settings: dict[str, Any]) -> tuple["Fit
 
     fit = storage.load(one_file(model, inputs))
     if isinstance(fit, Summary):
-        raise click.ClickException(f"{model} is a summary. Make a model of it with: bigpca fit {model} -o model.npz")
+        raise ValueError(f"{model} is a summary. Make a model of it with: bigpca fit {model} -o model.npz")
     defaults = {"precision": "auto", "missing": "error"}
     return fit, settings | {name: getattr(fit.options, name) for name in defaults if settings[name] == defaults[name]}
 

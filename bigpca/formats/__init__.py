@@ -6,7 +6,7 @@ Each module has `open_table(file, scan)`, and imports its format's library when 
 import zipfile
 from pathlib import PurePosixPath
 
-from bigpca.sources.urls import File, Url
+from bigpca.sources.urls import File, Url, reaching
 
 SUFFIXES = {
     "npy": (".npy",),
@@ -63,12 +63,12 @@ def is_saved(file: File) -> bool:
     if named != "npz" and not _head(file).startswith(b"PK\x03\x04"):
         return False
     try:
-        with file.open("rb") as stream, zipfile.ZipFile(stream) as archive:
+        with reaching(file), file.open("rb") as stream, zipfile.ZipFile(stream) as archive:
             return "format_version.npy" in archive.namelist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError):  # loading it will say that it is damaged
         return named in (None, "npz")
 
 
 def _head(file: File) -> bytes:
-    with file.open("rb") as stream:
+    with reaching(file), file.open("rb") as stream:
         return stream.read(8)

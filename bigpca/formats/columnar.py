@@ -95,7 +95,9 @@ class ColumnarTable(EncodedTable):
 
 def feature_widths(file: File, arrow_schema: Any, scan: Scan, batches: Any) -> dict[str, int | None]:
     """The features that `scan` chooses. `batches(name)` reads a column, whose first list may have to be measured."""
-    index = (arrow_schema.pandas_metadata or {}).get("index_columns", [])
+    pandas = arrow_schema.pandas_metadata or {}
+    categories = [column["name"] for column in pandas.get("columns", []) if column["pandas_type"] == "categorical"]
+    index = [*pandas.get("index_columns", []), *categories]  # Parquet gives numeric categories back as numbers
     fields = [Field(field.name, "index" if field.name in index else _kind(field.type)) for field in arrow_schema]
     fields += [Field(key, "label") for key in folder_keys(file) if key not in arrow_schema.names]
     widths: dict[str, int | None] = {}

@@ -149,7 +149,7 @@ class CsvTable(EncodedTable):
     def _kind(self, index: int, cells: list[str]) -> Any:
         """Numbers with a few words among them are numbers, so that the words get an error."""
         words = [cell for cell in cells if not is_number(cell)]
-        if index == 0 and self.dialect.has_header and not self.dialect.names[0]:
+        if self.dialect.has_header and not any(self.dialect.names[: index + 1]):  # row names, in one level or more
             return "index"
         is_numeric = len(words) < len(cells) and (2 * len(words) <= len(cells) or len(set(words)) <= 2)
         return "number" if is_numeric else "index"  # if words are asked for, the error can then point to one

@@ -118,7 +118,8 @@ def _below_title(rows: list[Row], numeric: list[int], width: int) -> list[Row]:
         is_comment = row.cells[0].startswith("#") and not any(map(is_number, below.cells))
         is_short = 2 * len(over) <= len(numeric) and sum(map(bool, row.cells)) < max(2, width - 1) and width > 1
         is_data = len(row.cells) >= width and over and all(map(is_number, over))
-        if is_data or not (is_short or is_comment):
+        is_heading = len(row.cells) == width and all(row.cells[-2:]) and any(map(is_number, below.at(numeric)))
+        if is_data or (is_heading and not is_comment) or not (is_short or is_comment):
             return rows[first:]
     return rows
 

@@ -2,7 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +14,7 @@ from bigpca.formats.csv_dialect import Dialect
 from bigpca.formats.csv_text import Text, above_footer
 
 CHUNK_BYTES = 2**22
+EXAMINED_AT_ONCE = 2
 LONGEST_ROW = 2**27
 TOTAL = re.compile(
     rb'(?im)(?:^|[,;|\t\r])[ "]*((?:grand )?totals?|sum|summe|gesamt|mean|average):?[ "]*(?:[,;|\t\r]|$)'
@@ -25,19 +29,44 @@ class Index(NamedTuple):
     """Whether every chunk can be parsed as it is."""
 
 
+class Examined(NamedTuple):
+    n_lines: int
+    """Above the fault, if there is one."""
+    n_rows: int = 0
+    n_bytes: int = 0
+    is_tidy: bool = False
+    fault: str | None = None
+
+
 def index_rows(text: Text, dialect: Dialect, footer: int | None) -> Index:
     """Cut the text into chunks of whole rows, count them, and check that each has the right number of fields."""
     rows, offsets, line, is_tidy = [0], [dialect.start], dialect.first_line, True
-    for chunk in _trimmed(_chunks(text, dialect), footer, text):
-        lines = Lines(chunk, dialect)
-        if fault := lines.fault():
-            position, complaint = fault
-            raise ValueError(f"Line {line + lines.data.count(NEWLINE, 0, position)} of {text.file} {complaint}")
-        is_tidy &= lines.tidied() is chunk
-        rows.append(rows[-1] + len(lines.ends) - len(lines.blank))
-        offsets.append(offsets[-1] + len(chunk))
-        line += lines.n_lines
+    for found in _ahead(partial(_examined, dialect=dialect), _trimmed(_chunks(text, dialect), footer, text)):
+        if found.fault:
+            raise ValueError(f"Line {line + found.n_lines} of {text.file} {found.fault}")
+        is_tidy &= found.is_tidy
+        rows.append(rows[-1] + found.n_rows)
+        offsets.append(offsets[-1] + found.n_bytes)
+        line += found.n_lines
     return Index(rows, offsets, is_tidy)
+
+
+def _examined(chunk: bytes, dialect: Dialect) -> Examined:
+    lines = Lines(chunk, dialect)
+    if fault := lines.fault():
+        return Examined(lines.data.count(NEWLINE, 0, fault[0]), fault=fault[1])
+    return Examined(lines.n_lines, len(lines.ends) - len(lines.blank), len(chunk), lines.tidied() is chunk)
+
+
+def _ahead(examine: Callable[[bytes], Examined], chunks: Iterator[bytes]) -> Iterator[Examined]:
+    """In order, while this thread reads and decompresses the next few."""
+    pending: deque[Future[Examined]] = deque()
+    with ThreadPoolExecutor(EXAMINED_AT_ONCE, "bigpca") as pool:
+        for chunk in chunks:
+            pending.append(pool.submit(examine, chunk))
+            if len(pending) > EXAMINED_AT_ONCE:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 def _trimmed(chunks: Iterator[bytes], footer: int | None, text: Text) -> Iterator[bytes]:

@@ -28,7 +28,8 @@ MISSING = (
 )
 """In any case."""
 LOOKS_NUMERIC = re.compile(
-    r"[(<>~$€£+\-\u2212\s]*(?:[.,]?\d[\d.,'\u2019\s]*(?:e[+-]?\d+)?|inf|infinity)\s*[%€$£)]?", re.IGNORECASE
+    r"[(<>~$€£+\-\u2212\s]*(?:[.,]?\d[\d.,'\u2019\s]*(?:(?:e[+-]?|d[+-])\d+)?|inf|infinity)\s*[%€$£)]?",
+    re.IGNORECASE,
 )
 """Wider than what can be read, so that a column of 12% or $5 gets an error, and is not taken for text."""
 LOOKS_DATED = re.compile(r"\d{1,2}\.\d{1,2}\.\d+.*|\d+\.\d{1,2}\.\d+|\d+\.\d+\.\d+\.\d{1,2}")

@@ -57,11 +57,25 @@ def open_table(file: File, scan: Scan) -> Table:
         name = choose_array(arrays, scan.dataset, file)
         array = arrays[name]
         table = SlabTable(store, Stored.of(name, array), array.attrs)
+        is_gap = array.fillvalue != array.fillvalue or array.fillvalue in table.packing.gaps
+        if not (scan.fill_chunks or is_gap or _has_last_rows(array)):
+            raise ValueError(
+                f"{file} stores nothing for the last rows of {name}, so its writing may have stopped. "
+                f"To read them as {array.fillvalue}, give fill_chunks=True (--fill-chunks)."
+            )
         offset = array.id.get_offset() if array.file == root and not root.userblock_size else None
         if offset and table.packing.is_idle and array.id.get_type() == h5py.h5t.py_create(array.dtype):
             plain = NpyTable(file, table.schema, array.dtype, False, offset, table.n_rows, 0, table.n_rows)
             return picked(plain, scan, file)  # it is laid out as in a .npy file
     return picked(table, scan, file)
+
+
+def _has_last_rows(array: Any) -> bool:
+    """A dataset gets its shape before its rows, and room for a chunk when that is first written."""
+    if not array.chunks or not array.size:
+        return bool(array.id.get_storage_size() or array.is_virtual or array.external or not array.size)
+    corners = [range(0, length, size) for length, size in zip(array.shape, array.chunks, strict=True)]
+    return any(array.id.get_chunk_info_by_coord(at).size for at in product(corners[0][-1:], *corners[1:]))
 
 
 def _inflate(array: Any, box: Box, shuffled: bool) -> np.ndarray:

@@ -22,6 +22,7 @@ ONE_ARRAY = ("npy", "parquet", "arrow", "csv")
 
 
 def files_table(files: Sequence[File], scan: Scan) -> Table:
+    _check_distinct(files)
     try:
         first = _open(files[0], scan)
     except NoRowsError:
@@ -44,6 +45,14 @@ def files_table(files: Sequence[File], scan: Scan) -> Table:
     dtype = np.result_type(*{schema.dtype for schema in schemas})
     labels = tuple(dict.fromkeys(name for schema in schemas for name in schema.labels))
     return StackedTable(tables, replace(first.schema, dtype=dtype, labels=labels))
+
+
+def _check_distinct(files: Sequence[File]) -> None:
+    seen = set()
+    for file in files:
+        if (resolved := file.resolve()) in seen:
+            raise ValueError(f"{file} is listed twice, so its rows would count twice. Do two globs overlap?")
+        seen.add(resolved)
 
 
 def _open(file: File, scan: Scan) -> Table:

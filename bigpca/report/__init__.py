@@ -17,6 +17,7 @@ from bigpca.report.cloud import cloud
 from bigpca.scanning import as_scan
 from bigpca.sinks import output
 from bigpca.sources.files import PathLike
+from bigpca.sources.urls import redacted
 
 
 def write_report(
@@ -32,7 +33,7 @@ def write_report(
     """Read `data` once, or twice if it must be fitted too. Return the page's warnings."""
     template = _template()
     if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"Cannot write {path}: a report is an .html file.")
+        raise ValueError(f"Cannot write {redacted(path)}: a report is an .html file.")
     output.check_output(data, path)
     options, fitted_here = replace(options, whiten=False), fit is None
     if fit is None:

@@ -6,6 +6,7 @@ Tasks on any backend fill a .npy file in any order. Other formats are then writt
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
@@ -20,7 +21,7 @@ from bigpca.scanning import Scan, as_scan
 from bigpca.sources.array import memmap_under
 from bigpca.sources.base import Labels
 from bigpca.sources.files import PathLike, find_files, is_store, names_files
-from bigpca.sources.urls import Url, file_system, is_url, local_path
+from bigpca.sources.urls import Url, file_system, is_url, local_path, reaching, redacted
 
 WRITERS = {".npy": None, ".parquet": "parquet", ".pq": "parquet", ".zarr": "zarr", ".csv": "csv", ".tsv": "csv"}
 BATCH_BYTES = 2**25
@@ -29,11 +30,11 @@ BATCH_BYTES = 2**25
 
 def writer_for(output: PathLike, keep: Sequence[str]) -> Any:
     """The module that writes `output`, or None for .npy."""
-    suffix = PurePath(output).suffix.lower()
+    suffix, shown = PurePath(output).suffix.lower(), redacted(output)
     if suffix not in WRITERS:
-        raise ValueError(f"Cannot write {output}: the output must be a .npy, .parquet, .zarr, .csv or .tsv file.")
+        raise ValueError(f"Cannot write {shown}: the output must be a .npy, .parquet, .zarr, .csv or .tsv file.")
     if keep and suffix == ".npy":
-        raise ValueError(f"{output} can hold only numbers. To keep other columns, write .parquet, .csv or .zarr.")
+        raise ValueError(f"{shown} can hold only numbers. To keep other columns, write .parquet, .csv or .zarr.")
     return WRITERS[suffix] and import_module(f"bigpca.sinks.{WRITERS[suffix]}")
 
 
@@ -55,7 +56,24 @@ def check_output(data: Any, output: PathLike) -> None:
             for file in local
         )
     if clash:
-        raise ValueError(f"{output} is also an input. Choose another name for the output.")
+        raise ValueError(f"{redacted(output)} is also an input. Choose another name for the output.")
+
+
+def guarded(data: Any, output: PathLike) -> Any:
+    """`data`, after `check_output`. An iterator's blocks are checked as they come, before `output` is replaced."""
+    check_output(data, output)
+    scan = as_scan(data)
+    if not isinstance(scan.data, Iterator):
+        return data
+
+    def checked(block: Any) -> Any:
+        inner = as_scan(block).data
+        if names_files(inner) or memmap_under(inner) is not None:
+            check_output(replace(scan, data=block) if data is scan else block, output)
+        return block
+
+    blocks = map(checked, scan.data)
+    return replace(scan, data=blocks) if data is scan else blocks
 
 
 def storage_options(scan: Scan, url: PathLike) -> Mapping[str, Any] | None:
@@ -75,7 +93,8 @@ def drafted(output: PathLike, options: Mapping[str, Any] | None) -> Iterator[Pat
         yield draft
         if final is None:
             system, path = file_system(str(output), options)
-            system.put_file(str(draft), path)
+            with reaching(Url(system, path)):
+                system.put_file(str(draft), path)
             return
         if draft.is_dir() and final.exists():
             shutil.move(final, Path(folder, "replaced"))

@@ -9,7 +9,7 @@ import numpy as np
 
 from bigpca.arrays import Array, row_range, stacked
 from bigpca.sources.base import Labels, Schema, Table
-from bigpca.sources.urls import File
+from bigpca.sources.urls import File, Url, redacted
 
 
 class NoRowsError(ValueError):
@@ -130,4 +130,5 @@ def reading(file: File) -> Iterator[None]:
         if type(error) in (ValueError, NoRowsError) and str(file) in str(error):
             raise
         cause = str(error).partition("\n")[0].replace(str(getattr(file, "path", file)), file.name)
-        raise ValueError(f"Cannot read {file}, which may be truncated or damaged: {cause or repr(error)}") from error
+        message = f"Cannot read {file}, which may be truncated or damaged: {redacted(cause or repr(error))}"
+        raise ValueError(message) from None if isinstance(file, Url) else error  # a traceback would show its secrets

@@ -8,9 +8,9 @@ from glob import glob, has_magic
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
-from bigpca.formats import format_by_name, is_saved
+from bigpca import formats
 from bigpca.scanning import Scan, as_scan
-from bigpca.sources.urls import File, Url, described, file_system, is_url, local_path
+from bigpca.sources.urls import File, Url, described, file_system, is_url, local_path, reaching
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -70,18 +70,12 @@ def _walk(folder: Path) -> Iterator[Path]:
 def _remote(url: str, scan: Scan) -> Sequence[File]:
     system, path = file_system(url, scan.storage_options)
     whole, on_web = Url(system, path), url.startswith("http")
-    try:
+    with reaching(whole):
         if has_magic(path) and not on_web:
             return _matches(whole, list(_listed(system, system.glob(path, detail=True), scan)))
-        if on_web and format_by_name(whole.name) == "zarr":  # a web server lists no folders
+        if on_web and formats.format_by_name(whole.name) == "zarr":  # a web server lists no folders
             return [replace(whole, store=True)]
         return _remote_path(system, path, system.info(path), scan)
-    except FileNotFoundError:
-        raise FileNotFoundError(f"No file matches {whole}.") from None
-    except ValueError:
-        raise
-    except Exception as error:  # each file system has errors of its own
-        raise OSError(f"Cannot reach {whole}: {error}") from None
 
 
 def _listed(system: Any, listing: dict[str, Any], scan: Scan) -> Iterator[File]:
@@ -120,19 +114,19 @@ def _is_visible(name: str, folder: File) -> bool:
 
 def _data_files(folder: File, files: Iterable[File], scan: Scan) -> list[File]:
     """Those of a folder's files that hold rows. Models and summaries are often saved beside them."""
-    formats: dict[str, list[File]] = {}
+    kinds: dict[str, list[File]] = {}
     for file in files:
-        name = format_by_name(file.name, in_folder=True)
-        if name and not (name == "npz" and is_saved(file)):
-            formats.setdefault(name, []).append(file)
+        name = formats.format_by_name(file.name, in_folder=True)
+        if name and not (name == "npz" and formats.is_saved(file)):
+            kinds.setdefault(name, []).append(file)
     if scan.format:
-        formats = {name: found for name, found in formats.items() if name == scan.format}
-    if not formats:
+        kinds = {name: found for name, found in kinds.items() if name == scan.format}
+    if not kinds:
         raise FileNotFoundError(f"The folder {folder} holds no data file. For other names, use a glob: '{folder}/*'")
-    if len(formats) > 1:
-        examples = ", ".join(sorted(found[0].name for found in formats.values()))
+    if len(kinds) > 1:
+        examples = ", ".join(sorted(found[0].name for found in kinds.values()))
         raise ValueError(f"The folder {folder} mixes formats ({examples}). Choose with a glob or format (--format).")
-    return _in_order(*formats.values())
+    return _in_order(*kinds.values())
 
 
 def _matches(pattern: File, files: Sequence[File]) -> list[File]:

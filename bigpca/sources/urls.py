@@ -1,17 +1,21 @@
 """Files behind URLs, through fsspec."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
+from zipfile import BadZipFile
 
 from bigpca.extras import require
 
 REQUEST_BYTES = 2**22
 """The least that a request asks for. The file systems' own defaults, up to 50 MB, would be held by every thread."""
 EXTRAS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
+URL_IN_TEXT = re.compile(r"""(\w\w:/+)(?:[^/\s]*@)?([^?\s]*)(?:\?[^\s'"=]*=[^\s'"]*)?""")
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,24 @@ def stamp(file: File) -> Stamp:
         return Stamp(file.size, file.version)
     found = [path.stat() for path in (sorted(file.rglob("*")) if file.is_dir() else [file]) if path.is_file()]
     return Stamp(sum(stat.st_size for stat in found), hash(tuple(stat.st_mtime_ns for stat in found)))
+
+
+def redacted(text: object) -> str:
+    """Without the passwords and signed queries of the URLs in it."""
+    return URL_IN_TEXT.sub(r"\1\2", str(text))
+
+
+@contextmanager
+def reaching(file: File) -> Iterator[None]:
+    """Each file system has errors of its own, which may quote a URL in full."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(file, Path) or isinstance(error, ValueError | BadZipFile | ImportError | MemoryError):
+            raise
+        if isinstance(error, FileNotFoundError):
+            raise FileNotFoundError(f"No file matches {file}.") from None
+        raise OSError(f"Cannot reach {file}: {redacted(error)}") from None
 
 
 def is_url(name: object) -> bool:
