@@ -161,6 +161,22 @@ def test_hdf5_whose_writing_stopped(chunks, written, tmp_path):
     assert not rows_of(bigpca.scan(path, fill_chunks=True))[written:].any()
 
 
+def test_sparse_zarr_with_entries_lost(tmp_path):
+    root = pytest.importorskip("zarr").open_group(path := tmp_path / "cells.zarr", mode="w")
+    matrix = pytest.importorskip("scipy.sparse").csr_array(np.r_[0 * X[:100], X])
+    root.attrs["encoding-type"] = "anndata"
+    root.create_group("X", attributes={"encoding-type": "csr_matrix", "shape": matrix.shape})
+    for name in ("data", "indices", "indptr"):
+        root.create_array(f"X/{name}", data=getattr(matrix, name), chunks=(50 if name == "indptr" else 2000,))
+    for name, size in zip(("obs", "var"), matrix.shape, strict=True):
+        frame = root.create_group(name, attributes={"_index": "_index", "column-order": []})
+        frame.create_array("_index", shape=(size,), dtype=str)[:] = np.arange(size).astype(str)
+    np.testing.assert_array_equal(rows_of(path), matrix.toarray())
+    (path / "X/data/c/1").unlink()
+    with pytest.raises(ValueError, match="the chunk X/data/c/1 is not there"):
+        bigpca.PCA().fit(path)
+
+
 def test_categories_that_are_numbers_are_labels(tmp_path):
     frame = pytest.importorskip("pandas").DataFrame({"a": X[:, 0], "b": X[:, 1], "cluster": np.arange(len(X)) % 3})
     frame.astype({"cluster": "category"}).to_parquet(path := tmp_path / "rows.parquet")

@@ -1,5 +1,6 @@
 """Slips that must cost no data and give no wrong result."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -132,3 +133,10 @@ def test_a_file_does_not_count_twice(again):
 
 def test_a_worker_may_import_a_reader_first():
     subprocess.run([sys.executable, "-c", "import bigpca.formats.npy"], check=True)
+
+
+def test_the_command_line_says_that_chunks_are_absent(commands):
+    writers.need_io()
+    result = commands.in_new_process("fit", writers.zarr(np.r_[np.zeros_like(X), X], Path()))
+    assert result.returncode == 0
+    assert re.fullmatch(r"Warning: \S+rows\.zarr lacks \d+ of its \d+ chunks.*\n", result.stderr)
