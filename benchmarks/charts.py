@@ -1,7 +1,7 @@
 """The page's pictures."""
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullLocator
+from matplotlib.ticker import NullLocator
 
 from benchmarks.tables import Case
 
@@ -37,7 +37,7 @@ def curves(cases: list[Case]) -> Figure:
         time.set(ylabel="Seconds")
         time.legend()
         memory.set(xlabel=quantity.capitalize(), ylabel="Peak MB", xticks=values, ylim=(0, None))
-        memory.xaxis.set(major_formatter=EngFormatter(sep=""), minor_locator=NullLocator())
+        memory.xaxis.set(major_formatter="{x:,.0f}", minor_locator=NullLocator())
     return figure
 
 

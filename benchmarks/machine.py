@@ -17,18 +17,8 @@ from bigpca.kernels.choice import describe
 from bigpca.kernels.simd.targets import best_target
 from bigpca.options import usable_cores
 
-NAMED = (
-    "bigpca",
-    "numpy",
-    "scikit-learn",
-    "scikit-learn-intelex",
-    "dask",
-    "dask-ml",
-    "faiss",
-    "scanpy",
-    "cupy",
-    "cuml",
-)
+NAMED = ("bigpca", "numpy", "scikit-learn", "dask", "faiss", "scanpy", "cupy", "cuml")
+"""How the names start of the packages whose versions are recorded."""
 
 
 def description() -> dict:
@@ -70,11 +60,11 @@ def watch_memory() -> Callable[[], float] | None:
         return None
     getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # or freed pages would be used again unseen
     Path("/proc/self/clear_refs").write_text("5")
-    start = _peak_MB()
-    return lambda: max(0, _peak_MB() - start)
+    start = peak_MB()
+    return lambda: max(0, peak_MB() - start)
 
 
-def _peak_MB() -> float:
+def peak_MB() -> float:
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 

@@ -1,10 +1,13 @@
-"""Sides that run in a fresh process."""
+"""Sides that run in other processes."""
 
 import time
 from collections.abc import Callable
 from textwrap import dedent
+from typing import Any
 
+from benchmarks import machine
 from benchmarks.harness import Measured
+from tests.clusters import active
 from tests.processes import PEAK_MB, output_of
 
 COMMAND_LINE = """
@@ -21,6 +24,19 @@ def script(code: str, *arguments: object) -> Callable[[], Measured]:
         started = time.perf_counter()
         seconds, peak = map(float, output_of(program, *arguments, timeout=3600).split()[-2:])
         return Measured(seconds or time.perf_counter() - started, peak)
+
+    return call
+
+
+def on_cluster(client: Any, work: Callable[[], Any]) -> Callable[[], Measured]:
+    """Its peak is the sum of those of the worker processes, whole."""
+
+    def call() -> Measured:
+        with active(client):
+            started = time.perf_counter()
+            answer = work()
+            seconds = time.perf_counter() - started
+        return Measured(seconds, sum(client.run(machine.peak_MB).values()), answer)
 
     return call
 

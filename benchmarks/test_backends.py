@@ -6,8 +6,11 @@ import pytest
 import bigpca
 from benchmarks import rivals
 from benchmarks.data import make_data, variance_error
+from benchmarks.processes import on_cluster
 from bigpca.cuda import describe, require_cupy
-from tests.clusters import active
+from tests.processes import linux_only
+
+pytestmark = linux_only
 
 K = 16
 
@@ -24,18 +27,14 @@ def gpu_name():
 def test_fit_file(race, size, path, two_workers, dtype, n, d):
     np.save(path, X := make_data(size.rows(n), d, dtype))
 
-    def fit(backend, scheduler="threads"):
-        def call():
-            with active(scheduler):
-                return bigpca.PCA(K, backend=backend).fit(path)
-
-        return call
+    def fit(backend):
+        return lambda: bigpca.PCA(K, backend=backend).fit(path)
 
     if gpu := gpu_name():
         race.note(gpu=gpu)
     others = {
         "bigpca, Dask local": fit("dask"),
-        "bigpca, Dask cluster": fit("dask", two_workers),
+        "bigpca, Dask cluster": on_cluster(two_workers, fit("dask")),
         "bigpca, CuPy": gpu and fit("cupy"),
         "np.load, scikit-learn": rivals.load_and_fit(path, K),
         "np.load, NumPy": lambda: rivals.numpy_fit(np.load(path), K)(),

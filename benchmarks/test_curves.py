@@ -6,8 +6,12 @@ import pytest
 import bigpca
 from benchmarks import rivals
 from benchmarks.data import make_data, variance_error, write_repeated
+from benchmarks.processes import on_cluster
 from bigpca.options import usable_cores
-from tests.clusters import active, cluster_client
+from tests.clusters import cluster_client
+from tests.processes import linux_only
+
+pytestmark = linux_only
 
 K = 4
 WORKERS = sorted({usable_cores(), *(2**power for power in range(usable_cores().bit_length()))})
@@ -38,8 +42,8 @@ def test_columns(race, size, path, d):
 def test_workers(race, size, path, workers):
     """Threads of one process, and as many Dask worker processes."""
     write_repeated(path, block := make_data(size.rows(50_000), 512), copies=10)
-    with cluster_client(workers) as client, active(client):
-        on_cluster = {"bigpca, Dask cluster": lambda: bigpca.PCA(K, backend="dask").fit(path)}
-        results = race(lambda: bigpca.PCA(K, n_jobs=workers).fit(path), on_cluster, error=variance_error(block, 10))
+    with cluster_client(workers) as client:
+        others = {"bigpca, Dask cluster": on_cluster(client, lambda: bigpca.PCA(K, backend="dask").fit(path))}
+        results = race(lambda: bigpca.PCA(K, n_jobs=workers).fit(path), others, error=variance_error(block, 10))
     assert all(result.error < 1e-5 for result in results.values())
     race.note(workers=workers)
