@@ -57,7 +57,8 @@ def filling(blocks: Iterable[Block], measure: Measure, measure_wide: Measure, wi
 
     def fill_waiting() -> None:
         values = namespace(waiting[0].values).concatenate([block.values for block in waiting])
-        weights = None if waiting[0].weights is None else np.concatenate([block.weights for block in waiting])
+        given = [block.weights for block in waiting if block.weights is not None]
+        weights = np.concatenate(given) if given else None
         waiting.clear()
         for start in range(0, len(values), wide_rows):
             span = slice(start, start + wide_rows)

@@ -42,7 +42,7 @@ class Density(NamedTuple):
     @classmethod
     def merged(cls, parts: Sequence["Density"]) -> "Density":
         corners, sides, counts, tickets = zip(*parts, strict=True)
-        return cls.of(np.hstack(corners), np.max(sides, axis=0), np.hstack(counts), np.hstack(tickets))
+        return cls.of(np.hstack(corners), np.maximum.reduce(sides), np.hstack(counts), np.hstack(tickets))
 
     @property
     def extent(self) -> tuple[float, float, float, float]:

@@ -19,6 +19,7 @@ class Weights:
         )
         self.addresses = [buffer.address for buffer in self.buffers]
         self.unweighted_rows = 0
+        self.sizes: np.ndarray = np.zeros(0)
 
     def set(self, block: Block) -> np.ndarray:
         """Fill the buffers, unless they suit this block already, and return each chunk's weight."""
@@ -26,7 +27,7 @@ class Weights:
         if block.weights is not None or n_rows != self.unweighted_rows:
             self.unweighted_rows = n_rows if block.weights is None else 0
             weights, roots, divisors, heaviest = (buffer.array[: -(-n_rows // CHUNK)] for buffer in self.buffers)
-            exact = np.zeros(weights.shape)
+            exact: np.ndarray = np.zeros(weights.shape)
             exact.reshape(-1)[:n_rows] = 1 if block.weights is None else block.weights
             self.sizes = exact.sum(axis=1)
             weights[:], roots[:] = exact, exact if block.weights is None else np.sqrt(exact)
