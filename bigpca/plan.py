@@ -46,9 +46,13 @@ class Plan:
     chunk_rows: int = 0
     """Dask chunks are joined until they have this many rows."""
 
+    @property
+    def least_bytes(self) -> int:
+        """What it takes to run one task at a time."""
+        return self.shared_bytes + self.task_bytes
+
     def check_memory(self) -> None:
-        """Refuse a job that could not finish even one task at a time."""
-        check_memory(self.shared_bytes + self.task_bytes, self.memory_limit)
+        check_memory(self.least_bytes, self.memory_limit)
 
     @property
     def tasks_at_once(self) -> int:

@@ -16,7 +16,8 @@ from bigpca.kernels.base import Affine, Block, Kernel, Projector, Spread
 from bigpca.kernels.portable import PortableKernel, bands, subtract
 from bigpca.kernels.simd.targets import Target, best_target
 
-BLOCK_ENTRIES = 2**20
+CACHED_ENTRIES, BLOCK_ENTRIES = 2**18, 2**20
+"""The bounds on a block. A small one stays in cache, but each ends in a sweep over the d x d matrix."""
 LONGEST_SUM = 2**14
 """In rows. A value that repeats is rounded the same way each time that it is added."""
 
@@ -38,7 +39,8 @@ class SparseKernel(PortableKernel):
         return None if self.tiny else best_target()
 
     def block_rows(self, n_features: int) -> int:
-        return max(1, min(LONGEST_SUM, int(BLOCK_ENTRIES / (self.density * n_features + 1))))
+        entries = min(BLOCK_ENTRIES, max(CACHED_ENTRIES, n_features**2 // 16))
+        return max(1, min(LONGEST_SUM, int(entries / (self.density * n_features + 1))))
 
     def workspace(self, n_features: int) -> int:
         return (8 if self.target else 40) * n_features**2 + self.block_bytes(n_features)
@@ -51,7 +53,7 @@ class SparseKernel(PortableKernel):
         origin, rows = about_origin(block)
         columns = csr_array((np.arange(rows.nnz, dtype=np.int32), rows.indices, rows.indptr), rows.shape).tocsc()
         places, weights = columns.data, block.weights
-        columns.data = rows.data.take(places)
+        columns.data = rows.data[places]
         if weights is not None:
             columns.data *= weights.take(columns.indices)
         sums = column_sums(columns)

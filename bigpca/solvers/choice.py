@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigpca.arrays import score_dtype
-from bigpca.kernels.choice import DENSE_FROM, ROWS_FOR_INT16
+from bigpca.kernels.choice import DENSE_FROM, ROWS_FOR_INT16, suited
+from bigpca.kernels.portable import PortableKernel
 from bigpca.options import Options
-from bigpca.plan import DEFAULT_MEMORY, Plan, plan_moments, plan_projection, with_room_for_gaps
+from bigpca.plan import DEFAULT_MEMORY, plan_moments, plan_projection, with_room_for_gaps
 from bigpca.solvers.plans import (
     FEWEST_AXES,
     gram_bytes,
@@ -100,17 +101,17 @@ class Job:
         if solver == "covariance_eigh":
             plan = plan_moments(self.source, k if self.narrow else None, **self.limits)
             plan = with_room_for_gaps(plan, self.source.schema, self.options.missing)
-            return Cost(self._read() + self._square(n, d) + self._eigensolve(d, flat), _bytes(plan))
+            return Cost(self._read() + self._square(n, d) + self._eigensolve(d, flat), plan.least_bytes)
         if solver == "full":  # on tall data
             first = self.cost("covariance_eigh", flat=True)
             plan = plan_moments(self.source, None, prepared=True, **self.limits)
             plan = with_room_to_prepare(plan, self.source.schema, rotated=True)
-            return Cost(4 * first.nanoseconds, max(first.memory, _bytes(plan)))
+            return Cost(4 * first.nanoseconds, max(first.memory, plan.least_bytes))
         if solver == "gram_eigh":
             time = self._survey() + 2 * self._read_columns() + self._square(d, n) + self._eigensolve(n, flat)
             return Cost(time + self._thin(k) + d * k * (25 + 3 * k * PRODUCT["float64"]), self._gram_memory())
         width = krylov_width(k)
-        memory = max(_bytes(plan_krylov(self.source, width, **self.limits)[0]), self._survey_memory())
+        memory = max(plan_krylov(self.source, width, **self.limits)[0].least_bytes, self._survey_memory())
         passes = 8 if score_dtype(self.source.schema.dtype) == np.float32 and not self.sparse else 14
         passes *= 2 if self.options.share else 1
         return Cost(self._survey() + passes * self.krylov_pass(), memory)
@@ -162,7 +163,7 @@ class Job:
         schema, entries = self.source.schema, side * side
         if self.sparse:
             stored = terms * side * schema.density
-            blocks = max(terms / 2**14, stored / 2**20)
+            blocks = terms / suited(PortableKernel(), schema).block_rows(side)
             products = terms * schema.density**2 * entries / 2
             return products * SPARSE_PRODUCT + stored * SPARSE_ENTRY + entries * (MATRIX_ENTRY + 0.2 * blocks)
         lanes = "float64"
@@ -185,7 +186,7 @@ class Job:
         return (direct if flat or side < 24 * self.k + 192 else min(direct, iterated)) / (10 if self.gpu else 1)
 
     def _survey_memory(self) -> int:
-        return _bytes(plan_survey(self.source, **self.limits))
+        return plan_survey(self.source, **self.limits).least_bytes
 
     def _gram_memory(self) -> int:
         schema, n, d = self.source.schema, self.n, self.d
@@ -197,8 +198,6 @@ class Job:
         loadings = plan_projection(columns, self.k, "float64", **self.limits)
         loadings = with_room_to_prepare(loadings, columns.schema, rotated=False)
         held = gram_bytes(n, d, self.k)
-        return max(self._survey_memory(), _bytes(products) + gram_bytes(n, d, 0), held, _bytes(loadings) + held // 3)
-
-
-def _bytes(plan: Plan) -> int:
-    return plan.shared_bytes + plan.task_bytes
+        return max(
+            self._survey_memory(), products.least_bytes + gram_bytes(n, d, 0), held, loadings.least_bytes + held // 3
+        )

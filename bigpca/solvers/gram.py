@@ -48,7 +48,7 @@ class Gram:
         self.reader, self.scaling, self.options = reader, scaling, reader.options
         weights = row_weights(reader, scaling.profile)
         self.columns, self.standardize = transposed(reader.source), Standardize.of(scaling, weights)
-        self.rank = min(int(np.count_nonzero(weights)) - self.options.center, int(scaling.varies.sum()))
+        self.rank = min(int(np.count_nonzero(weights)) - self.options.center, scaling.rank)
         self.level = np.sqrt(weights / weights.sum()) * self.options.center
         """Centred columns are orthogonal to this. Projecting it out finishes what centring a sparse one leaves."""
 

@@ -63,12 +63,8 @@ class Search:
     def eigenpairs(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         d, count = len(self.diagonal), min(count, len(self.diagonal))
         values, vectors = np.empty(0), np.empty((d, 0))
-        if (
-            count
-            and self.scaling.suits_float32
-            and not self.reader.backend.gpu
-            and not self.reader.source.schema.sparse
-        ):
+        has_float32_lanes = not (self.reader.backend.gpu or self.reader.source.schema.sparse)
+        if count and self.scaling.suits_float32 and has_float32_lanes:
             found, _ = self._iterate("float32", count, values, vectors)
             swamped = self.scaling.leaves_little(found[:count] * self.unit, SUBTRACTED_FROM_NARROW)
             if found[count - 1] >= FLOAT32_RANGE * found[0] and not swamped:
@@ -144,8 +140,8 @@ class Search:
         else:
             matrix = np.zeros((len(factors), block.shape[1]))
             matrix[scaling.varies] = block * factors[scaling.varies]
-        off_centre = np.abs(scaling.mean) > 8 * np.sqrt(profile.squares / profile.weight)
-        task = Multiply(plan.kernel, Affine(scaling.mean, scaling.mean_low, matrix), off_centre, profile.mender, lanes)
+        affine = Affine(scaling.mean, scaling.mean_low, matrix)
+        task = Multiply(plan.kernel, affine, scaling.off_centre(8), profile.mender, lanes)
         image = reader.run("Iterating", task, added, plan)
         assert image is not None
         if lanes == "float32" and not np.isfinite(image).all():

@@ -60,6 +60,10 @@ class Scaling:
         whole[np.arange(solved, len(whole)), constant[: len(whole) - solved]] = 1
         return np.pad(values, (0, len(whole) - solved)), whole
 
+    def off_centre(self, deviations: float) -> np.ndarray:
+        """Whether each column's mean is more than this many standard deviations from zero."""
+        return np.abs(self.mean) > deviations * np.sqrt(self.profile.squares / self.profile.weight)
+
     def leaves_nothing(self, values: np.ndarray) -> bool:
         """Whether every eigenvalue after these is zero."""
         return len(values) >= self.rank or values[-1] == 0

@@ -43,7 +43,7 @@ class Standardize:
             fill=profile.mean if profile.gaps else None,
             factors=None if plain else np.where(scaling.varies, scaling.factors, 0) / unit,
             roots=None if np.all(weights == 1) else np.sqrt(weights),
-            off_centre=np.abs(scaling.mean) > np.sqrt(profile.squares / profile.weight),
+            off_centre=scaling.off_centre(1),
             unit=unit,
         )
 
