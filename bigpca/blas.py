@@ -50,6 +50,8 @@ class SharedLimit:
 
 def _exchange(libraries: Sequence[LibController], counts: Sequence[int]) -> list[int]:
     """Set each library's count, and return those that they had."""
+    if not libraries:
+        return []
     before = [library.num_threads for library in libraries]
     for library, old, new in zip(libraries, before, counts, strict=True):
         if old != new:

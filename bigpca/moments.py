@@ -82,6 +82,9 @@ def pool(weights: np.ndarray, origins: Array, offsets: Array) -> Pooled:
     total = float(weights.sum())
     heaviest = int(weights.argmax())
     origin, offset = origins[heaviest], offsets[heaviest]
+    if len(weights) == 1:
+        mean = origin + offset
+        return Pooled(total, mean, (origin - mean) + offset, xp.zeros(origins.shape))
     deviations = (origins - origin) + (offsets - offset)
     shares, roots = xp.asarray(np.stack([weights / total, np.sqrt(weights)]))
     shift = shares @ deviations

@@ -44,9 +44,9 @@ def summarize_source(
 ) -> Pass:
     """Read `source` once. Given `n_axes`, products may be only as precise as that many axes should need."""
     backend, schema = choose_backend(source, options), source.schema
-    plan, wide_plan = (
-        plan_moments(source, axes, gpu=backend.gpu, memory_limit=options.memory_bytes) for axes in (n_axes, None)
-    )
+    plan_for = partial(plan_moments, source, gpu=backend.gpu, memory_limit=options.memory_bytes)
+    plan = plan_for(n_axes)
+    wide_plan = plan if n_axes is None or score_dtype(schema.dtype) == np.float64 else plan_for(None)
     missing = "drop" if schema.grid and options.missing == "error" else options.missing  # to find a land mask
     plan, task = with_room_for_gaps(plan, schema, missing), Summarize(plan.kernel, wide_plan.kernel, missing)
     with Progress("Summarizing", source.n_rows, options.progress) as progress:

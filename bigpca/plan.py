@@ -15,7 +15,7 @@ PARTITIONS = 128
 """Enough to keep a large machine's cores evenly busy."""
 SMALLEST_PARTITION, LARGEST_PARTITION = 2**26, 2**30
 """In bytes. Smaller ones cost more to start than to run, and larger ones lose too much work if they fail."""
-START_BYTES = 2**22
+START_BYTES = 2**21
 """Starting a partition holds the GIL about as long as one core takes for this much. So a small input is done
 soonest in partitions of the geometric mean of this and its size."""
 ROWS_PER_COLUMN = 128
@@ -111,7 +111,8 @@ def plan_projection(
     block_rows = projection_rows(kernel, d, n_outputs)
     matrix_bytes = 8 * d * n_outputs
     task_bytes = 2 * matrix_bytes + 24 * block_rows * (values_held(kernel, source.schema) + n_outputs)
-    return plan_pass(source, kernel, block_rows, 8 * n_outputs, 2 * matrix_bytes, task_bytes, memory_limit)
+    written = n_outputs * score_dtype(dtype).itemsize
+    return plan_pass(source, kernel, block_rows, 8 * n_outputs, 2 * matrix_bytes, task_bytes, memory_limit, written)
 
 
 def projection_rows(kernel: Kernel, n_features: int, n_outputs: int) -> int:
@@ -135,14 +136,17 @@ def plan_pass(
     shared_bytes: int,
     task_bytes: int,
     memory_limit: int | None,
+    written_bytes: int = 0,
 ) -> Plan:
+    """`written_bytes` is the size of what the pass makes of each row."""
     d, row_bytes = source.schema.n_features, source.schema.stored_bytes
     if source.n_rows is None:  # a partition is held in memory, in whatever type its blocks come
         rows = max(1, SMALLEST_PARTITION // 4 // (8 * d), min(fewest_rows, 4 * d))
         return Plan(kernel, block_rows, rows, shared_bytes + 8 * d * rows, task_bytes + 8 * d * rows, memory_limit)
     rows = min(source.n_rows // PARTITIONS, LARGEST_PARTITION // row_bytes)
-    smallest = min(SMALLEST_PARTITION, math.isqrt(START_BYTES * source.n_rows * row_bytes))
-    rows = max(rows, max(smallest, source.partition_bytes) // row_bytes, fewest_rows)
+    moved = max(row_bytes, written_bytes)
+    smallest = min(SMALLEST_PARTITION, math.isqrt(START_BYTES * source.n_rows * moved))
+    rows = max(rows, smallest // moved, source.partition_bytes // row_bytes, fewest_rows)
     count = max(1, source.n_rows // max(1, rows))
     count = 2 ** (count.bit_length() - 1) if count < PARTITIONS else count  # so that it divides among the cores
     rows = max(1, -(-source.n_rows // (count * block_rows))) * block_rows

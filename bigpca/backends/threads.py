@@ -70,6 +70,9 @@ def map_in_order(
 
 def share_work(pool: ThreadPoolExecutor, helpers: int, work: Callable[[int], None], count: int) -> None:
     """A `Spread`. The caller works too, and waits only for helpers that started, so a full pool cannot block it."""
+    if count == 1:
+        work(0)
+        return
     indices = iter(range(count))
     lock = threading.Lock()
 

@@ -24,7 +24,7 @@ def schema_of(shape: tuple[int, ...], dtype: np.dtype, name: str = "X") -> Schem
         raise ValueError(f"{name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
     if dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} has type {dtype}.")
-    if dtype.name == "bfloat16":
+    if dtype.kind == "V" and dtype.name == "bfloat16":
         dtype = np.dtype(np.float32)
     if dtype.kind not in "biufO":
         raise ValueError(f"{name} must hold numbers, but has type {dtype}.")
