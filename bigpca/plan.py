@@ -15,7 +15,7 @@ PARTITIONS = 128
 """Enough to keep a large machine's cores evenly busy."""
 SMALLEST_PARTITION, LARGEST_PARTITION = 2**26, 2**30
 """In bytes. Smaller ones cost more to start than to run, and larger ones lose too much work if they fail."""
-START_BYTES = 2**21
+START_BYTES = 2**23
 """Starting a partition holds the GIL about as long as one core takes for this much. So a small input is done
 soonest in partitions of the geometric mean of this and its size."""
 ROWS_PER_COLUMN = 128
@@ -147,7 +147,7 @@ def plan_pass(
     moved = max(row_bytes, written_bytes)
     smallest = min(SMALLEST_PARTITION, math.isqrt(START_BYTES * source.n_rows * moved))
     rows = max(rows, smallest // moved, source.partition_bytes // row_bytes, fewest_rows)
-    count = max(1, source.n_rows // max(1, rows))
+    count = max(1 + (source.n_rows > rows), source.n_rows // max(1, rows))  # threads do better with one each
     count = 2 ** (count.bit_length() - 1) if count < PARTITIONS else count  # so that it divides among the cores
     rows = max(1, -(-source.n_rows // (count * block_rows))) * block_rows
     if source.task_bytes:  # a read is at least a block, and is converted while the last one is still held
