@@ -155,9 +155,14 @@ def plan_pass(
     return Plan(kernel, block_rows, rows, shared_bytes, task_bytes, memory_limit)
 
 
-def check_memory(needed: int, memory_limit: int | None) -> None:
+def check_limit(needed: float, memory_limit: int | None, subject: str = "This job") -> None:
     if memory_limit is not None and needed > memory_limit:
-        raise MemoryError(f"This job needs {in_megabytes(needed)}, but memory_limit is {memory_limit / 1e6:,g} MB.")
+        raise MemoryError(f"{subject} needs {in_megabytes(needed)}, but memory_limit is {memory_limit / 1e6:,g} MB.")
+
+
+def check_memory(needed: int, memory_limit: int | None) -> None:
+    """Check the host's memory as well as the limit."""
+    check_limit(needed, memory_limit)
     if needed > DEFAULT_MEMORY and needed > (installed := installed_memory()):
         raise MemoryError(
             f"This job needs {in_megabytes(needed)}, but the machine has {in_megabytes(installed)}. Memory grows with "

@@ -7,7 +7,7 @@ from bigpca.blas import blas_threads
 from bigpca.cuda import namespace_on
 from bigpca.model import Model
 from bigpca.options import Options, usable_cores
-from bigpca.plan import STEEP_MATRICES, in_megabytes
+from bigpca.plan import STEEP_MATRICES, check_limit
 from bigpca.solvers.eigen import leading_eigenpairs
 from bigpca.solvers.finish import axes_to_keep
 from bigpca.solvers.graded import NULL
@@ -50,7 +50,7 @@ def eigenpairs(summary: Summary, scaling: Scaling, count: int, options: Options)
     """Up to `count` leading eigenpairs of the scaled scatter matrix, over the columns that vary."""
     matrix, varies = summary.moments.scatter, scaling.varies
     if not on_device(matrix):  # a pass has been checked by its plan, but a summary may have come from elsewhere
-        _check_memory(STEEP_MATRICES * matrix.nbytes, options.memory_bytes)
+        check_limit(STEEP_MATRICES * matrix.nbytes, options.memory_bytes, "The eigensolve")
     if not varies.any():
         return np.empty(0), np.empty((0, 0))
     large = summary.n_features + 4 * count >= THREADED_FROM
@@ -93,8 +93,3 @@ def _scaled(matrix: Array, factors: Array) -> Array:
     scaled = matrix * factors
     scaled *= factors[:, None]
     return scaled
-
-
-def _check_memory(needed: int, limit: int | None) -> None:
-    if limit is not None and needed > limit:
-        raise MemoryError(f"The eigensolve needs {in_megabytes(needed)}, but memory_limit is {limit / 1e6:,g} MB.")

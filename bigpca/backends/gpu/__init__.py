@@ -9,7 +9,7 @@ from bigpca.backends.gpu.download import Download
 from bigpca.backends.gpu.ring import Ring
 from bigpca.backends.gpu.upload import BUFFERS, uploaded, within
 from bigpca.cuda import free_device_bytes, namespace_on, require_cupy
-from bigpca.plan import Plan, in_megabytes
+from bigpca.plan import Plan, check_limit, in_megabytes
 from bigpca.progress import Progress
 from bigpca.sinks.base import Sink
 from bigpca.sources.base import Source
@@ -66,10 +66,7 @@ def partition_rows(source: Source, plan: Plan) -> int:
     if min(room, plan.memory_limit or room) >= wanted:
         return most
     needed = plan.shared_bytes + FEWEST_ROWS * row_bytes
-    if plan.memory_limit is not None and plan.memory_limit < needed:
-        raise MemoryError(
-            f"This job needs {in_megabytes(needed)}, but memory_limit is {plan.memory_limit / 1e6:,g} MB."
-        )
+    check_limit(needed, plan.memory_limit)
     if room < needed:
         raise MemoryError(
             f"This job needs {in_megabytes(needed / SHARE_OF_FREE)} of free GPU memory, but there is "
