@@ -72,7 +72,7 @@ def plan_moments(
     weighted = source.weights is not None
     kernel: Kernel
     if gpu:
-        kernel = CudaKernel()
+        kernel = CudaKernel.for_moments(n_rows, dtype, n_axes=n_axes, weighted=weighted)
     else:
         kernel = suited(moments_kernel(n_rows, d, dtype, n_axes=n_axes, weighted=weighted), source.schema)
     shared_bytes, task_bytes = MATRICES * 8 * d * d, kernel.workspace(d)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations_with_replacement
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,13 @@ from bigpca.rounding import Rounding
 
 BAND = 512
 """Columns on a side of the squares into which a wide product is cut, so that threads can share it."""
+
+
+class BlockMean(NamedTuple):
+    origin: Array
+    offset: Array
+    error: Rounding | None = None
+    """Given if the block's values were rounded to integers."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class PortableKernel:
         return 8 * n_features * (n_features + 3 * self.block_rows(n_features))
 
     def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread, seed: int) -> Moments:
-        count, groups, scatter = 0, [], None
+        count, groups, errors, scatter = 0, [], [], None
         with np.errstate(over="ignore", invalid="ignore"):
             for values, weights in blocks:
                 count += values.shape[0]
@@ -45,7 +52,9 @@ class PortableKernel:
                 xp = namespace(values)
                 if scatter is None:
                     scatter = xp.zeros((n_features, n_features))
-                groups.append((weight, *self.add_block(scatter, Block(values, weights), spread)))
+                origin, offset, error = self.add_block(scatter, Block(values, weights), spread, seed + count)
+                groups.append((weight, origin, offset))
+                errors += [error] if error else []
             if scatter is None:
                 return Moments.empty(n_features, count)
             sizes, origins, offsets = zip(*groups, strict=True)
@@ -53,7 +62,8 @@ class PortableKernel:
             if len(groups) > 1:
                 self.add_products(scatter, deviations, spread)
         self.mirror(scatter)
-        return Moments(count, weight, mean, mean_low, scatter, "float64", Rounding.none(mean))
+        rounding = sum(errors, Rounding.none(mean))
+        return Moments(count, weight, mean, mean_low, scatter, "int16" if errors else "float64", rounding)
 
     def projector(self, affine: Affine) -> Projector:
         @cache
@@ -74,8 +84,8 @@ class PortableKernel:
 
         return project
 
-    def add_block(self, scatter: Array, block: Block, spread: Spread) -> tuple[Array, Array]:
-        """Add a block's scatter about its own mean to the upper triangle of `scatter`; return its origin and offset.
+    def add_block(self, scatter: Array, block: Block, spread: Spread, seed: int) -> BlockMean:
+        """Add a block's scatter about its own mean to the upper triangle of `scatter`.
 
         The origin is one of the rows, so a large mean costs no digits and a constant column becomes zero.
         """
@@ -92,7 +102,7 @@ class PortableKernel:
             centred -= offset
             centred *= xp.sqrt(on_hand)[:, None]
         self.add_products(scatter, centred, spread)
-        return origin, offset
+        return BlockMean(origin, offset)
 
     def add_products(self, scatter: Array, rows: Array, spread: Spread) -> None:
         """Add `rows.T @ rows` to the upper triangle of `scatter`."""

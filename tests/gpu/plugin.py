@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from bigpca.cuda import require_cupy
+from bigpca.kernels.cuda import launch
 from tests.gpu import double as cupy_double
 
 
@@ -25,7 +26,9 @@ def pytest_configure(config):
 @pytest.fixture
 def double(monkeypatch):
     """Installs the double, and gives its ledger."""
-    return cupy_double.install(monkeypatch)
+    yield cupy_double.install(monkeypatch)
+    launch.program.cache_clear()
+    launch.attributes.cache_clear()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Checks against the real CuPy wheel that need no GPU: each call that the double takes is one that CuPy has."""
+"""Checks against the real CuPy wheel that need no GPU: the kernels compile, and the double matches its calls."""
 
 import ast
 import inspect
@@ -7,10 +7,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
+import numpy as np
 import pytest
 
+from bigpca.kernels.cuda.launch import source_code
 from tests.gpu import double
-from tests.gpu.double import arrays, streams
+from tests.gpu.double import arrays, kernels, streams
 
 pytestmark = [pytest.mark.skipif(not find_spec("cupy"), reason="needs CuPy"), pytest.mark.filterwarnings("ignore")]
 METHODS = {
@@ -21,10 +23,29 @@ METHODS = {
     "cupy.cuda.Stream.wait_event": streams.Stream.wait_event,
     "cupy.cuda.Event.record": streams.Event.record,
     "cupy.cuda.Event.synchronize": streams.Event.synchronize,
+    "cupy.RawModule.get_function": kernels.RawModule.get_function,
+    "cupy.RawKernel.max_dynamic_shared_size_bytes": None,
+    "cupy.cuda.Device.attributes": None,
     "cupy.cuda.MemoryPool.free_bytes": None,
     "cupy.cuda.MemoryPool.get_limit": None,
     "cupy.cuda.MemoryPool.used_bytes": None,
 }
+
+
+@pytest.mark.parametrize(
+    ("file", "dtype", "architecture"),
+    [("centre.cu", dtype, "sm_75") for dtype in ("?", "i1", "u2", "i4", "i8", "u8", "f2", "f4", "f8")]
+    + [("tensor.cu", "u1", "sm_80"), ("tensor.cu", "f2", "sm_120"), ("tensor.cu", "f4", "sm_90")],
+)
+def test_kernels_compile(file, dtype, architecture):
+    from cupy.cuda import nvrtc
+
+    program = nvrtc.createProgram(source_code(file, np.dtype(dtype)), file, [], [])
+    try:
+        nvrtc.compileProgram(program, [f"-arch={architecture}", "-std=c++17"])
+    finally:
+        assert nvrtc.getProgramLog(program) == ""
+    assert nvrtc.getCUBIN(program)
 
 
 def members(holder, path):
