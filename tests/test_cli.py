@@ -178,6 +178,7 @@ def test_an_unreachable_scheduler(monkeypatch):
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         assert f"Cannot reach a Dask scheduler at {address}" in fails("fit", "rows.npy", "--scheduler", address)
     assert "not a scheduler's address" in fails("fit", "rows.npy", "--scheduler", "tcp://127.0.0.1:port")
+    assert pytest.importorskip("dask").config.get("scheduler", None) is None
     assert "absent.json does not exist" in fails("fit", "rows.npy", "--scheduler-file", "absent.json")
     assert "holds no address" in fails("fit", "rows.npy", "--scheduler-file", "rows.npy")
 

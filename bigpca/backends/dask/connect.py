@@ -10,6 +10,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import dask
+
 LOOPBACK = "127.0.0.1"
 WAIT_SECONDS = 10.0
 """For a scheduler's file to appear, and again for the scheduler to answer."""
@@ -38,11 +40,10 @@ def connected(address: str | None, file: Path | None, workers: int | None, threa
                     silence_logs=logging.CRITICAL,
                 )
                 stack.enter_context(cluster)
-            yield stack.enter_context(Client(cluster))
-            return
-        address = _address_in(file) if file else address
+        address = cluster.scheduler_address if workers else _address_in(file) if file else address
         try:
-            client = Client(address, timeout=WAIT_SECONDS)
+            # A default client that fails to start stays in Dask's settings until the garbage collector finds it.
+            client = stack.enter_context(Client(address, timeout=WAIT_SECONDS, set_as_default=False))
         except OSError:
             raise ConnectionError(
                 f"Cannot reach a Dask scheduler at {address} within {WAIT_SECONDS:g} s. "
@@ -50,7 +51,8 @@ def connected(address: str | None, file: Path | None, workers: int | None, threa
             ) from None
         except ValueError as error:
             raise ValueError(f"{address!r} is not a scheduler's address, such as tcp://node1:8786: {error}") from None
-        yield stack.enter_context(client)
+        with dask.config.set(scheduler=client):
+            yield client
 
 
 @contextmanager
