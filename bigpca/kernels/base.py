@@ -40,6 +40,12 @@ class Affine:
     matrix: np.ndarray
     bias: np.ndarray | None = None
 
+    def about_rounded_mean(self, lanes: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The same map as `(rows - origin) @ matrix + bias`, with an origin of type `lanes`."""
+        origin = self.mean.astype(lanes)
+        bias = ((origin - self.mean) - self.mean_low) @ self.matrix
+        return origin, self.matrix, bias if self.bias is None else bias + self.bias
+
 
 Projector: TypeAlias = Callable[[Array, Array], Array]
 """`project(values, out)` fills the C-ordered float32 or float64 `out`, and returns whether it is all finite.

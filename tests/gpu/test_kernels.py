@@ -91,6 +91,19 @@ def test_eigensolve_on_the_device(cupy, spectrum, n_components):
     assert_promises(bigpca.PCA(n_components).fit(cupy.asarray(X)), X)
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8"])
+@pytest.mark.parametrize(("n_features", "n_axes"), [(1, 1), (7, 3), (33, 33), (131, 50), (131, 70)])
+def test_projections_of_any_shape(cupy, n_features, n_axes, dtype, order):
+    X = np.random.default_rng(0).uniform(0, 255, (777, n_features)).astype(dtype, order=order)
+    pca = bigpca.PCA(n_axes).fit(X.astype(np.float64))
+    scores = pca.transform(cupy.asarray(X))
+    expected, tolerance = (X - pca.mean_) @ pca.components_.T, 1e-3 if dtype in ("f2", "f4") else 1e-11
+    np.testing.assert_allclose(scores.get(), expected, rtol=0, atol=tolerance)
+    rows = pca.inverse_transform(scores).get()
+    np.testing.assert_allclose(rows, expected @ pca.components_ + pca.mean_, rtol=0, atol=tolerance)
+
+
 def test_wide_data_by_syrk(cupy, monkeypatch):
     monkeypatch.setattr(cuda, "SYRK_FROM", 64)
     X = gaussian(2000, 70) + 1e6

@@ -38,9 +38,19 @@ METHODS = {
     + [("tensor.cu", "u1", "sm_80"), ("tensor.cu", "f2", "sm_120"), ("tensor.cu", "f4", "sm_90")],
 )
 def test_kernels_compile(file, dtype, architecture):
+    compile_cleanly(source_code(file, np.dtype(dtype)), architecture)
+
+
+@pytest.mark.parametrize("column_major", [0, 1])
+@pytest.mark.parametrize(("dtype", "lane"), [("f2", "float"), ("f4", "float"), ("i8", "double"), ("f8", "double")])
+def test_the_projection_compiles(dtype, lane, column_major):
+    compile_cleanly(source_code("project.cu", np.dtype(dtype), LANE=lane, COLUMN_MAJOR=column_major), "sm_75")
+
+
+def compile_cleanly(code, architecture):
     from cupy.cuda import nvrtc
 
-    program = nvrtc.createProgram(source_code(file, np.dtype(dtype)), file, [], [])
+    program = nvrtc.createProgram(code, "kernels.cu", [], [])
     try:
         nvrtc.compileProgram(program, [f"-arch={architecture}", "-std=c++17"])
     finally:

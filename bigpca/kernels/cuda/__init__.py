@@ -6,7 +6,8 @@ from typing import Literal, Self
 import numpy as np
 
 from bigpca.arrays import Array, namespace
-from bigpca.kernels.base import Block, Spread
+from bigpca.kernels.base import Affine, Block, Projector, Spread
+from bigpca.kernels.cuda.project import fused_projector
 from bigpca.kernels.cuda.survey import Survey
 from bigpca.kernels.cuda.tensor import add_rounded_products, has_tensor_cores, packed_bytes
 from bigpca.kernels.portable import BlockMean, PortableKernel
@@ -18,6 +19,10 @@ FEWEST_ROUNDED_ROWS = 2**14
 """Dither averages out over rows. With fewer, the check of rounding would often ask for a second pass."""
 SYRK_FROM = 2048
 """cuBLAS spreads `syrk` over its output alone, so below this width it leaves much of a GPU idle."""
+FUSED_UP_TO = 64
+"""With more inputs and outputs than this, cuBLAS makes up for the pass that centres the rows."""
+WIDEST_FUSED = 2**13
+"""The fused kernel spreads rows over the GPU, and a block of wider rows has too few."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,10 @@ class CudaKernel(PortableKernel):
         """As on a GPU without tensor cores. A batched product copies its transposed side, and adds a quarter."""
         copies = 2.25 if n_features < SYRK_FROM else 1
         return int(8 * (copies * n_features + 1)) * self.block_rows(n_features)
+
+    def projector(self, affine: Affine) -> Projector:
+        thin = min(affine.matrix.shape) <= FUSED_UP_TO and len(affine.matrix) <= WIDEST_FUSED
+        return fused_projector(affine, self.lanes) if thin else super().projector(affine)
 
     def add_block(self, scatter: Array, block: Block, spread: Spread, seed: int) -> BlockMean:
         # An iterator's blocks may change type after the plan is made.

@@ -33,9 +33,10 @@ struct Block {
     const double* __restrict__ roots;
     long long rows, columns, row_stride, column_stride;
 
-    __device__ VALUE at(long long row, long long column) const {
-        return values[row * row_stride + column * column_stride];
+    __device__ const VALUE* address(long long row, long long column) const {
+        return values + row * row_stride + column * column_stride;
     }
+    __device__ VALUE at(long long row, long long column) const { return *address(row, column); }
     __device__ double root(long long row) const { return roots ? roots[row] : 1.0; }
 };
 

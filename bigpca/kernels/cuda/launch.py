@@ -15,19 +15,23 @@ C_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 C_FLOATS = {2: "half_bits", 4: "float", 8: "double"}
 
 
-def source_code(file: str, dtype: np.dtype) -> str:
-    """One of the .cu files, for blocks of type `dtype`."""
+def c_type(dtype: np.dtype) -> str:
     sign = "signed" if dtype.kind == "i" else "unsigned"
-    value = C_FLOATS[dtype.itemsize] if dtype.kind == "f" else f"{sign} {C_INTEGERS[dtype.itemsize]}"
+    return C_FLOATS[dtype.itemsize] if dtype.kind == "f" else f"{sign} {C_INTEGERS[dtype.itemsize]}"
+
+
+def source_code(file: str, dtype: np.dtype, **macros: object) -> str:
+    """One of the .cu files, for blocks of type `dtype`."""
+    lines = [f"#define {name} {value}" for name, value in {"VALUE": c_type(dtype), **macros}.items()]
     texts = [(files(__package__) / name).read_text() for name in ("columns.cuh", file)]
-    return "\n".join([f"#define VALUE {value}", *texts])
+    return "\n".join(lines + texts)
 
 
 class Program:
     """The kernels of one file, compiled for one type and GPU."""
 
-    def __init__(self, file: str, dtype: np.dtype) -> None:
-        module = require_cupy().RawModule(code=source_code(file, dtype), options=("-std=c++17",))
+    def __init__(self, code: str) -> None:
+        module = require_cupy().RawModule(code=code, options=("-std=c++17",))
         self.function = cache(module.get_function)
 
     def launch(self, name: str, grid: tuple[int, ...], *args: Any, shared_bytes: int = 0) -> None:
@@ -39,8 +43,8 @@ class Program:
 
 
 @cache
-def program(file: str, dtype: np.dtype, device: int) -> Program:
-    return Program(file, dtype)
+def program(file: str, dtype: np.dtype, device: int, **macros: object) -> Program:
+    return Program(source_code(file, dtype, **macros))
 
 
 @cache
@@ -53,6 +57,10 @@ def block_struct(values: Array, roots: Array | None) -> np.ndarray:
     pointers = values.data.ptr, 0 if roots is None else roots.data.ptr
     strides = [stride // values.itemsize for stride in values.strides]
     return np.array([(pointers, values.shape, strides)], BLOCK_STRUCT)
+
+
+def is_column_major(values: Array) -> bool:
+    return abs(values.strides[0]) < abs(values.strides[1])
 
 
 def ceil_div(size: int, unit: int) -> int:

@@ -4,7 +4,7 @@ import numpy as np
 
 from bigpca.arrays import Array, namespace
 from bigpca.kernels.base import Block
-from bigpca.kernels.cuda.launch import THREADS, attributes, block_struct, ceil_div, program
+from bigpca.kernels.cuda.launch import THREADS, attributes, block_struct, ceil_div, is_column_major, program
 
 
 class Survey:
@@ -42,8 +42,7 @@ class Survey:
     def _layout(self, rows_at_once: int, fortran_across: int) -> tuple[int, tuple[int, int]]:
         """The columns that a thread block spans, so that a warp reads neighbouring bytes, and the grid."""
         rows, d = self.values.shape
-        row_stride, column_stride = map(abs, self.values.strides)
-        across = fortran_across if row_stride < column_stride else min(32, 1 << (d - 1).bit_length())
+        across = fortran_across if is_column_major(self.values) else min(32, 1 << (d - 1).bit_length())
         wide = ceil_div(d, across)
         enough = 32 * attributes(self.values.device.id)["MultiProcessorCount"]
         return across, (wide, min(ceil_div(enough, wide), ceil_div(rows, THREADS // across * rows_at_once)))

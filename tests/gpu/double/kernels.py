@@ -81,6 +81,13 @@ def centre(grid, block, table, across, centred):
     centred[:] = block.roots * (block.minus(table[0]) - table[1])
 
 
+def project(grid, block, origin, matrix, bias, n_outputs, wide_out, out, finite):
+    assert grid[0] == -(-len(out) // 256) * -(-n_outputs // 32) and out.itemsize == (8 if wide_out else 4)
+    assert all(array.flags.c_contiguous for array in (origin, matrix, bias, out))
+    out[:] = block.minus(origin.astype(float)).astype(origin.dtype) @ matrix + bias
+    finite &= np.isfinite(out).all()
+
+
 def pack(grid, block, table, exact, seed, panels, fragments, packed):
     rows, d = block.values.shape
     assert 8 * grid[0] >= fragments and packed.nbytes == 1024 * fragments
