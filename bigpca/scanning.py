@@ -70,8 +70,8 @@ def scan(
         For CSV files, where detection is unsure or wrong: the separator, the decimal mark, whether the first row
         holds names, the number of lines above that row and below the last, and the text encoding.
     fill_chunks : bool
-        Whether the chunks that a Zarr or HDF5 array lacks hold its fill value, or are damage. By default they hold it,
-        unless nothing is stored for the last rows.
+        Whether the chunks that a Zarr or HDF5 array lacks hold its fill value, or are damage. By default an absent
+        Zarr chunk is an error, as are unwritten last rows in HDF5, unless the fill value means "missing".
     """
     if isinstance(data, Scan):
         raise TypeError("This is a scan already. Give all the options in one call.")

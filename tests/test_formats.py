@@ -126,11 +126,36 @@ def test_corrupt_file_with_checksums(kind, tmp_path):
         bigpca.PCA().fit(path)
 
 
+ZARR_CODECS = {
+    "none": {"compressors": None},
+    "blosc": {"compressors": {"name": "blosc", "configuration": {"cname": "lz4", "shuffle": "bitshuffle"}}},
+    "two": {"compressors": [{"name": name, "configuration": {"level": 1}} for name in ("gzip", "zstd")]},
+    "checksum": {"compressors": {"name": "crc32c"}},
+    "big-endian": {"serializer": {"name": "bytes", "configuration": {"endian": "big"}}},
+    "transposed": {"filters": [{"name": "transpose", "configuration": {"order": [1, 0]}}]},
+    "dotted keys": {"chunk_key_encoding": {"name": "default", "separator": "."}, "name": "group/rows"},
+    "2, big-endian": {"zarr_format": 2, "dtype": ">f8", "compressors": {"id": "blosc"}},
+    "2, fortran": {"zarr_format": 2, "order": "F"},
+    "2, filtered": {"zarr_format": 2},
+}
+
+
+@pytest.mark.parametrize("chunks", [(300, 4), (300, 6), (2000, 8)])
+@pytest.mark.parametrize("way", ZARR_CODECS)
+def test_zarr_codecs(way, chunks, tmp_path):
+    options = {"shape": X.shape, "chunks": chunks, "dtype": X.dtype} | ZARR_CODECS[way]
+    if way == "2, filtered":
+        options["filters"] = [pytest.importorskip("numcodecs").Shuffle(8)]
+    pytest.importorskip("zarr").create_array(path := tmp_path / "rows.zarr", **options)[:] = X
+    np.testing.assert_array_equal(rows_of(path), X)
+    np.testing.assert_array_equal(open_source(path).table.slice(10, 320).read_columns(1, 5), X[10:320, 1:5])
+
+
 @pytest.mark.parametrize("options", [{"zarr_format": 2}, {}, {"shards": (340, 6)}])
 def test_zarr_with_a_chunk_lost(options, tmp_path):
     largest_file(path := writers.zarr(X, tmp_path, **options)).unlink()
     with pytest.raises(ValueError, match=r"rows\.zarr.*is not there.*--fill-chunks"):
-        bigpca.PCA().fit(bigpca.scan(path, fill_chunks=False))
+        bigpca.PCA().fit(path)
     filled = pytest.importorskip("zarr").open(path, mode="r")[:]
     np.testing.assert_array_equal(rows_of(bigpca.scan(path, fill_chunks=True)), filled)
 
@@ -139,15 +164,32 @@ def test_zarr_with_a_chunk_lost(options, tmp_path):
 def test_zarr_leaves_out_chunks_of_zeros(options, tmp_path):
     values = X.copy()
     values[:340] = 0
-    with pytest.warns(UserWarning, match=r"rows\.zarr lacks \d+ of its \d+ chunks, which are read as 0"):
-        np.testing.assert_array_equal(rows_of(writers.zarr(values, tmp_path, **options)), values)
+    path = writers.zarr(values, tmp_path, **options)
+    np.testing.assert_array_equal(rows_of(bigpca.scan(path, fill_chunks=True)), values)
+
+
+@pytest.mark.parametrize("options", [{"fill_value": np.nan}, {"fill_value": -9, "attributes": {"_FillValue": -9}}])
+def test_zarr_leaves_out_chunks_of_missing_values(options, tmp_path):
+    values = X.copy()
+    values[:340] = options["fill_value"]
+    path = writers.zarr(values, tmp_path, **options)
+    np.testing.assert_array_equal(rows_of(path), np.r_[np.nan * X[:340], X[340:]])
+    with pytest.raises(ValueError, match="is not there"):
+        rows_of(bigpca.scan(path, fill_chunks=False))
+
+
+def test_zarr_variable_with_no_fill_value_and_a_chunk_lost(tmp_path):
+    path = writers.zarr(X, tmp_path, zarr_format=2, fill_value=None, attributes={"_ARRAY_DIMENSIONS": ["a", "b"]})
+    (path / "1.0").unlink()
+    with pytest.raises(ValueError, match=r"chunk 1\.0 is not there"):
+        rows_of(path)
 
 
 @pytest.mark.parametrize("options", [{"zarr_format": 2}, {"name": "group/rows"}, {"shards": (200, 6)}])
 def test_zarr_whose_writing_stopped(options, tmp_path):
     zarr, path = pytest.importorskip("zarr"), tmp_path / "rows.zarr"
     zarr.create_array(path, shape=(500, 6), chunks=(100, 3), dtype=float, **options)[:400] = X[:400, :6]
-    with pytest.raises(ValueError, match=r"rows\.zarr stores nothing for its last rows.*--fill-chunks"):
+    with pytest.raises(ValueError, match=r"rows\.zarr.*is not there.*--fill-chunks"):
         bigpca.PCA().fit(path)
     assert not rows_of(bigpca.scan(path, fill_chunks=True))[400:].any()
 
@@ -167,7 +209,7 @@ def test_sparse_zarr_with_entries_lost(tmp_path):
     root.attrs["encoding-type"] = "anndata"
     root.create_group("X", attributes={"encoding-type": "csr_matrix", "shape": matrix.shape})
     for name in ("data", "indices", "indptr"):
-        root.create_array(f"X/{name}", data=getattr(matrix, name), chunks=(50 if name == "indptr" else 2000,))
+        root.create_array(f"X/{name}", data=getattr(matrix, name), chunks=(150 if name == "indptr" else 2000,))
     for name, size in zip(("obs", "var"), matrix.shape, strict=True):
         frame = root.create_group(name, attributes={"_index": "_index", "column-order": []})
         frame.create_array("_index", shape=(size,), dtype=str)[:] = np.arange(size).astype(str)

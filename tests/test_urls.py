@@ -3,7 +3,8 @@
 import json
 import os
 import traceback
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import numpy as np
@@ -105,6 +106,19 @@ def test_errors_name_the_url(options, upload, tmp_path):
     assert f"Cannot read {upload(path)}, which may be truncated" in fails("fit", upload(path), *reach)
     assert "No file matches s3://bucket/none.csv" in fails("fit", "s3://bucket/none.csv", *reach)
     assert "must be a local file" in fails("fit", upload(writers.netcdf(X, tmp_path, "scipy")), *reach)
+
+
+def test_zarr_with_a_chunk_lost_on_the_web(tmp_path):
+    path = writers.zarr(X, tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            assert_promises(bigpca.PCA().fit(url := f"http://127.0.0.1:{server.server_port}/rows.zarr"), X)
+            (path / "c/1/0").unlink()
+            with pytest.raises(ValueError, match=r"rows\.zarr.*c/1/0 is not there.*--fill-chunks"):
+                bigpca.PCA().fit(url)
+        finally:
+            server.shutdown()
 
 
 def test_secrets_are_not_shown():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from bigpca.extras import require
 from bigpca.formats import h5ad
+from bigpca.formats.chunks import assembled
 from bigpca.formats.npy import NpyTable
 from bigpca.formats.store import Box, SlabTable, Store, Stored, choose_array
 from bigpca.scanning import Scan
@@ -41,7 +43,7 @@ class Hdf5Store(Store):
                 array.dtype
             )
             for box in boxes:
-                yield _inflate(array, box, SHUFFLE in filters) if inflated else array[box]
+                yield assembled(array, box, partial(_inflate, array, SHUFFLE in filters)) if inflated else array[box]
 
 
 def open_table(file: File, scan: Scan) -> Table:
@@ -78,30 +80,14 @@ def _has_last_rows(array: Any) -> bool:
     return any(array.id.get_chunk_info_by_coord(at).size for at in product(corners[0][-1:], *corners[1:]))
 
 
-def _inflate(array: Any, box: Box, shuffled: bool) -> np.ndarray:
-    shape, chunks, dtype = array.shape, array.chunks, array.dtype
-    spans = [part.indices(size)[:2] for part, size in zip([*box, *[slice(None)] * len(shape)], shape, strict=False)]
-    slab = np.empty([stop - start for start, stop in spans], dtype)
-    corners = (range(start // size * size, stop, size) for (start, stop), size in zip(spans, chunks, strict=True))
-    for corner in product(*corners):
-        shared = [
-            (max(start, at), min(stop, at + size))
-            for (start, stop), at, size in zip(spans, corner, chunks, strict=True)
-        ]
-        target = slab[_shifted(shared, [start for start, _ in spans])]
-        try:
-            skipped_filters, packed = array.id.read_direct_chunk(corner)
-        except (OSError, RuntimeError):  # it was never written, and holds the fill value
-            skipped_filters = True
-        if skipped_filters:
-            target[...] = array[_shifted(shared, [0] * len(shape))]
-            continue
-        data = np.frombuffer(zlib.decompress(packed), np.uint8)
-        if shuffled:
-            data = np.stack(list(data.reshape(dtype.itemsize, -1)), axis=1)
-        target[...] = data.view(dtype).reshape(chunks)[_shifted(shared, corner)]
-    return slab
-
-
-def _shifted(spans: Sequence[tuple[int, int]], origin: Sequence[int]) -> Box:
-    return tuple(slice(start - at, stop - at) for (start, stop), at in zip(spans, origin, strict=True))
+def _inflate(array: Any, shuffled: bool, corner: tuple[int, ...]) -> np.ndarray | None:
+    try:
+        skipped_filters, packed = array.id.read_direct_chunk(corner)
+    except (OSError, RuntimeError):  # it was never written, and holds the fill value
+        return None
+    if skipped_filters:
+        return None
+    data = np.frombuffer(zlib.decompress(packed), np.uint8)
+    if shuffled:
+        data = np.stack(list(data.reshape(array.dtype.itemsize, -1)), axis=1)
+    return data.view(array.dtype)

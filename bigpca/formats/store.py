@@ -51,9 +51,6 @@ class Store(ABC):
     def slabs(self, name: str, boxes: Sequence[Box]) -> Iterator[np.ndarray]:
         """Parts of an array, which go forward along one axis."""
 
-    def check_whole(self, name: str, axis: int) -> None:  # noqa: B027
-        """Raise if the array seems to lack rows that reading would not miss."""
-
     def spans(self, name: str, edges: Sequence[int]) -> Iterator[np.ndarray]:
         return self.slabs(name, [(slice(start, stop),) for start, stop in pairwise(edges)])
 
@@ -77,7 +74,6 @@ class SlabTable(StoredTable):
         self.packing = Packing.of(attributes, stored.dtype)
         shape = (stored.shape[axis], *stored.shape[:axis], *stored.shape[axis + 1 :]) if stored.shape else ()
         self.schema = flat_schema(shape, self.packing.dtype, f"{stored.name} in {store.file}")
-        store.check_whole(stored.name, axis)
         row_bytes, band = self.schema.row_bytes, stored.chunks[axis] if stored.chunks else 1
         step = max(band, SLAB_BYTES // row_bytes // band * band)
         step = -(-step // -(-step * row_bytes // LARGEST_SLAB))

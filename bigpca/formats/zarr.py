@@ -1,13 +1,11 @@
 """Zarr 2 and 3: an array, a group of them, an xarray dataset or AnnData."""
 
-import math
-import warnings
+import sys
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +13,8 @@ import numpy as np
 
 from bigpca.extras import require
 from bigpca.formats import h5ad
+from bigpca.formats.chunks import assembled
+from bigpca.formats.packing import Packing
 from bigpca.formats.store import Box, SlabTable, Store, Stored, choose_array
 from bigpca.scanning import Scan
 from bigpca.sources.base import Table
@@ -22,7 +22,7 @@ from bigpca.sources.picked import picked
 from bigpca.sources.urls import File
 
 zarr = require("zarr", "Reading Zarr")
-sync = require("zarr.core.sync", "Reading Zarr").sync
+numcodecs = require("numcodecs", "Reading Zarr")
 
 METADATA = ("zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata")
 REMEDY = "If Zarr left that out for holding only the fill value, give fill_chunks=True (--fill-chunks)."
@@ -39,8 +39,6 @@ class Complete(zarr.storage.WrapperStore):  # type: ignore[name-defined]
 
 @dataclass(frozen=True)
 class ZarrStore(Store):
-    """Zarr does not write a chunk that holds only the fill value, so an absent chunk is data, as a rule."""
-
     fill_chunks: bool | None
 
     def location(self) -> Any:
@@ -53,38 +51,40 @@ class ZarrStore(Store):
         yield zarr.open(self.location(), mode="r")
 
     def slabs(self, name: str, boxes: Sequence[Box]) -> Iterator[np.ndarray]:
+        """Nothing in a store tells a lost chunk from one that Zarr left out for holding only the fill value."""
         array = zarr.open_array(self.location(), path=name, mode="r")
-        holds_entries = array.ndim == 1 and name.endswith(("/data", "/indices"))  # a sparse matrix stores no zeros
-        if self.fill_chunks is False or (self.fill_chunks is None and holds_entries):
+        if not (_fills_with_gaps(array) if self.fill_chunks is None else self.fill_chunks):
             array = zarr.open_array(Complete(self.location()), path=name, mode="r")
+        codecs = _plain_codecs(array) if isinstance(self.file, Path) else None
         for box in boxes:
-            yield array[box]
-
-    def check_whole(self, name: str, axis: int) -> None:
-        """An array gets its shape before its rows, so a write that stopped early leaves its last chunks absent."""
-        array = zarr.open_array(self.location(), path=name, mode="r")
-        fill, sizes = array.fill_value, array.shards or array.chunks
-        is_gap = fill != fill or (_has_dimensions(array) and np.any(fill == _fill_value(array)))
-        if self.fill_chunks is not None or is_gap or not array.size:
-            return
-        grid = [range(-(-length // size)) for length, size in zip(array.shape, sizes, strict=True)]
-        last = product(*grid[:axis], grid[axis][-1:], *grid[axis + 1 :])
-        if not any(sync((array.store_path / array.metadata.encode_chunk_key(at)).exists()) for at in last):
-            raise ValueError(
-                f"{self.file} stores nothing for its last rows, so its writing or copying may have stopped. {REMEDY}"
-            )
-        total, on_web = math.prod(map(len, grid)), str(self.file).startswith(("http://", "https://"))
-        if not on_web and (absent := total - sync(_count_chunks(array))) > 0:  # a web server lists no folders
-            warnings.warn(
-                f"{self.file} lacks {absent:,} of its {total:,} chunks, which are read as {fill or 0}. Zarr leaves "
-                "such chunks out, but so does a failed copy. If it is whole, give fill_chunks=True (--fill-chunks).",
-                stacklevel=1,
-            )
+            yield array[box] if codecs is None else assembled(array, box, partial(_decode, self.file, array, codecs))
 
 
-async def _count_chunks(array: Any) -> int:
-    keys = array.store.list_prefix(f"{array.path}/".lstrip("/"))
-    return sum([not key.endswith(METADATA) async for key in keys])
+def _plain_codecs(array: Any) -> Sequence[Any] | None:
+    """The compressors, if a chunk is no more than its values compressed.
+
+    Zarr hands each chunk from thread to thread and copies it, which takes as long again as decompressing it.
+    """
+    if array.shards or array.filters or array.order != "C" or array.dtype.kind not in "biuf":
+        return None
+    if array.metadata.zarr_format == 2:
+        return array.compressors
+    layout, *others = (codec.to_dict() for codec in array.metadata.codecs)
+    is_native = layout["name"] == "bytes" and layout.get("configuration", {}).get("endian") in (None, sys.byteorder)
+    if is_native and all(codec["name"] in ("zstd", "blosc", "gzip") for codec in others):
+        return [numcodecs.get_codec({"id": codec["name"]}) for codec in others]
+    return None
+
+
+def _decode(folder: Any, array: Any, codecs: Sequence[Any], corner: tuple[int, ...]) -> np.ndarray | None:
+    key = array.metadata.encode_chunk_key(tuple(at // size for at, size in zip(corner, array.chunks, strict=True)))
+    try:
+        data = Path(folder, array.path, key).read_bytes()
+    except FileNotFoundError:
+        return None
+    for codec in reversed(codecs):
+        data = codec.decode(data)
+    return np.frombuffer(data, array.dtype)
 
 
 def open_table(file: File, scan: Scan) -> Table:
@@ -105,11 +105,18 @@ def open_table(file: File, scan: Scan) -> Table:
         dataset = netcdf.quietly(partial(netcdf.xarray.open_zarr, store.location(), **options))
         return netcdf.variable_table(store, dataset, group, replace(scan, dataset=variable or None), {})
     name = choose_array(arrays, scan.dataset, file)
-    array = arrays[name]
-    attributes = dict(array.attrs)
-    if _has_dimensions(array):  # one variable of a dataset, with its fill value where xarray puts it
-        attributes["_FillValue"] = _fill_value(array)
-    return picked(SlabTable(store, Stored.of(name, array), attributes), scan, file)
+    return picked(SlabTable(store, Stored.of(name, arrays[name]), _attributes(arrays[name])), scan, file)
+
+
+def _attributes(array: Any) -> dict[str, Any]:
+    """One variable of a dataset has its fill value where xarray puts it."""
+    return dict(array.attrs) | ({"_FillValue": _fill_value(array)} if _has_dimensions(array) else {})
+
+
+def _fills_with_gaps(array: Any) -> bool:
+    """Whether an absent chunk is read as missing values, which never pass unnoticed."""
+    filled = np.full(1, array.fill_value or 0, array.dtype)
+    return bool(np.isnan(Packing.of(_attributes(array), filled.dtype).unpack(filled)[0]))
 
 
 def _has_dimensions(array: Any) -> bool:
