@@ -63,6 +63,17 @@ def cuml_fit(X, k):
     return (lambda: PCA(n_components=k).fit(X)) if PCA and X.dtype in ("float32", "float64") else None
 
 
+def note_device_use(race, cupy, call, X, seconds):
+    """The device memory that a call takes, and its speed as a share of the rate at which the GPU copies `X`."""
+    from cupyx.profiler import benchmark
+
+    pool = cupy.cuda.MemoryPool()
+    with cupy.cuda.using_allocator(pool.malloc):
+        call()
+    one_read = np.median(benchmark(lambda: X.copy(order="K"), n_repeat=3, n_warmup=1).gpu_times) / 2
+    race.note(GPU_MB=pool.total_bytes() / 1e6, of_read_limit=f"{one_read / seconds:.0%}")
+
+
 def variance_error(cupy, X):
     exact = cupy_fit(cupy, X, np.float64)
 
@@ -90,7 +101,8 @@ def test_gpu_fit(race, size, cupy, dtype, n, d, order, target):
     )["bigpca"]
     assert ours.error < (1e-5 if dtype in ("float16", "float32") else 1e-12)
     info = bigpca.PCA(k).fit(X).fit_info_
-    race.note(precision=info.precision, passes=info.passes, GB_per_s=X.nbytes / ours.seconds / 1e9)
+    race.note(precision=info.precision, passes=info.passes)
+    note_device_use(race, cupy, lambda: bigpca.PCA(k).fit(X), X, ours.seconds)
 
 
 def test_gpu_partial_fit(race, size, cupy):
@@ -109,13 +121,15 @@ def test_gpu_transform(race, size, cupy, n, d):
     pca = bigpca.PCA(32).fit(X)
     mean, axes = cupy.asarray(pca.mean_, np.float32), cupy.asarray(pca.components_.T)
     exact = (X[:500] - cupy.asarray(pca.mean_)) @ axes
-    race(
+    ours = race(
         lambda: pca.transform(X),
         {"CuPy": lambda: (X - mean) @ axes},
         error=lambda scores: abs(scores[:500] - exact).max() / abs(exact).max(),
         targets={"CuPy": 1},
         sync=cupy.cuda.Device().synchronize,
-    )
+    )["bigpca"]
+    assert ours.error < 1e-5
+    note_device_use(race, cupy, lambda: pca.transform(X), X, ours.seconds)
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,7 @@ def plan_projection(
 
 def projection_rows(kernel: Kernel, n_features: int, n_outputs: int) -> int:
     if isinstance(kernel, CudaKernel):
-        return kernel.block_rows(max(n_features, n_outputs))
+        return kernel.projection_rows(n_features, n_outputs)
     if kernel is not dense_kernel(kernel):
         return min(kernel.block_rows(n_features), max(1, BLOCK_VALUES // (8 * n_outputs)))
     return min(kernel.block_rows(widest := max(n_features, n_outputs)), max(1, BLOCK_VALUES // widest))

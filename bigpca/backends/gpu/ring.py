@@ -55,12 +55,12 @@ class Ring:
         self.pool.shutdown(cancel_futures=True)
         self.stream.synchronize()  # a copy keeps no reference to its buffers, so they must outlast it
 
-    def submit(self, work: Callable[..., None], *args: Any) -> Future[None]:
+    def submit(self, work: Callable[..., Any], *args: Any) -> Future[Any]:
         """Run `work` on a thread whose current device and stream are the ring's."""
 
-        def run() -> None:
+        def run() -> Any:
             with self.cupy.cuda.Device(self.device), self.stream:
-                work(*args)
+                return work(*args)
 
         return self.pool.submit(run)
 

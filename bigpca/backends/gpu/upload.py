@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class UploadedTable(ArrayTable):
 def uploaded(partitions: Iterator[Partition], ring: Ring) -> Iterator[Iterator[Partition]]:
     """The same partitions on the GPU. Each is valid until the next is asked for."""
     buffers: list[Array | None] = [None] * BUFFERS
-    under_way: deque[tuple[Partition, list[Future[None]]]] = deque()
+    under_way: deque[tuple[Partition, list[Future[Any]]]] = deque()
 
     def start(partition: Partition, index: int) -> None:
         table, schema = partition.table, partition.table.schema
@@ -50,8 +51,7 @@ def uploaded(partitions: Iterator[Partition], ring: Ring) -> Iterator[Iterator[P
     def finish() -> Partition:
         partition, copies = under_way.popleft()
         for copy in copies:
-            copy.result()
-        ring.cupy.cuda.get_current_stream().wait_event(ring.stream.record())
+            ring.cupy.cuda.get_current_stream().wait_event(copy.result())
         return partition
 
     def stream() -> Iterator[Partition]:
@@ -72,10 +72,11 @@ def within(rows: int, partitions: Iterator[Partition]) -> Iterator[Partition]:
         yield from partition.pieces(rows) if partition.table.n_rows > rows else [partition]
 
 
-def _copy_part(ring: Ring, part: Partition, target: Array) -> None:
-    """A part is larger than a slot only if it is one chunk, which is then decoded once."""
+def _copy_part(ring: Ring, part: Partition, target: Array) -> Any:
+    """The event of the part's arrival. It is larger than a slot only if it is one chunk, which is then decoded once."""
     for piece in part.pieces(ring.slot_bytes // part.table.schema.row_bytes):
         _copy(ring, piece.table, target[piece.first_row :])
+    return ring.stream.record()
 
 
 def _copy(ring: Ring, table: Table, target: Array) -> None:

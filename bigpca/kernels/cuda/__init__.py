@@ -51,9 +51,12 @@ class CudaKernel(PortableKernel):
         copies = 2.25 if n_features < SYRK_FROM else 1
         return int(8 * (copies * n_features + 1)) * self.block_rows(n_features)
 
+    def projection_rows(self, n_features: int, n_outputs: int) -> int:
+        """The fused kernel holds nothing but its output."""
+        return self.block_rows(n_outputs if _is_thin(n_features, n_outputs) else max(n_features, n_outputs))
+
     def projector(self, affine: Affine) -> Projector:
-        thin = min(affine.matrix.shape) <= FUSED_UP_TO and len(affine.matrix) <= WIDEST_FUSED
-        return fused_projector(affine, self.lanes) if thin else super().projector(affine)
+        return fused_projector(affine, self.lanes) if _is_thin(*affine.matrix.shape) else super().projector(affine)
 
     def add_block(self, scatter: Array, block: Block, spread: Spread, seed: int) -> BlockMean:
         # An iterator's blocks may change type after the plan is made.
@@ -94,3 +97,7 @@ class CudaKernel(PortableKernel):
 
         product = namespace(left).empty((len(left), right.shape[1]), left.dtype)
         return cublas.gemm("N", "N", left, right, out=product)
+
+
+def _is_thin(n_features: int, n_outputs: int) -> bool:
+    return min(n_features, n_outputs) <= FUSED_UP_TO and n_features <= WIDEST_FUSED
