@@ -93,6 +93,40 @@ def test_whole_numbers_are_classes_in_numeric_order(pca):
     assert legend(bigpca.plot.scores(pca, X, np.array([10, 9, -1])[CLASSES])) == ["-1", "9", "10"]
 
 
+def test_true_and_false_are_classes(pca):
+    ax = bigpca.plot.scores(pca, X, CLASSES == 1)
+    assert legend(ax) == ["False", "True"]
+    assert_classes_drawn(ax, (CLASSES == 1).astype(str))
+
+
+def test_pandas_arrays(pca):
+    pd, names = pytest.importorskip("pandas"), np.array(["b", "c", "a"])[CLASSES]
+    for labels in pd.Categorical(names), pd.array(names, "string"):
+        assert_classes_drawn(bigpca.plot.scores(pca, X, labels), names)
+
+
+def test_text_that_spells_numbers_is_classes_unless_its_format_has_no_types(tmp_path):
+    pd, _ = pytest.importorskip("pandas"), pytest.importorskip("duckdb")
+    frame = pd.DataFrame(X, columns=[*"uvwxyz"]).assign(cluster=(np.arange(300) % 12 + 1).astype(str))
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    pca = bigpca.PCA().fit(bigpca.scan(frame))
+    assert legend(bigpca.plot.scores(pca, frame, "cluster")) == [*map(str, range(1, 11)), "2 others"]
+    assert bigpca.plot.scores(pca, tmp_path / "rows.csv", "cluster").figure.axes[1].get_ylim() == (1, 12)
+
+
+def test_one_value_throughout_is_a_class(pca):
+    assert legend(bigpca.plot.scores(pca, X, np.full(300, 0.5))) == ["0.5"]
+
+
+@pytest.mark.parametrize("axes", ["new", "new 3-D", "without a layout"])
+def test_a_long_legend_is_inside_the_figure(pca, axes, pyplot):  # noqa: F811
+    options = {"components": (0, 1, 2)} if "3-D" in axes else {"ax": None if axes == "new" else pyplot.subplot()}
+    ax = bigpca.plot.scores(pca, X, [f"CD8+/CD45RA+ Naive Cytotoxic {kind}" for kind in CLASSES], **options)
+    ax.figure.draw_without_rendering()
+    box = ax.get_legend().get_window_extent()
+    assert ax.bbox.x1 < box.x0 < box.x1 < ax.figure.bbox.x1
+
+
 @pytest.mark.parametrize("dated", [False, True])
 def test_scores_by_value(pca, dated):
     ranks = SCORES[:, 1].argsort().argsort()
@@ -132,6 +166,17 @@ def test_many_rows_give_a_density_in_2d_and_a_stated_sample_in_3d():
     assert ax.get_zlabel() == f"pca2 ({pca.explained_variance_ratio_[2]:.1%})"
 
 
+def test_an_outlier_shows_in_a_small_density_picture(pyplot):  # noqa: F811
+    rows = clusters(40_000)[0]
+    pca = bigpca.PCA().fit(rows)
+    rows[7] += 300 * (pca.components_[0] + pca.components_[1])
+    ax = bigpca.plot.scores(pca, rows, ax=pyplot.figure(figsize=(2, 2), dpi=100).add_subplot())
+    ax.figure.canvas.draw()
+    x, y = ax.transData.transform(pca.transform(rows[7:8])[0, :2]).astype(int)
+    red, _, blue, _ = np.asarray(ax.figure.canvas.buffer_rgba())[::-1][y - 2 : y + 3, x - 2 : x + 3].astype(int).T
+    assert np.count_nonzero(blue - red > 50) >= 6
+
+
 def test_loadings(pca):
     ax, exact = bigpca.plot.loadings(pca, 1, top=3), AXES[1] * VARIANCES[1] ** 0.5
     largest = np.argsort(-np.abs(exact))[:3]
@@ -151,6 +196,14 @@ def test_biplot_arrows_are_loadings_and_names_do_not_overlap():
     boxes = [Text.get_window_extent(text) for text in names.values()]
     assert len(boxes) == 12
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+
+
+def test_biplot_of_skewed_rows_leaves_no_side_empty():
+    rows = np.random.default_rng(0).lognormal(size=(500, 1)) ** 2 + X[:1] + np.resize(X, (500, 6)) / 100
+    pca = bigpca.PCA().fit(rows)
+    (left, right), scores = bigpca.plot.biplot(pca, rows).get_xlim(), pca.transform(rows)[:, 0]
+    assert left < scores.min() < scores.max() < right
+    assert np.ptp(scores) > 0.7 * (right - left)
 
 
 @pytest.mark.filterwarnings("ignore:Glyph", "ignore:Matplotlib currently")
@@ -194,6 +247,16 @@ def test_maps_have_coordinates_and_leave_out_land(dims):
     )
 
 
+@pytest.mark.parametrize("dims", [("lat", "lon"), ("lon", "lat")])
+@pytest.mark.parametrize("latitudes", [[-10, 10], [10, -10]])
+def test_north_is_at_the_top_where_longitudes_wrap(dims, latitudes):
+    xr = pytest.importorskip("xarray")
+    field = xr.DataArray(X.reshape(-1, 2, 3), {"lat": latitudes, "lon": [350, 0, 10]}, ("time", "lat", "lon"))
+    picture = bigpca.plot.image(bigpca.PCA(2).fit(field.transpose("time", *dims))).images[0].get_array()
+    exact = AXES[0].reshape(2, 3) * VARIANCES[0] ** 0.5
+    np.testing.assert_allclose(picture, exact[np.argsort(latitudes)[::-1]])
+
+
 def test_tsne_of_a_stated_sample_keeps_neighbours():
     rows, classes = clusters(3000, 120, 5)
     points, sampled, n_rows = bigpca.plot.embed(rows * 1e-30, sample_size=100)
@@ -216,6 +279,7 @@ def test_tsne_of_a_stated_sample_keeps_neighbours():
         (lambda plot, pca: plot.scores(pca, X, components=(0, 6)), "no component 6"),
         (lambda plot, pca: plot.scores(pca, X, components=(0,)), "two or three"),
         (lambda plot, pca: plot.scores(bigpca.PCA(), X), "not fitted"),
+        (lambda plot, pca: plot.scores(X, pca), "must be a bigpca.PCA, but is a numpy.ndarray"),
         (lambda plot, pca: plot.scree(pca, share=80), "between 0 and 1"),
         (lambda plot, pca: plot.loadings(pca, top=0), "at least 1"),
         (lambda plot, pca: plot.image(pca), "shape must be"),

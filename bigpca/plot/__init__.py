@@ -16,6 +16,8 @@ require("matplotlib", "Plotting", "plot")
 
 from matplotlib.axes import Axes
 
+from bigpca.attributes import FittedAttributes
+from bigpca.fitted import Fit
 from bigpca.grid import Grid
 from bigpca.options import Options
 from bigpca.plot import maps, neighbours, points, spectrum
@@ -36,7 +38,7 @@ def scree(pca: "PCA", *, share: float = USUAL_SHARE, ax: Axes | None = None) -> 
     """Each axis's share of the variance, the cumulative share, and the fewest axes that hold more than `share`."""
     if not 0 < share < 1:
         raise ValueError(f"share must be between 0 and 1, but is {share}.")
-    model = pca._fitted.model
+    model = _fitted(pca).model
     spectrum.scree(ax := ax or _new_axes(), model, share)
     return ax
 
@@ -71,15 +73,15 @@ def biplot(
 
 def loadings(pca: "PCA", component: int = 0, *, top: int = 12, ax: Axes | None = None) -> Axes:
     """The `top` largest of one axis's `loadings_`, as bars."""
-    check_components(model := pca._fitted.model, [component])
+    check_components(model := _fitted(pca).model, [component])
     spectrum.loadings(ax := ax or _new_axes(), model, component, top)
     return ax
 
 
 def image(pca: "PCA", component: int = 0, *, shape: Sequence[int] | None = None, ax: Axes | None = None) -> Axes:
     """One axis's `loadings_` as a map or an image. Give the `shape` of a row if the data was a flat matrix."""
-    check_components(model := pca._fitted.model, [component])
-    grid = model.grid if shape is None else Grid(tuple(shape))
+    check_components(model := _fitted(pca).model, [component])
+    grid = model.grid if shape is None else Grid(several(shape))
     if grid is None or math.prod(grid.shape) != model.n_features:
         raise ValueError(f"shape must be that of a row, with {model.n_features:,} cells, but is {shape}.")
     maps.image(ax := ax or _new_axes(), model, grid, component)
@@ -124,12 +126,23 @@ def report(
     """
     from bigpca.report import write_report
 
-    options, fit = (pca._options(), pca._fitted) if pca else (Options(), None)
+    fit, options = _fit_and_options(pca)
     write_report(X, path, options, fit, color=color, labels=None if labels is None else several(labels), tsne=tsne)
 
 
+def _fitted(pca: "PCA") -> Fit:
+    if not isinstance(pca, FittedAttributes):
+        raise TypeError(f"pca must be a bigpca.PCA, but is a {type(pca).__module__}.{type(pca).__name__}.")
+    return pca._fitted
+
+
+def _fit_and_options(pca: "PCA | None") -> tuple[Fit | None, Options]:
+    """Whitening would make the last axes as loud as the first."""
+    return (None, Options()) if pca is None else (_fitted(pca), replace(pca._options(), whiten=False))
+
+
 def _view(pca: "PCA", X: Any, color: Any, components: Sequence[int]) -> View:
-    model = pca._fitted.model
+    model = _fitted(pca).model
     return look(Opened.of(X, color, model.columns), model, pca._options(), components)
 
 
@@ -138,11 +151,8 @@ def _embedded(X: Any, color: Any, pca: "PCA | None", sample_size: int, perplexit
         raise ValueError(
             f"sample_size must be at least 4 and perplexity positive: they are {sample_size}, {perplexity}."
         )
-    options = replace(pca._options(), whiten=False) if pca else Options()
-    if pca is None:
-        opened, fit = open_and_fit(X, color, options, find_cut=False)
-    else:
-        opened, fit = Opened.of(X, color, pca._fitted.model.columns), pca._fitted
+    given, options = _fit_and_options(pca)
+    opened, fit = open_and_fit(X, color, options, given, find_cut=False)
     view = look(opened, fit.model, options, range(min(neighbours.AXES, len(fit.model.axes))), sample_size)
     return view, neighbours.embed(view, options, sample_size, perplexity)
 
@@ -150,4 +160,5 @@ def _embedded(X: Any, color: Any, pca: "PCA | None", sample_size: int, perplexit
 def _new_axes(projection: str | None = None) -> Axes:
     from matplotlib import pyplot
 
-    return pyplot.figure(figsize=(8, 5), layout="constrained").add_subplot(projection=projection)
+    layout = None if projection else "constrained"  # which misjudges a 3-D box, and clips its legend
+    return pyplot.figure(figsize=(8, 5), layout=layout).add_subplot(projection=projection)

@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib import colormaps, dates
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_hex, to_rgba_array
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
 from bigpca.plot.text import literal, short
-from bigpca.survey.labels import numbers_in
+from bigpca.survey.labels import Untyped
 
 PALETTE = ("#3f90da", "#ffa90e", "#bd1f01", "#92dadd", "#832db6", "#b9ac70", "#e76300", "#717581", "#a96b59", "#000000")
 """Petroff's ten colours for colour-blind readers (Matplotlib's "petroff10"), with black for the paler grey."""
@@ -77,6 +79,15 @@ class Coloring:
             for text, style in zip(legend.get_texts(), listed, strict=True):  # a legend hides "_name" if given it
                 text.set(text=short(style.label), **literal())
             legend.get_title().set(fontweight="bold", **literal())
+            _make_room(ax, legend)
+
+
+def _make_room(ax: Axes, legend: Legend) -> None:
+    """Take the legend's width from the axes, as a colour bar does, unless the figure's layout will."""
+    if ax.figure.get_layout_engine() is None:
+        place, taken = ax.get_position(original=True), legend.get_window_extent().width / ax.figure.bbox.width
+        ax.set_position((place.x0, place.y0, max(place.width - taken, place.width / 3), place.height))
+        ax.set_in_layout(True)  # so that a later tight_layout still moves it
 
 
 def plain(rows: np.ndarray) -> Coloring:
@@ -87,16 +98,17 @@ def by_label(rows: np.ndarray, labels: np.ndarray, title: str) -> Coloring:
     """Dates and numbers are values on a scale, unless they are a few whole numbers. Anything else is a class."""
     present = np.array([_is_present(label) for label in labels])
     dated = present.any() and all(isinstance(label, date) for label in labels[present])
-    numbers = dates.date2num(labels[present].tolist()) if dated else numbers_in(labels[present])
+    is_text = any(isinstance(label, str) and not isinstance(label, Untyped) for label in labels)
+    numbers = dates.date2num(labels[present].tolist()) if dated else None if is_text else _numbers(labels[present])
     distinct = np.unique([] if numbers is None else numbers[np.isfinite(numbers)])
     codes, scale = np.full(len(rows), -1), None
-    if numbers is not None and (dated or len(distinct) > len(PALETTE) or (distinct % 1).any()):
+    if numbers is not None and len(distinct) > 1 and (dated or len(distinct) > len(PALETTE) or (distinct % 1).any()):
         scale = ScalarMappable(Normalize(distinct[0], distinct[-1]), colormaps["viridis"].resampled(SHADES))
         styles = [Style(to_hex(scale.cmap(shade))) for shade in range(SHADES)]
         shades = np.clip(np.nan_to_num(np.asarray(scale.norm(numbers))), 0, 1) * SHADES
         codes[present] = np.where(np.isnan(numbers), -1, np.minimum(shades, SHADES - 1))
     else:
-        styles, codes[present] = _classes([str(label) for label in labels[present]], numbers is not None)
+        styles, codes[present] = _classes(labels[present])
     if (codes < 0).any():
         codes[codes < 0] = len(styles)
         styles.append(Style(GREY, ".", "missing"))
@@ -108,11 +120,18 @@ def _is_present(label: object) -> bool:
     return label is not None and isinstance(same := label == label, bool | np.bool_) and bool(same)
 
 
-def _classes(names: list[str], numeric: bool) -> tuple[list[Style], list[int]]:
+def _numbers(labels: np.ndarray) -> np.ndarray | None:
+    """The labels as floats, if they are all numbers or spell them."""
+    with suppress(TypeError, ValueError):
+        return labels.astype(float)
+    return None
+
+
+def _classes(labels: np.ndarray) -> tuple[list[Style], list[int]]:
     """The commonest classes get a style each, and the rest share one."""
-    counts = Counter(names)
-    order: Any = float if numeric else str
-    named = sorted((name for name, _ in counts.most_common(len(PALETTE))), key=order)
+    names, numbers = list(map(str, labels)), _numbers(labels)
+    counts, order = Counter(names), dict(zip(names, names if numbers is None else numbers, strict=True))
+    named = sorted((name for name, _ in counts.most_common(len(PALETTE))), key=lambda name: order[name])
     styles = [Style(*style) for style in zip(PALETTE, MARKERS, named, strict=False)]
     if others := len(counts) - len(named):
         styles.append(Style(GREY, "h", f"{others:,} other{'s' * (others > 1)}"))

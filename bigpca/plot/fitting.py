@@ -16,10 +16,12 @@ ALL_AXES_UP_TO = 2048
 
 
 def open_and_fit(
-    data: Any, color: Any, options: Options, labels: Sequence[str] = (), *, find_cut: bool
+    data: Any, color: Any, options: Options, fit: Fit | None, labels: Sequence[str] = (), *, find_cut: bool
 ) -> tuple[Opened, Fit]:
-    """The column that colours the rows is no feature, unless it was chosen as one."""
-    opened = Opened.of(data, color, None, labels)
+    """Without a `fit`, make one. The column that colours the rows is then no feature, unless it was chosen as one."""
+    opened = Opened.of(data, color, fit.model.columns if fit else None, labels)
+    if fit:
+        return opened, fit
     if not opened.source.repeatable:
         raise TypeError("An iterator cannot be read twice. Fit a PCA first, and pass it as pca with the rows again.")
     scan = as_scan(data)

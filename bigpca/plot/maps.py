@@ -11,7 +11,7 @@ from bigpca.grid import Grid
 from bigpca.model import Model
 from bigpca.plot.colors import BLUE
 from bigpca.plot.spectrum import loadings_of
-from bigpca.plot.text import axis_name, literal, short
+from bigpca.plot.text import axis_name, caption, literal, short
 
 LEFT_OUT = "#808080"
 """A grey that no loading has, for cells such as land."""
@@ -23,7 +23,7 @@ def image(ax: Axes, model: Model, grid: Grid, component: int) -> None:
     places: list[Any] = [_places(grid, dim) for dim in dims]
     most = np.nanmax(np.abs(values)) or 1.0
     shading: dict[str, Any] = {"cmap": colormaps["RdBu_r"].with_extremes(bad=LEFT_OUT), "vmin": -most, "vmax": most}
-    ax.set_title(axis_name(model, component), loc="left", fontsize="medium")
+    caption(ax, axis_name(model, component))
     if values.ndim < 2:
         ax.plot(np.arange(values.size) if not dims or places[0] is None else places[0], values, color=BLUE)
         _name_axes(ax, dims[0] if dims else "column", "loading")
@@ -32,13 +32,14 @@ def image(ax: Axes, model: Model, grid: Grid, component: int) -> None:
         ax.imshow(0.5 + np.nan_to_num(values) / (2 * most), interpolation="nearest")  # red, green and blue
         ax.set(xticks=[], yticks=[])
         return
+    if dims and dims[-2].lower() in ("x", "lon", "longitude"):
+        values, dims, places = values.swapaxes(-2, -1), dims[:-3:-1], places[:-3:-1]
     if values.ndim == 2 and dims and all(place is not None for place in places):
-        if dims[0].lower() in ("x", "lon", "longitude"):
-            values, dims, places = values.T, dims[::-1], places[::-1]
         shown: Any = ax.pcolormesh(places[1], places[0], values, shading="nearest", rasterized=True, **shading)
         _name_axes(ax, dims[1], dims[0])
     else:
-        shown = ax.imshow(_side_by_side(values), interpolation="nearest", **shading)
+        rising = dims and places[-2] is not None and places[-2][0] < places[-2][-1]  # north goes at the top
+        shown = ax.imshow(_side_by_side(np.flip(values, -2) if rising else values), interpolation="nearest", **shading)
         ax.set(xticks=[], yticks=[])
     ax.figure.colorbar(shown, cax=ax.inset_axes((1.02, 0, 0.025, 1)), label="loading")
 

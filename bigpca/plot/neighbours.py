@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bigpca.options import Options
-from bigpca.plot.points import caption, scatter
-from bigpca.plot.text import rows_shown
+from bigpca.plot.points import scatter
+from bigpca.plot.text import caption, rows_shown
 from bigpca.plot.view import View
 
 AXES = 50

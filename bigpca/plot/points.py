@@ -10,11 +10,14 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 
 from bigpca.plot.colors import INK, MARKERS, Coloring
 from bigpca.plot.spectrum import heaviest, loadings_of
-from bigpca.plot.text import axis_name, column_name, literal, rows_shown, short, width
+from bigpca.plot.text import axis_name, caption, column_name, literal, rows_shown, short, width
 from bigpca.plot.view import MOST_POINTS_3D, View
+from bigpca.survey.density import Density
 
 LAYERS = 8
 """Classes take turns in this many layers of a crowded plot, so that the last one drawn does not bury the others."""
+SQUARE, MOST_LONE = 16, 4
+"""A density's cell may be less than a pixel. Where a square of cells has this few filled, each is a dot too."""
 
 
 def scatter(ax: Any, points: np.ndarray, rows: np.ndarray, coloring: Coloring) -> None:
@@ -47,13 +50,9 @@ def space(ax: Any, view: View) -> None:
     scatter(ax, sample.values[:, :3], sample.rows, view.coloring)
     caption(ax, rows_shown(len(sample.rows), view.survey.n_rows))
     for axis, component in zip((ax.xaxis, ax.yaxis, ax.zaxis), view.components, strict=False):
-        axis.set_label_text(f"pca{component} ({view.model.ratios[component]:.1%})")
+        axis.set_label_text(axis_name(view.model, component, brief=True))
         axis.set_major_locator(MaxNLocator(4))
     ax.set_box_aspect(None, zoom=0.88)  # Matplotlib's layout leaves no room for the labels of 3-D axes
-
-
-def caption(ax: Axes, text: str) -> None:
-    ax.set_title(text, loc="left", fontsize="medium")
 
 
 def _density(ax: Axes, view: View) -> None:
@@ -74,9 +73,18 @@ def _density(ax: Axes, view: View) -> None:
         ax.imshow(density.image(colors, 0), **placed)
         coloring.add_key(ax)
         text += "\nA cell has the colour of one of its rows, and is paler if it has few"
+    lone = _lone_cells(density)
+    x, y = density.corners[:, lone] + density.sides[:, None] / 2
+    ax.scatter(x, y, s=7, c=coloring.rgba(view.survey.cell_rows[lone]), linewidths=0)
     ax.use_sticky_edges = False
     ax.autoscale()
     caption(ax, text)
+
+
+def _lone_cells(density: Density) -> np.ndarray:
+    x, y = density.corners // (SQUARE * density.sides[:, None])
+    _, square, filled = np.unique(x + 1j * y, return_inverse=True, return_counts=True)
+    return filled[square] <= MOST_LONE
 
 
 def biplot(ax: Axes, view: View, top: int) -> None:
@@ -84,18 +92,23 @@ def biplot(ax: Axes, view: View, top: int) -> None:
     plane(ax, view)
     loadings = loadings_of(view.model, view.components[:2])
     columns = heaviest(np.hypot(*loadings), top)
-    reach, tips = np.abs([ax.get_xlim(), ax.get_ylim()]).max(axis=1), loadings[:, columns].T
-    tips = tips * 0.8 / ((np.abs(tips) / reach).max() or 1)
+    corners, tips = np.transpose([ax.get_xlim(), ax.get_ylim()]), loadings[:, columns].T
+    tips = tips * 0.8 / ((np.abs(tips) / np.abs(corners).max(axis=0)).max() or 1)
     names = np.array([short(column_name(view.model, column), 24) for column in columns], object)
-    room = min(0.27, max(map(width, names)) * 0.08 / (ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi))
-    ax.set(xlim=np.array([-1, 1]) * reach[0] / (1 - 2 * room), ylim=(-reach[1], reach[1]))
+    sides = [np.flatnonzero((tips[:, 0] >= 0) == right) for right in (False, True)]
+
+    shown = np.vstack([corners, 1.1 * tips, [0, 0]])
+    (left, bottom), (across, up) = shown.min(axis=0), np.ptp(shown, axis=0)
+    letters = np.array([max(map(width, names[side]), default=0) for side in sides])
+    rooms = np.minimum(0.27, letters * 0.1 / (ax.bbox.width / ax.figure.dpi))  # as shares of the axes' width
+    whole = across / (1 - rooms.sum())
+    ax.set(xlim=(left - whole * rooms[0], left + whole * (1 - rooms[0])), ylim=(bottom, bottom + up))
     for tip in tips:
         arrow = {"arrowstyle": "-|>", "color": INK, "shrinkA": 0, "shrinkB": 0}
         ax.annotate("", tuple(tip), (0, 0), arrowprops=arrow)
-    for right in (False, True):
-        side = np.flatnonzero((tips[:, 0] >= 0) == right)
+    for right, side in enumerate(sides):
         side = side[np.argsort(tips[side, 1])]
-        for index, height in zip(side, _spread(0.5 + tips[side, 1] / (2 * reach[1])), strict=True):
+        for index, height in zip(side, _spread((tips[side, 1] - bottom) / up), strict=True):
             ax.annotate(
                 names[index],
                 tuple(tips[index]),

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from bigpca import shares
 from bigpca.model import Model
 from bigpca.plot.colors import BLUE, INK, ORANGE, RED
-from bigpca.plot.text import axis_name, column_name, literal, short
+from bigpca.plot.text import axis_name, caption, column_name, literal, short
 
 MOST_BARS = 50
 
@@ -27,7 +27,7 @@ def scree(ax: Axes, model: Model, share: float) -> None:
     ax.axhline(share, color=RED, ls="--", lw=1)
     if cut:
         ax.plot([cut, cut], [0, ratios[:cut].sum()], color=RED, ls="--", lw=1, marker="D", markevery=[1])
-    ax.set_title(shares.verdict(model.ratios, share), loc="left", fontsize="medium")
+    caption(ax, shares.verdict(model.ratios, share))
     ax.set_xlabel("number of axes" + (f" (the first {len(ratios):,} of {total:,})" if len(ratios) < total else ""))
     ax.set(ylabel="share of the variance", ylim=(0, 1.04))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
@@ -43,7 +43,7 @@ def loadings(ax: Axes, model: Model, component: int, top: int) -> None:
     ax.barh(places, values[columns], color=[BLUE if value >= 0 else ORANGE for value in values[columns]])
     ax.set_yticks(places, [short(column_name(model, column)) for column in columns], **literal())
     ax.axvline(0, color=INK, lw=0.8)
-    ax.set_title(axis_name(model, component), loc="left", fontsize="medium")
+    caption(ax, axis_name(model, component))
     largest = f", the {len(columns)} largest of {len(values):,}" if len(columns) < len(values) else ""
     ax.set(xlabel=f"loading{largest}", ylim=(len(columns) - 0.4, -0.6))
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

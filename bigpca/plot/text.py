@@ -6,6 +6,7 @@ from unicodedata import category, east_asian_width
 
 import numpy as np
 from matplotlib import font_manager, rcParams
+from matplotlib.axes import Axes
 
 from bigpca.model import Model
 
@@ -46,8 +47,12 @@ def short(value: object, most: int = 30) -> str:
     return line
 
 
-def axis_name(model: Model, component: int) -> str:
-    return f"pca{component} ({model.ratios[component]:.1%} of the variance)"
+def caption(ax: Axes, text: str) -> None:
+    ax.set_title(text, loc="left", fontsize="medium")
+
+
+def axis_name(model: Model, component: int, *, brief: bool = False) -> str:
+    return f"pca{component} ({model.ratios[component]:.1%}{'' if brief else ' of the variance'})"
 
 
 def column_name(model: Model, column: int | np.integer) -> str:

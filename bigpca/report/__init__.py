@@ -1,7 +1,6 @@
 """One HTML page about some data and its PCA. It holds its own figures, style and script."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from bigpca.fitted import Fit
 from bigpca.options import Options
 from bigpca.plot import neighbours
 from bigpca.plot.fitting import open_and_fit
-from bigpca.plot.view import Opened, look
+from bigpca.plot.view import look
 from bigpca.report import account, figures
 from bigpca.report.cloud import cloud
 from bigpca.scanning import as_scan
@@ -35,11 +34,8 @@ def write_report(
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"Cannot write {redacted(path)}: a report is an .html file.")
     output.check_output(data, path)
-    options, fitted_here = replace(options, whiten=False), fit is None
-    if fit is None:
-        opened, fit = open_and_fit(data, color, options, labels or (), find_cut=True)
-    else:
-        opened = Opened.of(data, color, fit.model.columns, labels or ())
+    fitted_here = fit is None
+    opened, fit = open_and_fit(data, color, options, fit, labels or (), find_cut=True)
 
     model = fit.model
     most = min(neighbours.AXES, len(model.axes))

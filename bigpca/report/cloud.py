@@ -8,7 +8,7 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.transforms import Affine2D
 
 from bigpca.plot.colors import MARKERS, Coloring
-from bigpca.plot.text import rows_shown, short
+from bigpca.plot.text import axis_name, rows_shown, short
 from bigpca.plot.view import MOST_POINTS_3D, View
 from bigpca.report.account import labels_of
 
@@ -17,7 +17,7 @@ def cloud(view: View) -> dict[str, Any]:
     sample, coloring = view.survey.sample.first(MOST_POINTS_3D), view.coloring
     return {
         "caption": rows_shown(len(sample.rows), view.survey.n_rows),
-        "axes": [f"pca{index} ({view.model.ratios[index]:.1%})" for index in range(3)],
+        "axes": [axis_name(view.model, index, brief=True) for index in range(3)],
         "points": [[float(f"{score:.4g}") for score in scores] for scores in sample.values[:, :3].tolist()],
         "rows": sample.rows.tolist(),
         "columns": [short(name) for name in view.labels],

@@ -1,7 +1,6 @@
 """The labels of the rows that a survey kept. Only they are held, so a label column may be of any length."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,10 @@ from bigpca.sources.labels import UNTYPED, stored_labels
 
 ABSENT = ("", "NA")
 """In a format that has no types."""
+
+
+class Untyped(str):
+    """A label from such a format, which may spell a number. Other text is a name, even if it is "7"."""
 
 
 def from_columns(data: Any, source: Source, wanted: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -27,7 +30,7 @@ def from_columns(data: Any, source: Source, wanted: Mapping[str, np.ndarray]) ->
         untyped |= {field.name for field in batch.schema if field.metadata == UNTYPED}
         start += len(batch)
     for name in untyped:
-        found[name] = [None if text in ABSENT else text for text in found[name]]
+        found[name] = [None if text in ABSENT else Untyped(text) for text in found[name]]
     return {name: _objects(found[name])[np.searchsorted(rising[name], rows)] for name, rows in wanted.items()}
 
 
@@ -43,16 +46,9 @@ def from_vector(values: Any, rows: np.ndarray, n_rows: int) -> np.ndarray:
         raise ValueError(f"color must name a column or have shape ({n_rows},), but has shape {values.shape}.")
     picked = getattr(values, "iloc", values)[rows]
     if hasattr(picked, "isna"):
-        return picked.astype(object).where(~picked.isna(), None).to_numpy()
+        return _objects([None if lacks else value for value, lacks in zip(picked, picked.isna(), strict=True)])
     picked = np.ma.asarray(to_host(picked.compute() if is_dask(picked) else picked))
     return _objects((picked.astype("M8[us]") if picked.dtype.kind == "M" else picked).tolist())
-
-
-def numbers_in(labels: np.ndarray) -> np.ndarray | None:
-    """The labels as floats, with NaN for those that are missing, if they are all numbers or spell them."""
-    with suppress(TypeError, ValueError):
-        return labels.astype(float)
-    return None
 
 
 def _objects(values: list[Any]) -> np.ndarray:
