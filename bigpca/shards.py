@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from bigpca.fingerprint import identity
 from bigpca.sources.base import Partition, TableSource
+from bigpca.sources.columns import listed
 from bigpca.sources.part import PartSource
-
-MOST_NAMED = 8
 
 
 class Shard(NamedTuple):
@@ -58,9 +57,8 @@ def check_complete(shards: Sequence[Shard]) -> None:
     for found in inputs.values():
         first, numbers = found[0], {shard.number for shard in found}
         if absent := [f"{number}/{first.total}" for number in range(first.total) if number not in numbers]:
-            more = f" and {len(absent) - MOST_NAMED} more" if len(absent) > MOST_NAMED else ""
             noun, verb = ("Shard", "is") if len(absent) == 1 else ("Shards", "are")
-            faults.append(f"{noun} {', '.join(absent[:MOST_NAMED])}{more} of {first.input_name} {verb} missing.")
+            faults.append(f"{noun} {listed(absent)} of {first.input_name} {verb} missing.")
     if len(faults) > 1:
         raise ValueError(f"{' '.join(faults)} These summaries come from inputs that differ, or one that changed.")
     if faults:

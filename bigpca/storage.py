@@ -127,8 +127,8 @@ def _decode(header: Header, archive: Archive) -> Summary | Fit:
         summary = Summary(_decode_moments(header, archive), shards=shards, **about)
         if header["kind"] == "summary":
             return summary
-    model = Model(count=header["count"], weight=header["weight"], **about, **_read(archive, "model"))
-    model = replace(model, remainder=header.get("remainder"))
+    about |= {"count": header["count"], "weight": header["weight"], "remainder": header.get("remainder")}
+    model = Model(**about, **_read(archive, "model"))
     weights = None if np.all(model.feature_weights == 1) else model.feature_weights.copy()
     info = FitInfo(**header["info"])
     info = replace(info, columns_left_out=tuple(info.columns_left_out), columns_set_aside=tuple(info.columns_set_aside))
