@@ -11,7 +11,7 @@ Array: TypeAlias = Any
 
 
 def on_device(array: Array) -> bool:
-    return bool(is_cupy_array(array))
+    return not isinstance(array, np.ndarray) and bool(is_cupy_array(array))
 
 
 def device_of(array: Array) -> int | None:
@@ -29,7 +29,8 @@ def to_host(array: Array) -> np.ndarray:
 
 
 def is_sparse(data: Any) -> bool:
-    return bool((sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data))
+    sparse = None if isinstance(data, np.ndarray) else sys.modules.get("scipy.sparse")
+    return bool(sparse and sparse.issparse(data))
 
 
 def dense(rows: Any) -> Array:

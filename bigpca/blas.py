@@ -8,7 +8,10 @@ from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
-from threadpoolctl import LibController, ThreadpoolController
+from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
+
+_disown = getattr(OpenBLASController, "clear_controlling_thread", lambda force: None)
+"""threadpoolctl 3.8 silently ignores every thread but the first to have set OpenBLAS's count, until this is called."""
 
 
 class Libraries(NamedTuple):
@@ -24,14 +27,16 @@ class SharedLimit:
         self.reset()
 
     def reset(self) -> None:
-        self.changed = threading.Condition()
+        self.lock = threading.RLock()
+        self.changed = threading.Condition(self.lock)
         self.threads = self.holders = 0
         self.originals: list[int] = []
 
     @contextmanager
     def __call__(self, threads: int) -> Iterator[None]:
-        with self.changed:
-            self.changed.wait_for(lambda: not self.holders or self.threads == threads)
+        with self.lock:
+            while self.holders and self.threads != threads:
+                self.changed.wait()
             process_wide, per_thread = _libraries()
             if not self.holders:
                 self.originals, self.threads = _exchange(process_wide, [threads] * len(process_wide)), threads
@@ -40,7 +45,7 @@ class SharedLimit:
         try:
             yield
         finally:
-            with self.changed:
+            with self.lock:
                 self.holders -= 1
                 _exchange(per_thread, own)
                 if not self.holders:
@@ -48,18 +53,16 @@ class SharedLimit:
                     self.changed.notify_all()
 
 
-def _exchange(libraries: Sequence[LibController], counts: Sequence[int]) -> list[int]:
+def _exchange(libraries: Sequence[LibController], counts: list[int]) -> list[int]:
     """Set each library's count, and return those that they had."""
     if not libraries:
         return []
-    before = [library.num_threads for library in libraries]
-    for library, old, new in zip(libraries, before, counts, strict=True):
-        if old != new:
-            # threadpoolctl 3.8 silently ignores every thread but the first to have set OpenBLAS's count.
-            disown = getattr(library, "clear_controlling_thread", lambda force: None)
-            disown(force=True)
-            library.set_num_threads(new)
-            disown(force=True)
+    before = [library.get_num_threads() for library in libraries]
+    if before != counts:
+        _disown(force=True)
+        for library, count in zip(libraries, counts, strict=True):
+            library.set_num_threads(count)
+        _disown(force=True)
     return before
 
 

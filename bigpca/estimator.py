@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from operator import attrgetter, is_
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,8 @@ from bigpca.sources.base import Source
 from bigpca.sources.files import PathLike
 from bigpca.sources.labelled import is_frame
 from bigpca.summary import Summary
+
+PARAMETERS = attrgetter(*Options.__dataclass_fields__)
 
 
 class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -140,8 +143,8 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def transform(self, X: Any) -> Array:
         """The scores of `X`, of shape (n_samples, n_components): lazy or on the GPU if `X` is, or else in NumPy."""
         scores = self._project(X, self._fitted.model.forward(self.whiten, self.missing))
-        is_framed = _get_output_config("transform", self)["dense"] != "default"
-        return scores.compute() if is_framed and is_dask(scores) else scores
+        must_compute = is_dask(scores) and _get_output_config("transform", self)["dense"] != "default"
+        return scores.compute() if must_compute else scores
 
     def transform_to(self, X: Any, path: PathLike, *, keep: Any = None, dtype: Any = None) -> None:
         """Stream the scores of `X` to a .npy, Parquet, Zarr or CSV file, in input order and in fixed memory.
@@ -198,7 +201,9 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         return passes.project(self._open(X), projection, self._options())
 
     def _options(self) -> Options:
-        return Options(**{name: getattr(self, name) for name in Options.__dataclass_fields__})
+        """Those of the fit need no second check, if no parameter has been set since."""
+        given, fit = PARAMETERS(self), vars(self).get("_fit")
+        return fit.options if fit and all(map(is_, given, PARAMETERS(fit.options))) else Options(*given)
 
     def _adopt(self, fit: Fit) -> Self:
         """Take on a finished fit. Nothing else changes the estimator, so a failed call leaves it as it was."""
@@ -211,11 +216,11 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def _check_names(self, X: Any) -> None:
         """Give arrays and frames scikit-learn's own warnings and errors about column names."""
+        if not ((hasattr(self, "feature_names_in_") and getattr(X, "ndim", 0) == 2) or hasattr(X, "columns")):
+            return
         if is_dask(X) or is_data_array(X) or isinstance(X, Scan):  # scikit-learn would compute it, or not know it
             return
-        if is_frame(X) and tuple(X.columns) == self._fitted.rows.columns:  # it would refuse repeated names
-            return
-        if hasattr(X, "columns") or (hasattr(self, "feature_names_in_") and getattr(X, "ndim", 0) == 2):
+        if not (is_frame(X) and tuple(X.columns) == self._fitted.rows.columns):  # it would refuse repeated names
             validate_data(self, X, reset=False, skip_check_array=True)
 
     def __sklearn_tags__(self) -> Any:

@@ -26,8 +26,8 @@ class FitInfo:
     """The narrowest arithmetic in the result: "int16", "float32" or "float64"."""
     passes: int
     """The times that the data was read: 0 for a summary, 2 if the first pass was not precise enough."""
-    rows_dropped: int
-    seconds: float
+    rows_dropped: int = 0
+    seconds: float = 0.0
     values_filled: int = 0
     """The missing values that counted as their column's mean."""
     columns_left_out: tuple[int | str, ...] = ()

@@ -38,8 +38,9 @@ def fit(data: Any, sample_weight: Any, options: Options, checkpoint: PathLike | 
         check_size(source.n_rows, source.schema.n_features, _total_weight(source), options)
         options = with_weights_checked(options, source.schema)
         result = _fit_source(source, options, checkpoint)
-    model = result.model
-    return replace(result, solved=model, info=replace(result.info, seconds=time.perf_counter() - started))
+    result.solved = result.model
+    result.info = replace(result.info, seconds=time.perf_counter() - started)
+    return result
 
 
 def extend(earlier: Fit | None, data: Any, sample_weight: Any, options: Options) -> Fit:
@@ -54,7 +55,8 @@ def extend(earlier: Fit | None, data: Any, sample_weight: Any, options: Options)
     if summary.precision != "float64":
         result.solved = result.model  # if the earlier rounding is now too coarse, it is this call that must fail
     seconds = time.perf_counter() - started + (earlier.info.seconds if earlier else 0)
-    return replace(result, info=replace(result.info, seconds=seconds))
+    result.info = replace(result.info, seconds=seconds)
+    return result
 
 
 def summarize(
@@ -80,7 +82,9 @@ def _fit_source(source: Source, options: Options, checkpoint: PathLike | None) -
     if checkpoint is not None:
         _require_covariance(options, "a checkpoint")
         return _fit_summarized(source, options, _open_checkpoint(checkpoint, source, options))
-    return replace(_fit_routed(route(source, options)), options=options)
+    result = _fit_routed(route(source, options))
+    result.options = options
+    return result
 
 
 def _fit_routed(chosen: Route) -> Fit:
@@ -97,8 +101,10 @@ def _fit_routed(chosen: Route) -> Fit:
         result = _fit_summarized(chosen.source, options)
         return replace(result, info=replace(result.info, passes=reader.passes + result.info.passes))
     model, profile = found
-    info = FitInfo(solver, reader.backend.name, reader.kernel, reader.precision, reader.passes, 0, 0.0)
-    info = replace(info, columns_set_aside=reader.source.schema.labels)
+    labels = reader.source.schema.labels
+    info = FitInfo(
+        solver, reader.backend.name, reader.kernel, reader.precision, reader.passes, columns_set_aside=labels
+    )
     return Fit(None, options, info.with_gaps(profile.gaps, profile.absent, profile.columns), model)
 
 
@@ -146,8 +152,9 @@ def _unsolved(read: Pass, options: Options) -> Fit:
     summary = read.summary
     if options.missing != summary.missing and "error" not in (options.missing, summary.missing):
         raise ValueError(f"missing is {options.missing!r}, but the summary was made with {summary.missing!r}.")
-    info = FitInfo("covariance_eigh", read.backend, read.kernel, summary.precision, read.passes, 0, 0.0)
-    info = replace(info, columns_set_aside=read.labels)
+    info = FitInfo(
+        "covariance_eigh", read.backend, read.kernel, summary.precision, read.passes, columns_set_aside=read.labels
+    )
     info = info.with_gaps(summary.moments.gaps, summary.moments.absent, summary.columns)
     return Fit(summary, with_weights_checked(options, summary), info)
 

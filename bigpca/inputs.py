@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bigpca import storage
 from bigpca.formats import is_saved
 from bigpca.scanning import Scan
@@ -20,6 +22,8 @@ class Inputs(NamedTuple):
 
 
 def separate(given: Any) -> Inputs:
+    if isinstance(given, np.ndarray):
+        return Inputs(None, given)
     items = list(given) if isinstance(given, list | tuple) and any(isinstance(x, Summary) for x in given) else [given]
     summaries: list[Summary | File] = []
     files: list[Any] = []

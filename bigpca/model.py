@@ -71,12 +71,12 @@ class Model:
 
     def backward(self, whiten: bool, missing: str = "error") -> Projection:
         """Scores to rows. The NaN scores of a dropped row give a row of NaN."""
-        matrix = self.axes * _reciprocal(self._factors)
+        matrix = self.axes * self._units
         if whiten:
             matrix = matrix * np.sqrt(self.variances)[:, None]
         zeros = np.zeros(len(matrix))
         affine = Affine(zeros, zeros, np.ascontiguousarray(matrix), self.mean)
-        blank = np.flatnonzero(self.absent) if self.absent.any() else None
+        blank = np.flatnonzero(self.absent) if np.count_nonzero(self.absent) else None
         return Projection(affine, None, self._well_ranged, self._policy(missing), zeros > 0, zeros, blank=blank)
 
     def hotelling_t2(self, missing: str) -> Projection:
@@ -96,7 +96,7 @@ class Model:
         return self._measuring(Distance(self._factors, axes, -0.5 / variances, across, constant), missing)
 
     def covariance(self) -> np.ndarray:
-        return self._matrix(self.variances, self.noise_variance, _reciprocal(self._factors))
+        return self._matrix(self.variances, self.noise_variance, self._units)
 
     def precision(self) -> np.ndarray:
         variances, noise = self._gaussian()
@@ -128,16 +128,21 @@ class Model:
         return np.where(self.absent, 0.0, self.feature_weights / self.scale)
 
     @cached_property
+    def _units(self) -> np.ndarray:
+        """What undoes `_factors`."""
+        return _reciprocal(self._factors)
+
+    @cached_property
     def _well_ranged(self) -> bool:
-        stored = np.sqrt(self.column_variances) * _reciprocal(self._factors)
+        stored = np.sqrt(self.column_variances) * self._units
         deviations = np.concatenate([np.sqrt(self.variances), stored])
-        return bool(np.all((deviations == 0) | ((deviations > 1e-15) & (deviations < 1e15))))
+        return bool(deviations.max() < 1e15 and not np.count_nonzero(deviations[deviations <= 1e-15]))
 
     @cached_property
     def _little_cancels(self) -> bool:
         """Whether each score's variance is a fair share of that of the terms which add up to it."""
         terms = self.axes**2 @ self.column_variances
-        return bool(np.all((self.variances == 0) | (self.variances > 1e-4 * terms)))
+        return not np.count_nonzero(self.variances[self.variances <= 1e-4 * terms])
 
 
 def _reciprocal(values: np.ndarray) -> np.ndarray:

@@ -19,6 +19,9 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "progress": ("auto", True, False),
     "copy": (True, False),
 }
+SIZE = r"(\d*\.?\d+(?:e\+?\d\d?)?) *(?:([kmgt])(i?))?b?"
+INTEGERS = (int, Integral)
+"""`int` is listed since an abstract class is several times slower to test for."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,8 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
-            self._require(name, getattr(self, name) in choices, " or ".join(map(repr, choices)))
+            if getattr(self, name) not in choices:
+                self._require(name, False, " or ".join(map(repr, choices)))
         k, seed = self.n_components, self.random_state
         self._require(
             "n_components",
@@ -75,7 +79,7 @@ class Options:
     @property
     def n_axes(self) -> int | None:
         """The number of axes to keep, if the options fix it."""
-        return int(self.n_components) if isinstance(self.n_components, Integral) else None
+        return int(self.n_components) if isinstance(self.n_components, INTEGERS) else None
 
     @property
     def mle(self) -> bool:
@@ -85,7 +89,7 @@ class Options:
     @property
     def share(self) -> float | None:
         """The share of the variance to keep, if that is what the options fix."""
-        return float(self.n_components) if isinstance(self.n_components, Real) and not self.n_axes else None
+        return float(self.n_components) if not self.n_axes and isinstance(self.n_components, Real) else None
 
     @property
     def solver(self) -> str:
@@ -105,8 +109,7 @@ class Options:
 
     @property
     def memory_bytes(self) -> int | None:
-        match = re.fullmatch(r"(\d*\.?\d+(?:e\+?\d\d?)?) *(?:([kmgt])(i?))?b?", str(self.memory_limit).lower())
-        if not match:
+        if self.memory_limit is None or not (match := re.fullmatch(SIZE, str(self.memory_limit).lower())):
             return None
         number, prefix, binary = match.groups()
         return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
@@ -117,4 +120,4 @@ def usable_cores() -> int:
 
 
 def _is_integer(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
+    return isinstance(value, INTEGERS) and not isinstance(value, bool)

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bigpca.arrays import Array, dense, namespace, on_device, score_dtype, to_host
 from bigpca.grid import Grid
 from bigpca.kernels.base import Affine, Kernel, Projector
-from bigpca.kernels.portable import subtract
+from bigpca.kernels.portable import for_each_row, subtract
 from bigpca.sources.base import Columns
 
 HOST_VALUES, DEVICE_VALUES = 2**16, 2**22
@@ -58,7 +57,7 @@ class Projection:
     def projector(self, kernel: Kernel) -> Projector:
         """As a kernel's, but a NaN that is meant to be in the output does not count against it."""
         direct = self._measurer(centred=False) if self.distance else kernel.projector(self.affine)
-        if self.missing == "error" and not self.absent.any() and self.blank is None:
+        if self.missing == "error" and not np.count_nonzero(self.absent) and self.blank is None:
             return direct
         zeros = np.zeros(len(self.absent))
         from_centred = (
@@ -93,19 +92,19 @@ class Projection:
     def _measurer(self, *, centred: bool) -> Projector:
         """The residual is formed before it is squared: a difference of two squared lengths would lose its digits."""
         assert self.distance
-        factors, axes, along, across, constant = self.distance
-
-        @cache
-        def constants(xp: Any) -> list[Array]:
-            return [xp.asarray(array) for array in (self.affine.mean, self.affine.mean_low, factors, axes, along)]
+        *vectors, across, constant = self.distance
+        constants: list[Array] = []  # made where the first block is
 
         def measure(values: Array, out: Array) -> Array:
             xp = namespace(values)
-            mean, mean_low, factors, axes, along = constants(xp)
+            constants[:] = constants or map(xp.asarray, (self.affine.mean, self.affine.mean_low, *vectors))
+            mean, mean_low, factors, axes, along = constants
             with np.errstate(over="ignore", invalid="ignore"):
                 for span in _spans(len(values), values):
-                    rows = values[span] if centred else subtract(values[span], mean) - mean_low
-                    rows = rows * factors
+                    rows = values[span] if centred else subtract(values[span], mean)
+                    if not centred:
+                        rows -= for_each_row(mean_low, rows)
+                    rows = rows * for_each_row(factors, rows)
                     scores = rows @ axes.T
                     total = (scores * scores) @ along + constant
                     if across:

@@ -20,7 +20,7 @@ from bigpca.sinks.base import Sink
 from bigpca.sinks.total import TotalSink
 from bigpca.sources.base import Partition
 
-SEARCH_VALUES = 2**20
+SEARCH_VALUES, HEAD_VALUES = 2**20, 2**16
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ class Summarize:
     missing: str = "error"
 
     def __call__(self, partition: Partition, context: Context) -> Moments:
-        quiet = Context(context.spread, lambda _: context.tick(0))
         may_lack = self.missing != "error" and partition.table.schema.dtype.kind == "f"
         hopeful = not may_lack or _leave_gaps_to_show(partition)
         if hopeful:
             moments = self._run(suited(self.kernel, partition.table.schema), partition, context, "error")
             if moments.is_finite():
                 return moments
+        quiet = Context(context.spread, lambda _: context.tick(0))
         if may_lack:
             with suppress(InfinityError):
                 moments = self._run(dense_kernel(self.kernel), partition, quiet if hopeful else context, self.missing)
@@ -70,10 +70,15 @@ def _leave_gaps_to_show(partition: Partition) -> bool:
     """Whether to run the kernel first, and look for gaps only if its sums show one.
 
     Looking slows a pass over memory, and makes sparse rows dense. But other rows cost more to read again than to
-    look at, and a kernel may pass over a row with no weight.
+    look at, and a kernel may pass over a row with no weight. A gap in the first rows settles it too.
     """
     table, weights = partition.table, partition.weights
-    return (table.schema.sparse or not (table.read_bytes or table.encoded)) and (weights is None or bool(weights.all()))
+    if weights is not None and not weights.all():
+        return False
+    if table.schema.sparse or table.read_bytes or table.encoded:
+        return table.schema.sparse
+    head = table.slice(0, min(table.n_rows, 1 + HEAD_VALUES // table.schema.n_features))
+    return table.schema.device is not None or not np.isnan(head.read()).any()  # a GPU would make the host wait
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from functools import partial
 from itertools import chain, islice
 
 from bigpca.backends.base import Backend, Combine, Context, T, Task
 from bigpca.blas import blas_threads
+from bigpca.kernels.base import in_turn
 from bigpca.plan import Plan
 from bigpca.progress import Progress
 from bigpca.sources.base import Partition, Source
@@ -22,57 +22,79 @@ class Threads(Backend):
 
     def reduce(self, task: Task[T], combine: Combine[T], source: Source, plan: Plan, progress: Progress) -> T | None:
         plan.check_memory()
-        stopped = threading.Event()
-        pool = ThreadPoolExecutor(self.threads, "bigpca")
-
-        def tick(rows: int) -> None:
-            if stopped.is_set():
-                raise CancelledError
-            progress.advance(rows)
-
-        def run(partition: Partition) -> T:
-            with blas_threads(1):
-                return task(partition, Context(partial(share_work, pool, self.threads - 1), tick))
-
         # A few tasks wait their turn, so that a thread finds one ready while results are taken in order.
         window = 1 if self.threads == 1 else min(plan.tasks_at_once, self.threads + 1 + self.threads // 4)
-        total = None
+        crew, total = Crew(self.threads, progress), None
         try:
-            for result in map_in_order(pool, run, source.partitions(plan.partition_rows), window):
+            for result in crew.map(task, source.partitions(plan.partition_rows), window):
                 if total is not None:
                     with blas_threads(1):
                         result = combine([total, result])
                 total = result
             return total
         finally:
-            stopped.set()
-            pool.shutdown(cancel_futures=True)
+            crew.stop()
 
 
-def map_in_order(
-    pool: ThreadPoolExecutor, run: Callable[[Partition], T], partitions: Iterator[Partition], window: int
-) -> Iterator[T]:
-    """Like `map`, with up to `window` calls under way. A lone call runs on this thread."""
-    first = deque(islice(partitions, min(window, 2)))
-    alone = len(first) < 2
-    partitions = chain((first.popleft() for _ in range(len(first))), partitions)
-    if alone:
-        yield from map(run, partitions)
-        return
-    running: deque[Future[T]] = deque()
-    for partition in partitions:
-        running.append(pool.submit(run, partition))
-        if len(running) == window:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
+class Crew:
+    """The threads of one job. None is started until there is work for it."""
+
+    def __init__(self, threads: int, progress: Progress) -> None:
+        self.threads, self.progress = threads, progress
+        self.pool: ThreadPoolExecutor | None = None
+        self.stopped = False
+
+    def map(self, task: Task[T], partitions: Iterator[Partition], window: int) -> Iterator[T]:
+        """The results in order, with up to `window` tasks under way.
+
+        With one or two partitions the caller is one of the threads: handing both over would cost it 0.3 ms more.
+        """
+        first = deque(islice(partitions, min(window, 3)))
+        count = len(first)
+        partitions = chain((first.popleft() for _ in range(count)), partitions)
+        if count < 2:
+            yield from (self.run(task, partition) for partition in partitions)
+        elif count == 2 < window:
+            second = self.helpers().submit(self.run, task, first.pop())
+            yield self.run(task, first.pop())
+            yield second.result()
+        else:
+            self.pool = ThreadPoolExecutor(self.threads, "bigpca")
+            running: deque[Future[T]] = deque()
+            for partition in partitions:
+                running.append(self.pool.submit(self.run, task, partition))
+                if len(running) == window:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+
+    def run(self, task: Task[T], partition: Partition) -> T:
+        with blas_threads(1):
+            return task(partition, Context(self.spread, self.tick))
+
+    def helpers(self) -> ThreadPoolExecutor:
+        self.pool = self.pool or ThreadPoolExecutor(self.threads - 1, "bigpca")
+        return self.pool
+
+    def spread(self, work: Callable[[int], None], count: int) -> None:
+        if count == 1 or self.threads == 1:
+            in_turn(work, count)
+        else:
+            share_work(self.helpers(), self.threads - 1, work, count)
+
+    def tick(self, rows: int) -> None:
+        if self.stopped:
+            raise CancelledError
+        self.progress.advance(rows)
+
+    def stop(self) -> None:
+        self.stopped = True
+        if self.pool:
+            self.pool.shutdown(cancel_futures=True)
 
 
 def share_work(pool: ThreadPoolExecutor, helpers: int, work: Callable[[int], None], count: int) -> None:
     """A `Spread`. The caller works too, and waits only for helpers that started, so a full pool cannot block it."""
-    if count == 1:
-        work(0)
-        return
     indices = iter(range(count))
     lock = threading.Lock()
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from itertools import combinations_with_replacement
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,8 @@ from bigpca.rounding import Rounding
 
 BAND = 512
 """Columns on a side of the squares into which a wide product is cut, so that threads can share it."""
+SHORT_ROW = 32
+"""NumPy's broadcasting pays for each row. Under this many columns, it is quicker to write a vector out for each."""
 
 
 class BlockMean(NamedTuple):
@@ -58,7 +59,8 @@ class PortableKernel:
             if scatter is None:
                 return Moments.empty(n_features, count)
             sizes, origins, offsets = zip(*groups, strict=True)
-            weight, mean, mean_low, deviations = pool(np.array(sizes), xp.stack(origins), xp.stack(offsets))
+            origins, offsets = xp.concatenate(origins + offsets).reshape(2, -1, n_features)
+            weight, mean, mean_low, deviations = pool(np.array(sizes), origins, offsets)
             if len(groups) > 1:
                 self.add_products(scatter, deviations, spread)
         self.mirror(scatter)
@@ -66,20 +68,16 @@ class PortableKernel:
         return Moments(count, weight, mean, mean_low, scatter, "int16" if errors else "float64", rounding)
 
     def projector(self, affine: Affine) -> Projector:
-        @cache
-        def constants(xp: Any) -> tuple[Array, Array, Array]:
-            origin = affine.mean.astype(self.lanes)
-            bias = ((origin - affine.mean) - affine.mean_low) @ affine.matrix
-            if affine.bias is not None:
-                bias += affine.bias
-            return xp.asarray(origin), xp.asarray(affine.matrix.astype(self.lanes)), xp.asarray(bias)
+        constants: list[Array] = []  # made where the first block is
 
         def project(values: Array, out: Array) -> Array:
             xp = namespace(values)
             with np.errstate(over="ignore", invalid="ignore"):
-                origin, matrix, bias = constants(xp)
+                if not constants:
+                    constants[:] = [xp.asarray(array, self.lanes) for array in affine.about_rounded_mean(self.lanes)]
+                origin, matrix, bias = constants
                 scores = self.multiply(subtract(values, origin), matrix)
-                xp.add(scores, bias.astype(self.lanes, copy=False), out=out, casting="same_kind")
+                xp.add(scores, for_each_row(bias, scores), out=out, casting="same_kind")
             return xp.isfinite(out).all()
 
         return project
@@ -93,19 +91,19 @@ class PortableKernel:
         xp = namespace(values)
         origin = values[0 if weights is None else int(weights.argmax())].astype(np.float64)
         centred = subtract(values, origin)
-        if weights is None:
-            offset = xp.ones(len(values)) @ centred / len(values)
-            centred -= offset
-        else:
-            on_hand = xp.asarray(weights)
-            offset = on_hand @ centred / weights.sum()
-            centred -= offset
+        on_hand = xp.ones(len(values)) if weights is None else xp.asarray(weights)
+        offset = on_hand @ centred / (len(values) if weights is None else weights.sum())
+        centred -= for_each_row(offset, centred)
+        if weights is not None:
             centred *= xp.sqrt(on_hand)[:, None]
         self.add_products(scatter, centred, spread)
         return BlockMean(origin, offset)
 
     def add_products(self, scatter: Array, rows: Array, spread: Spread) -> None:
         """Add `rows.T @ rows` to the upper triangle of `scatter`."""
+        if len(scatter) <= BAND:
+            scatter += rows.T @ rows
+            return
         squares = list(combinations_with_replacement(bands(len(scatter)), 2))
 
         def add_square(index: int) -> None:
@@ -117,8 +115,8 @@ class PortableKernel:
 
     def mirror(self, scatter: Array) -> None:
         """Complete a matrix that `add_products` filled."""
-        for band in bands(len(scatter))[1:]:
-            scatter[band, : band.start] = scatter[: band.start, band].T
+        for start in range(BAND, len(scatter), BAND):
+            scatter[start : start + BAND, :start] = scatter[:start, start : start + BAND].T
 
     def multiply(self, left: Array, right: Array) -> Array:
         return left @ right
@@ -130,10 +128,21 @@ def bands(n_features: int) -> list[slice]:
 
 def subtract(values: Array, origin: Array) -> Array:
     """`values - origin` as a new array of `origin`'s type, without first rounding 64-bit integers."""
-    xp = namespace(values)
-    if values.dtype.kind in "iu" and values.dtype.itemsize == 8:
+    xp, origin = namespace(values), for_each_row(origin, values)
+    if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and not _float64_holds(values):
         low = values & 0x7FF  # what is left has 53 bits, as a float64 does
         difference = xp.subtract(values - low, origin, dtype=origin.dtype)
         difference += low
         return difference
     return xp.subtract(values, origin).astype(origin.dtype, copy=False)
+
+
+def for_each_row(vector: Array, rows: Array) -> Array:
+    """`vector`, in the form that is quickest to add to each of `rows`."""
+    short = isinstance(rows, np.ndarray) and rows.shape[1:] == vector.shape and len(vector) < SHORT_ROW
+    return vector[None].repeat(len(rows), axis=0) if short and rows.flags.c_contiguous else vector
+
+
+def _float64_holds(integers: Array) -> bool:
+    """Looking takes a third of the time that splitting them does. On a GPU it would make the host wait."""
+    return isinstance(integers, np.ndarray) and -(2**53) <= integers.min(initial=0) <= integers.max(initial=0) <= 2**53

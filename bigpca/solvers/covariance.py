@@ -31,8 +31,8 @@ def solve(summary: Summary, options: Options) -> Model | None:
         scaling = Scaling(Profile.of(summary), options)
     count = options.n_axes or scaling.most
     values, axes = scaling.completed(*eigenpairs(summary, scaling, count + rounded * NEIGHBOURS, options), count)
-    kept = axes_to_keep(values[: scaling.most], scaling.diagonal.sum(), summary.weight, options)
-    rest, has_rest = scaling.diagonal.sum() - values[:kept].sum(), kept < scaling.varies.sum()
+    kept = axes_to_keep(values[: scaling.most], scaling.trace, summary.weight, options)
+    rest = scaling.trace - values[:kept].sum()
     remainder = 0.0 if scaling.leaves_nothing(values[:kept]) else None
     if scaling.leaves_little(values[:kept]):
         rest = remainder = _remainder(summary, scaling, axes[:kept], options)
@@ -41,7 +41,7 @@ def solve(summary: Summary, options: Options) -> Model | None:
             rounding = summary.moments.rounding.to_host().scaled(scaling.factors)
             if not rounding.allows(values, axes, scaling.most if options.mle else kept, standardized=options.scale):
                 return None
-            if has_rest and not rounding.allows_remainder(rest, axes[:kept]):
+            if kept < scaling.n_varying and not rounding.allows_remainder(rest, axes[:kept]):
                 return None
     return scaling.model(values[:kept], axes[:kept], remainder)
 
@@ -51,7 +51,7 @@ def eigenpairs(summary: Summary, scaling: Scaling, count: int, options: Options)
     matrix, varies = summary.moments.scatter, scaling.varies
     if not on_device(matrix):  # a pass has been checked by its plan, but a summary may have come from elsewhere
         check_limit(STEEP_MATRICES * matrix.nbytes, options.memory_bytes, "The eigensolve")
-    if not varies.any():
+    if not scaling.n_varying:
         return np.empty(0), np.empty((0, 0))
     large = summary.n_features + 4 * count >= THREADED_FROM
     threads = usable_cores() if large and not on_device(matrix) else 1
@@ -72,9 +72,9 @@ def _prepared(summary: Summary, scaling: Scaling, options: Options) -> Array:
     matrix, xp = moments.scatter, namespace(moments.scatter)
     if not options.center:
         matrix = matrix + xp.outer(moments.mean, moments.weight * moments.mean)
-    if np.any(scaling.factors != 1):
+    if options.scale or options.feature_weights is not None:
         matrix = _scaled(matrix, xp.asarray(scaling.factors))
-    if not scaling.varies.all():
+    if scaling.n_varying < len(matrix):
         index = xp.asarray(np.flatnonzero(scaling.varies))
         matrix = matrix[index[:, None], index]
     return matrix

@@ -71,8 +71,8 @@ class Profile:
     @classmethod
     def of(cls, summary: Summary) -> Self:
         moments = summary.moments
-        vectors = to_host(namespace(moments.mean).stack([moments.mean, moments.mean_low, moments.scatter.diagonal()]))
-        mean, mean_low, squares = vectors
+        vectors = namespace(moments.mean).concatenate([moments.mean, moments.mean_low, moments.scatter.diagonal()])
+        mean, mean_low, squares = to_host(vectors).reshape(3, -1)
         return cls(
             *(summary.count, summary.weight, mean, mean_low, squares, moments.absent, moments.gaps),
             *(summary.dtype, summary.missing, summary.columns, summary.grid),
@@ -95,7 +95,7 @@ class Profile:
 
     def check_gaps(self) -> None:
         """Refuse a fit to which missing values have left nothing."""
-        if self.count and self.weight and self.absent.all():
+        if self.gaps and self.count and self.weight and self.absent.all():
             raise ValueError("Every value is missing.")
         if self.gaps and self.rows_dropped and (self.count == 0 or (self.count == 1 and self.weight <= 1)):
             raise ValueError(

@@ -1,5 +1,7 @@
 """How the options turn stored columns into those that a solver sees, and how its axes become a model."""
 
+import math
+
 import numpy as np
 
 from bigpca.model import Model
@@ -21,7 +23,7 @@ class Scaling:
 
     def __init__(self, profile: Profile, options: Options) -> None:
         profile.check_gaps()
-        d, n_present = profile.n_features, int(np.count_nonzero(~profile.absent))
+        d, n_present = profile.n_features, profile.n_features - int(np.count_nonzero(profile.absent))
         check_size(profile.count, n_present, profile.weight, options)
         self.profile, squares = profile, profile.squares
         self.mean, self.mean_low, self.fill = profile.mean, profile.mean_low, np.zeros(d)
@@ -36,23 +38,26 @@ class Scaling:
             self.factors = self.feature_weights / self.scale
             self.diagonal = squares * self.factors * self.factors
             """That of the scatter matrix."""
-            _check_range(np.zeros(d), self.diagonal, scale=False)
+            self.trace = self.diagonal.sum()
+            if options.scale or options.feature_weights is not None:
+                _check_range(np.zeros(d), self.diagonal, scale=False)
         self.varies = self.diagonal > 0
         """A constant column is an exact eigenvector. Leaving it out keeps rounding from mixing it with others."""
+        self.n_varying = int(np.count_nonzero(self.varies))
         self.most = n_present if options.mle else min(profile.count, n_present)
         """The number of eigenvalues to choose from."""
-        self.rank = min(profile.count - options.center, int(self.varies.sum()))
+        self.rank = min(profile.count - options.center, self.n_varying)
         """The most that can be positive."""
-        deviations = np.sqrt(squares[squares > 0] / profile.weight)
-        self.suits_float32 = (
-            profile.dtype == np.float32
-            and options.precision == "auto"
-            and bool(np.all((deviations > 1e-15) & (deviations < 1e15)))
-        )
+        self._squares, self._narrow = squares, profile.dtype == np.float32 and options.precision == "auto"
+
+    @property
+    def suits_float32(self) -> bool:
+        deviations = np.sqrt(self._squares[self._squares > 0] / self.profile.weight)
+        return self._narrow and bool(np.all((deviations > 1e-15) & (deviations < 1e15)))
 
     def completed(self, values: np.ndarray, axes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Eigenpairs over the varying columns as those of all, with constant columns' axes to make up `count`."""
-        if self.varies.all():
+        if self.n_varying == len(self.varies):
             return values, axes
         solved, whole = len(values), np.zeros((max(count, len(values)), len(self.varies)))
         whole[:solved, self.varies] = axes
@@ -70,7 +75,7 @@ class Scaling:
 
     def leaves_little(self, values: np.ndarray, share: float = SUBTRACTED_FROM) -> bool:
         """Whether eigenvalues are left whose sum is too small to find by subtracting these from the trace."""
-        return not self.leaves_nothing(values) and self.diagonal.sum() - values.sum() < share * values[0]
+        return not self.leaves_nothing(values) and self.trace - values.sum() < share * values[0]
 
     def above_rounding(self, remainder: float, axes: np.ndarray, null: float) -> float:
         """`remainder`, or zero if it is under the share `null` of the columns' squares that `axes` leave."""
@@ -101,9 +106,11 @@ class Scaling:
 
 
 def _check_range(mean: np.ndarray, diagonal: np.ndarray, scale: bool) -> None:
-    if not np.isfinite(diagonal.sum()):
+    if not math.isfinite(diagonal.sum()):
         raise ValueError("The data is outside the range of float64: its sums of squares overflow. Rescale it.")
     vanished = diagonal < SMALLEST_SCATTER
+    if not np.count_nonzero(vanished):
+        return
     tiny = vanished & ((diagonal > 0) | ((mean != 0) & (np.abs(mean) < np.sqrt(SMALLEST_SCATTER))))
     if tiny.any() and (scale or vanished.all()):
         raise ValueError(

@@ -6,6 +6,8 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from bigpca.scanning import Scan, as_scan
 from bigpca.sources.array import array_table, as_array
 from bigpca.sources.base import Columns, Source, Table, TableSource
@@ -23,7 +25,14 @@ DASK_TYPES = (("dask.array", "Array"), ("dask.dataframe", "DataFrame"), ("dask.d
 def open_source(data: Any, sample_weight: Any = None) -> Source:
     if isinstance(data, Source):
         return data
-    source: Source
+    source = TableSource(array_table(data)) if isinstance(data, np.ndarray) else _open_any(data, sample_weight)
+    if sample_weight is not None and not source.lazy:
+        source.weights = checked_weights(as_array(sample_weight), source.n_rows)
+    return source
+
+
+def _open_any(data: Any, sample_weight: Any) -> Source:
+    """Only a lazy source takes the weights, which it cuts as its rows are cut."""
     scan = as_scan(data)
     values, grid = on_grid(data) or (scan.data, None)
     if is_dask(values):
@@ -32,15 +41,12 @@ def open_source(data: Any, sample_weight: Any = None) -> Source:
         return ChunkedSource(_dask_features(values, scan) if data is scan else values, sample_weight, grid)
     if isinstance(scan.data, Iterator):
         blocks = (replace(scan, data=block) for block in scan.data) if data is scan else data
-        source = StreamSource(chain.from_iterable(map(_decoded_once, blocks)))
-    elif paths := find_files(data):
+        return StreamSource(chain.from_iterable(map(_decoded_once, blocks)))
+    if paths := find_files(scan):
         source = TableSource(open_table(replace(scan, data=paths)))
         source.paths, source.reading = tuple(paths), repr(replace(scan, data=None))
-    else:
-        source = TableSource(open_table(data))
-    if sample_weight is not None:
-        source.weights = checked_weights(as_array(sample_weight), source.n_rows)
-    return source
+        return source
+    return TableSource(open_table(data))
 
 
 def open_table(data: Any) -> Table:
@@ -78,4 +84,6 @@ def _dask_features(values: Any, scan: Scan) -> Any:
 
 
 def is_dask(data: Any) -> bool:
+    if isinstance(data, np.ndarray):
+        return False
     return any(isinstance(data, getattr(sys.modules.get(module), name, ())) for module, name in DASK_TYPES)

@@ -27,7 +27,7 @@ class ArrayTable(Table):
         self.column_major = abs(values.strides[0]) < abs(values.strides[1])
 
     def slice(self, start: int, stop: int) -> Table:
-        return type(self)(self.values[start:stop], self.schema)
+        return self if stop - start == self.n_rows else type(self)(self.values[start:stop], self.schema)
 
     def read(self) -> Array:
         return self.values.astype(self.schema.dtype, copy=False)
@@ -70,7 +70,7 @@ def array_table(data: Any, columns: Columns = None) -> Table:
             f"X is a {type(data).__name__}, which bigpca cannot read. Pass a 2D array, a data frame, "
             "the path of a file or an iterator of blocks."
         )
-    schema = replace(schema_of(values.shape, values.dtype), columns=columns)
+    schema = schema_of(values.shape, values.dtype, columns=columns)
     if on_device(values):
         return ArrayTable(values, replace(schema, device=values.device.id))
     if np.ma.is_masked(values):

@@ -8,7 +8,7 @@ from bigpca.arrays import to_host
 from bigpca.sources.base import Columns, Schema
 
 
-def schema_of(shape: tuple[int, ...], dtype: np.dtype, name: str = "X") -> Schema:
+def schema_of(shape: tuple[int, ...], dtype: np.dtype, name: str = "X", columns: Columns = None) -> Schema:
     """The schema of a matrix, or an error that says why it is not a matrix of real numbers."""
     if len(shape) > 2:
         raise ValueError(
@@ -30,7 +30,7 @@ def schema_of(shape: tuple[int, ...], dtype: np.dtype, name: str = "X") -> Schem
         raise ValueError(f"{name} must hold numbers, but has type {dtype}.")
     if dtype.kind == "O" or dtype.itemsize > 8:
         dtype = np.dtype(np.float64)
-    return Schema(shape[1], dtype.newbyteorder("="))
+    return Schema(shape[1], dtype if dtype.isnative else dtype.newbyteorder("="), columns)
 
 
 def check_same_columns(

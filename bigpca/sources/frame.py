@@ -3,13 +3,12 @@
 import sys
 import warnings
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bigpca.sources.array import array_table
-from bigpca.sources.base import Columns, Schema, Table
+from bigpca.sources.base import Schema, Table
 from bigpca.sources.checks import schema_of
 
 NUMERIC_OBJECTS = {"boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"}
@@ -27,7 +26,7 @@ class FrameTable(Table):
 
 class PandasTable(FrameTable):
     def slice(self, start: int, stop: int) -> Table:
-        return PandasTable(self.frame.iloc[start:stop], self.schema)
+        return self if stop - start == self.n_rows else PandasTable(self.frame.iloc[start:stop], self.schema)
 
     def read(self) -> np.ndarray:
         dtype = self.schema.dtype
@@ -38,7 +37,7 @@ class PandasTable(FrameTable):
 
 class PolarsTable(FrameTable):
     def slice(self, start: int, stop: int) -> Table:
-        return PolarsTable(self.frame.slice(start, stop - start), self.schema)
+        return self if stop - start == self.n_rows else PolarsTable(self.frame.slice(start, stop - start), self.schema)
 
     def read(self) -> np.ndarray:
         return self.frame.to_numpy().astype(self.schema.dtype, copy=False)
@@ -78,12 +77,14 @@ def _pandas_table(frame: Any) -> Table:
 
 def _polars_table(frame: Any) -> Table:
     polars = sys.modules["polars"]
-    for name, dtype in frame.schema.items():
+    dtypes = frame.dtypes
+    kinds = {type(dtype): dtype for dtype in dtypes}.values()
+    for dtype in kinds:
         if not (dtype.is_integer() or dtype.is_float() or dtype == polars.Boolean):
-            raise _not_numeric(name, dtype)
-    has_nulls = any(column.has_nulls() for column in frame)
-    schema = _schema(frame, np.dtype(np.float64) if has_nulls else frame[:1].to_numpy().dtype)
-    if schema.dtype.kind == "f" and len(frame):
+            raise _not_numeric(frame.columns[dtypes.index(dtype)], dtype)
+    has_nulls = any(column.has_nulls() for column in frame.get_columns())
+    schema = _schema(frame, np.dtype(np.float64) if has_nulls else frame.slice(0, 1).to_numpy().dtype)
+    if schema.dtype.kind == "f" and len(frame) and any(dtype.is_integer() for dtype in kinds):
         _warn_of_rounding(frame.row(0, named=True).items())
     return PolarsTable(frame, schema)
 
@@ -100,9 +101,9 @@ def _warn_of_rounding(first_row: Iterable[tuple[object, object]]) -> None:
 
 
 def _schema(frame: Any, dtype: np.dtype) -> Schema:
-    columns: Columns = tuple(frame.columns)
-    named = all(isinstance(name, str) for name in frame.columns)
-    return replace(schema_of(frame.shape, dtype), columns=columns if named else None)
+    columns = tuple(frame.columns)
+    named = all(isinstance(name, str) for name in columns)
+    return schema_of(frame.shape, dtype, columns=columns if named else None)
 
 
 def _not_numeric(name: object, dtype: object) -> ValueError:
