@@ -1,14 +1,18 @@
 """CSV as people save it gives the rows of a clean file, or an error that names the cause and the option."""
 
 import csv
+import gzip
 import io
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 import bigpca
+from bigpca.formats.opening import files_source
 from bigpca.sources import open_source
 from tests import writers
+from tests.reference import assert_promises, assert_scores, gaussian
 
 CLEAN = "site,température,depth,count\nZoë,1.5,-0.25,1200\nb,2.25,0.5,7\nc,-3,4.125,30\nd,4.5,10,41\n"
 ROWS = [[1.5, -0.25, 1200], [2.25, 0.5, 7], [-3, 4.125, 30], [4.5, 10, 41]]
@@ -141,6 +145,12 @@ REFUSED = {
     "short row": (CLEAN.replace(",7\n", "\n"), "Line 3 .* has 3 field", None),
     "long row": (CLEAN.replace(",7\n", ",7,8\n"), "Line 3 .* has 5 field", None),
     "open quote": (CLEAN.replace("\nd,", '\n"d,'), "Line 5 .* quote", None),
+    "title or gaps": ("x,,,\n" + BODY, "Line 1 .* title or a row.*skip_rows=0 .* or 1", {"skip_rows": 1}),
+    "codes for missing": (
+        "x,y\n" + "".join(f"1,{cell}\n" for cell in ["nd", "<LOD", "trace", "nd", "nd", 0.5, 1.5, 2.5]),
+        "'nd' in .* row 0, column 'y'.*--na-values",
+        None,
+    ),
     "twins": ("x,x\n1,2\n3,4\n", "2 columns named 'x'", None),
     "only a header": (HEADER, "no rows", None),
     "empty": ("", "no rows", None),
@@ -174,6 +184,101 @@ def test_a_late_comma_is_not_guessed_at(read):
     with pytest.raises(ValueError, match=r"'1,234' in .*--decimal"):
         read(text).read()
     assert read(text, decimal=",").read()[-1, 0] == 1.234
+
+
+@pytest.mark.parametrize(("cell", "as_point", "as_comma"), [("1.234", 1.234, 1234), ("-12.000", -12, -12_000)])
+def test_a_late_point_is_not_guessed_at(cell, as_point, as_comma, read):
+    text = "x;y\n" + "1;2\n" * 50_000 + f"3;{cell}\n"
+    with pytest.raises(ValueError, match=rf"'{cell}' in .* row 50000, column 'y'.*--decimal"):
+        read(text).read()
+    assert read(text, decimal=".").read()[-1, 1] == read(text + "0.5;1\n").read()[-2, 1] == as_point
+    assert read(text, decimal=",").read()[-1, 1] == as_comma
+    assert read(text.replace(";", ",")).read()[-1, 1] == as_point
+
+
+@pytest.mark.parametrize("first", ["x,,,", "x,NA,,", "x,NA,,5"])
+def test_a_first_row_of_gaps_is_not_lost(first, read):
+    text = first + "\n" + BODY
+    with pytest.raises(ValueError, match="title or a row") if first[-1] == "," else nullcontext():
+        assert len(read(text).read()) == 5
+    np.testing.assert_array_equal(read(text, skip_rows=0).read()[:, :2], [[np.nan] * 2, *np.array(ROWS)[:, :2]])
+
+
+@pytest.mark.parametrize("word", ["pending", "w{}"])
+@pytest.mark.parametrize("other", ["1", " 1 ", "-"], ids=["plain", "padded", "with a dash"])
+def test_numbers_below_many_words_are_not_set_aside(word, other, read):
+    rows = [f"{row},{word.format(row) if row < 12_000 else row / 8},1\n" for row in range(40_000)]
+    text = "x,y,z\n" + "".join(rows) + f"0,0,{other}\n"
+    with pytest.raises(ValueError, match=rf"'y' .* '{word.format(0)}'.* '1500.0' in row 12000.*--na-values.*--exclude"):
+        read(text).read()
+    assert read(text, exclude="y").read().shape == (40_001, 2)
+    if word == "pending":
+        np.testing.assert_array_equal(read(text, na_values=word).read()[11_999:12_001, 1], [np.nan, 1500])
+
+
+def test_text_with_some_numbers_is_a_label(read, monkeypatch):
+    monkeypatch.setattr("bigpca.formats.csv_lines.CHUNK_BYTES", 2**14)
+    notes = {row: f"note {row}" for row in range(30)} | {15_000: 2019}
+    rows = (f"x^{row},{row if row % 7 == 0 else f'film {row}'},{notes.get(row, '')},{row}\n" for row in range(20_000))
+    table = read("term,title,note,x\n" + "".join(rows))
+    assert table.schema.labels == ("term", "title", "note")
+    np.testing.assert_array_equal(table.read()[:, 0], range(20_000))
+
+
+@pytest.fixture
+def stream(tmp_path, monkeypatch):
+    writers.need_io()
+    monkeypatch.setattr("bigpca.formats.csv_lines.CHUNK_BYTES", 2**12)
+    monkeypatch.setattr("bigpca.formats.opening.STREAMED_FROM", 0)
+
+    def source_of(*texts):
+        paths = [tmp_path / f"{number}.csv.gz" for number in range(len(texts))]
+        for path, text in zip(paths, texts, strict=True):
+            path.write_bytes(text if isinstance(text, bytes) else gzip.compress(text.encode()))
+        return files_source(paths, bigpca.scan(paths), counted=False)
+
+    return source_of
+
+
+def as_text(X, order=slice(None)):
+    rows = [writers.column_names(X), *X.tolist()]
+    return "".join(",".join(map(str, row[order])) + "\n" for row in rows)
+
+
+def test_a_stream_is_not_counted(stream):
+    X = gaussian(1000)
+    blanks = as_text(X[300:], slice(None, None, -1)).replace("\n", "\n" * 5000, 60)
+    source = stream(as_text(X[:0]), as_text(X[:300]), as_text(X[:0]), blanks)
+    assert source.n_rows is None
+    fits = [bigpca.PCA(n_jobs=n_jobs).fit(source) for n_jobs in (1, 3)]
+    assert_scores(fits[0].transform(source), fits[0], assert_promises(fits[0], X))
+    np.testing.assert_array_equal(fits[0].components_, fits[1].components_)
+
+
+def test_a_wide_file_is_counted(stream):
+    X = np.random.default_rng(0).standard_normal((5, 300))
+    np.testing.assert_array_equal(stream(as_text(X[:2]), as_text(X[2:])).table.read(), X)
+
+
+def test_chunks_of_blank_rows(read, monkeypatch):
+    monkeypatch.setattr("bigpca.formats.csv_lines.CHUNK_BYTES", 8)
+    np.testing.assert_array_equal(read("x,y\n1,2\n3,4\n" + "\n" * 16 + "5,6\n7,8\n").read().ravel(), range(1, 9))
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        ("1,2,3,4,5,oops\n", r"'oops' in .*1\.csv\.gz, row 1000,"),
+        ("1,2,3,4,5,\n", r"missing value .*1\.csv\.gz, row 1000,"),
+        ("1,2,3\n", r"Line 1002 of .*1\.csv\.gz has 3 field"),
+        (None, r"1\.csv\.gz, which may be truncated"),
+    ],
+)
+def test_a_stream_finds_late_faults(last, message, stream):
+    text = as_text(gaussian(1000))
+    source = stream(text, text + last if last else gzip.compress((text + text.partition("\n")[2] * 3).encode())[:-99])
+    with pytest.raises(ValueError, match=message):
+        bigpca.PCA().fit(source)
 
 
 def test_a_number_for_missing_in_any_spelling(read):

@@ -64,9 +64,11 @@ def sniff(text: Text, scan: Scan) -> tuple[Dialect, list[list[str]]]:
     lower = rows[len(rows) // 2 :]  # these are data, whatever stands above them
     width = Counter(len(row.cells) for row in reversed(lower)).most_common(1)[0][0]
     numeric = [index for index in range(width) if _is_numeric(index, lower, missing)]
-    if scan.skip_rows is None:
-        rows = _below_title(rows, numeric, width)
+    n_titles = _count_titles(rows, numeric, width) if scan.skip_rows is None else 0
+    titles, rows = rows[:n_titles], rows[n_titles:]
     has_header = _is_header(rows, numeric, width, missing, text.file) if scan.header is None else scan.header
+    if not has_header:
+        _check_no_data(titles, numeric, width, missing, text.file)
     names, body = (_names(rows[0].cells, rows[1:], width), rows[1:]) if has_header else (("",) * width, rows)
     line = body[0].line if body else len(lines)
     start = [3 * sample.startswith(b"\xef\xbb\xbf"), *accumulate(map(len, raw_lines))][line]
@@ -111,7 +113,7 @@ def _is_numeric(index: int, rows: Sequence[Row], missing: frozenset[str]) -> boo
     return 2 * sum(map(is_number, cells)) > len(cells)
 
 
-def _below_title(rows: list[Row], numeric: list[int], width: int) -> list[Row]:
+def _count_titles(rows: list[Row], numeric: list[int], width: int) -> int:
     """A title is a line of words that leaves most of the numeric columns empty, or a comment above a header."""
     for first, (row, below) in enumerate(pairwise(rows)):
         over = [cell for cell in row.at(numeric) if cell]
@@ -120,8 +122,19 @@ def _below_title(rows: list[Row], numeric: list[int], width: int) -> list[Row]:
         is_data = len(row.cells) >= width and over and all(map(is_number, over))
         is_heading = len(row.cells) == width and all(row.cells[-2:]) and any(map(is_number, below.at(numeric)))
         if is_data or (is_heading and not is_comment) or not (is_short or is_comment):
-            return rows[first:]
-    return rows
+            return first
+    return 0
+
+
+def _check_no_data(titles: list[Row], numeric: list[int], width: int, missing: frozenset[str], file: File) -> None:
+    """With no header between them, nothing tells a padded title from a row whose numbers are missing."""
+    for row in titles:
+        if len(row.cells) >= width and all(cell.lower() in missing or is_number(cell) for cell in row.at(numeric)):
+            raise ValueError(
+                f"Line {row.line + 1} of {file} could be a title or a row with missing values: it starts "
+                f"{row.cells[:4]}. Give skip_rows={row.line} (--skip-rows) to use it, or {titles[-1].line + 1} "
+                "to leave it out."
+            )
 
 
 def _is_header(rows: list[Row], numeric: list[int], width: int, missing: frozenset[str], file: File) -> bool:

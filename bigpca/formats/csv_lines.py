@@ -3,9 +3,8 @@
 import csv
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from bigpca.formats.csv_dialect import Dialect
 from bigpca.formats.csv_text import Text, above_footer
 
 CHUNK_BYTES = 2**22
-EXAMINED_AT_ONCE = 2
+READ_AHEAD = 2
 LONGEST_ROW = 2**27
 TOTAL = re.compile(
     rb'(?im)(?:^|[,;|\t\r])[ "]*((?:grand )?totals?|sum|summe|gesamt|mean|average):?[ "]*(?:[,;|\t\r]|$)'
@@ -22,51 +21,38 @@ TOTAL = re.compile(
 NEWLINE, QUOTE = ord("\n"), ord('"')
 
 
-class Index(NamedTuple):
-    rows: list[int]
-    offsets: list[int]
+class Chunk(NamedTuple):
+    data: bytes
+    """One or more whole rows, ready to be parsed."""
+    first_row: int
+    n_rows: int
+    stop: int
+    """Its end in the text. It starts where the last one stopped."""
     is_tidy: bool
-    """Whether every chunk can be parsed as it is."""
+    """Whether `data` is that part of the text as it is."""
 
 
-class Examined(NamedTuple):
-    n_lines: int
-    """Above the fault, if there is one."""
-    n_rows: int = 0
-    n_bytes: int = 0
-    is_tidy: bool = False
-    fault: str | None = None
+def chunks(text: Text, dialect: Dialect, footer: int | None) -> Iterator[Chunk]:
+    """Cut the text between rows, count them, and check that each has the right number of fields."""
+    row, stop, line, after_blanks = 0, dialect.start, dialect.first_line, False
+    for data in _ahead(_trimmed(_cut(text, dialect), footer, text)):
+        lines = Lines(data, dialect)
+        if fault := lines.fault():
+            raise ValueError(f"Line {line + lines.data.count(NEWLINE, 0, fault[0])} of {text.file} {fault[1]}")
+        stop += len(data)
+        if n_rows := len(lines.ends) - len(lines.blank):
+            tidied = lines.tidied()
+            yield Chunk(tidied, row, n_rows, stop, tidied is data and not after_blanks)
+        row, line, after_blanks = row + n_rows, line + lines.n_lines, not n_rows
 
 
-def index_rows(text: Text, dialect: Dialect, footer: int | None) -> Index:
-    """Cut the text into chunks of whole rows, count them, and check that each has the right number of fields."""
-    rows, offsets, line, is_tidy = [0], [dialect.start], dialect.first_line, True
-    for found in _ahead(partial(_examined, dialect=dialect), _trimmed(_chunks(text, dialect), footer, text)):
-        if found.fault:
-            raise ValueError(f"Line {line + found.n_lines} of {text.file} {found.fault}")
-        is_tidy &= found.is_tidy
-        rows.append(rows[-1] + found.n_rows)
-        offsets.append(offsets[-1] + found.n_bytes)
-        line += found.n_lines
-    return Index(rows, offsets, is_tidy)
-
-
-def _examined(chunk: bytes, dialect: Dialect) -> Examined:
-    lines = Lines(chunk, dialect)
-    if fault := lines.fault():
-        return Examined(lines.data.count(NEWLINE, 0, fault[0]), fault=fault[1])
-    return Examined(lines.n_lines, len(lines.ends) - len(lines.blank), len(chunk), lines.tidied() is chunk)
-
-
-def _ahead(examine: Callable[[bytes], Examined], chunks: Iterator[bytes]) -> Iterator[Examined]:
-    """In order, while this thread reads and decompresses the next few."""
-    pending: deque[Future[Examined]] = deque()
-    with ThreadPoolExecutor(EXAMINED_AT_ONCE, "bigpca") as pool:
-        for chunk in chunks:
-            pending.append(pool.submit(examine, chunk))
-            if len(pending) > EXAMINED_AT_ONCE:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+def _ahead(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """The same, while another thread reads and decompresses the next few."""
+    with ThreadPoolExecutor(1, "bigpca") as pool:
+        pending = deque(pool.submit(next, chunks, b"") for _ in range(READ_AHEAD))
+        while chunk := pending.popleft().result():
+            pending.append(pool.submit(next, chunks, b""))
+            yield chunk
 
 
 def _trimmed(chunks: Iterator[bytes], footer: int | None, text: Text) -> Iterator[bytes]:
@@ -86,22 +72,21 @@ def _trimmed(chunks: Iterator[bytes], footer: int | None, text: Text) -> Iterato
         yield last
 
 
-def _chunks(text: Text, dialect: Dialect) -> Iterator[bytes]:
+def _cut(text: Text, dialect: Dialect) -> Iterator[bytes]:
     with text.open() as stream:
         stream.read(dialect.start)
         rest = b""
         while more := stream.read(max(CHUNK_BYTES, len(rest))):
-            data = rest + more
-            end = data.rfind(dialect.newline) + 1
-            inside = bool(dialect.quote) and b'"' in data and data.count(b'"', 0, end) % 2
-            while inside and end:  # the break is in a quoted field
-                earlier = data.rfind(dialect.newline, 0, end - 1) + 1
-                inside, end = data.count(b'"', earlier, end) % 2 == 0, earlier
-            if not end and len(data) > LONGEST_ROW:  # a quote was left open, which will be reported
-                end = len(data)
-            rest = data[end:]
+            end = more.rfind(dialect.newline) + 1
+            quotes = (b'"' in more and more.count(b'"', 0, end)) + rest.count(b'"') if dialect.quote else 0
+            while quotes % 2 and end:  # the break is in a quoted field
+                earlier = more.rfind(dialect.newline, 0, end - 1) + 1
+                quotes, end = quotes - more.count(b'"', earlier, end), earlier
+            if not end and len(rest) > LONGEST_ROW // 2:  # a quote was left open, which will be reported
+                end = len(more)
             if end:
-                yield data[:end]
+                yield rest + memoryview(more)[:end]
+            rest = more[end:] if end else rest + more
         if rest:
             yield rest
 
@@ -111,9 +96,9 @@ class Lines:
         self.dialect, self.sep = dialect, dialect.sep.encode()
         self.data = data = _regular(chunk, dialect)
         self.codes = codes = np.frombuffer(data, np.uint8)
-        ends = np.flatnonzero(codes == NEWLINE)
+        ends = _places(_bits(codes, NEWLINE))
         self.n_lines = len(ends)
-        self.quotes = np.flatnonzero(codes == QUOTE) if dialect.quote and b'"' in data else ends[:0]
+        self.quotes = _places(_bits(codes, QUOTE)) if dialect.quote and b'"' in data else ends[:0]
         self.ends = ends[np.searchsorted(self.quotes, ends) % 2 == 0] if len(self.quotes) else ends
         self.starts = np.concatenate([[0], self.ends + 1])[:-1]
         filler = self.sep + b' \t\r\n"\x1a'
@@ -132,10 +117,11 @@ class Lines:
         stray = opening[~np.isin(self.codes[opening - 1], list(self.sep + b'\n" '))]
         if len(stray) or len(self.quotes) % 2:
             return int([*stray, opening[-1]][0]), "has a quote that does not enclose a field. It may be truncated."
-        names, separators = self.dialect.names, self.codes == ord(self.sep)
+        names, separators = self.dialect.names, _bits(self.codes, ord(self.sep))
         widths = _counts(separators, self.ends) + 1
         if len(self.quotes) and (widths != len(names)).any():
-            widths = _counts(separators & ~np.logical_xor.accumulate(self.codes == QUOTE), self.ends) + 1
+            quoted = _counts(separators, self.quotes)[1::2]
+            widths -= np.bincount(np.searchsorted(self.ends, opening), quoted, len(widths)).astype(int)
         needed = max((place for place, name in enumerate(names, 1) if name), default=len(names))
         for row in np.setdiff1d(np.flatnonzero(widths != len(names)), self.blank).tolist():
             cells = next(csv.reader([self._row(row).decode(errors="replace")], delimiter=self.dialect.sep))
@@ -164,10 +150,22 @@ def _regular(data: bytes, dialect: Dialect) -> bytes:
     return re.sub(rb'("[^"]*")|' + spare if dialect.quote else rb"()(?:%b)" % spare, rb"\1", data)
 
 
-def _counts(mask: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """How many are set between each end and the last. Counting bits is ten times as fast as `add.reduceat`."""
-    words = np.concatenate([np.packbits(mask, bitorder="little"), np.zeros(8, np.uint8)])
-    words = words[: len(words) // 8 * 8].view("<u8")
-    word, bit = np.divmod(ends, 64)
-    upto = np.cumsum(np.bitwise_count(words), dtype=np.int64)[word] - np.bitwise_count(words[word] >> bit.astype("u8"))
+def _bits(codes: np.ndarray, code: int) -> np.ndarray:
+    """Where `codes == code`, as words of 64 bits."""
+    packed = np.packbits(codes == code, bitorder="little")
+    return np.concatenate([packed, np.zeros(8 - len(packed) % 8, np.uint8)]).view("<u8")
+
+
+def _places(words: np.ndarray) -> np.ndarray:
+    """Of the bits that are set."""
+    packed = words.view(np.uint8)
+    filled = np.flatnonzero(packed != 0)
+    within = np.flatnonzero(np.unpackbits(packed[filled], bitorder="little").view(bool))
+    return filled[within >> 3] * 8 + (within & 7)
+
+
+def _counts(words: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """How many bits are set between each end and the last. It is ten times as fast as `add.reduceat` on a mask."""
+    word, bit = ends >> 6, (ends & 63).astype("u8")
+    upto = np.cumsum(np.bitwise_count(words), dtype=np.int64)[word] - np.bitwise_count(words[word] >> bit)
     return np.diff(upto, prepend=0)

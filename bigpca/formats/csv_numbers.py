@@ -1,6 +1,7 @@
 """How numbers and missing values are spelled in CSV. The patterns suit both Python's `re` and polars."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from bigpca.sources.urls import File
@@ -37,6 +38,16 @@ LOOKS_DATED = re.compile(r"\d{1,2}\.\d{1,2}\.\d+.*|\d+\.\d{1,2}\.\d+|\d+\.\d+\.\
 
 def is_number(cell: str) -> bool:
     return bool(LOOKS_NUMERIC.fullmatch(cell)) and not LOOKS_DATED.fullmatch(cell)
+
+
+def are_numeric(cells: Sequence[str]) -> bool:
+    """Whether the words among them are strays, which get an error: they are the minority, or repeat as codes do."""
+    counts = Counter(cells)
+    words = [cell for cell in counts if not is_number(cell)]
+    kinds_of_number = len(counts) - len(words)
+    return kinds_of_number > 0 and (
+        2 * sum(counts[word] for word in words) <= len(cells) or len(words) <= max(2, kinds_of_number)
+    )
 
 
 def grouping(decimal: str) -> str:
