@@ -12,6 +12,7 @@ from bigpca.backends.base import Backend
 from bigpca.checkpoint import Checkpoint
 from bigpca.cuda import namespace_on
 from bigpca.grid import check_same_grid
+from bigpca.kernels.portable import PortableKernel
 from bigpca.moments import Moments, merge
 from bigpca.options import Options
 from bigpca.plan import Plan, plan_moments, plan_projection, with_room_for_gaps
@@ -46,7 +47,8 @@ def summarize_source(
     backend, schema = choose_backend(source, options), source.schema
     plan_for = partial(plan_moments, source, gpu=backend.gpu, memory_limit=options.memory_bytes)
     plan = plan_for(n_axes)
-    wide_plan = plan if n_axes is None or score_dtype(schema.dtype) == np.float64 else plan_for(None)
+    is_wide = n_axes is None or score_dtype(schema.dtype) == np.float64 or type(plan.kernel) is PortableKernel
+    wide_plan = plan if is_wide else plan_for(None)
     missing = "drop" if schema.grid and options.missing == "error" else options.missing  # to find a land mask
     plan, task = with_room_for_gaps(plan, schema, missing), Summarize(plan.kernel, wide_plan.kernel, missing)
     with Progress("Summarizing", source.n_rows, options.progress) as progress:

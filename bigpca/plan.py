@@ -18,6 +18,8 @@ SMALLEST_PARTITION, LARGEST_PARTITION = 2**26, 2**30
 START_BYTES = 2**23
 """Starting a partition holds the GIL about as long as one core takes for this much. So a small input is done
 soonest in partitions of the geometric mean of this and its size."""
+ONE_THREAD_BYTES = 2**24
+"""Up to this size, a second thread costs more to start and stop than it saves."""
 ROWS_PER_COLUMN = 128
 """A partition ends in a few passes over a d x d matrix, which this many times d rows make negligible."""
 SPARSE_PRODUCTS = 256
@@ -145,7 +147,7 @@ def plan_pass(
         return Plan(kernel, block_rows, rows, shared_bytes + 8 * d * rows, task_bytes + 8 * d * rows, memory_limit)
     rows = min(source.n_rows // PARTITIONS, LARGEST_PARTITION // row_bytes)
     moved = max(row_bytes, written_bytes)
-    smallest = min(SMALLEST_PARTITION, math.isqrt(START_BYTES * source.n_rows * moved))
+    smallest = min(SMALLEST_PARTITION, max(ONE_THREAD_BYTES, math.isqrt(START_BYTES * source.n_rows * moved)))
     rows = max(rows, smallest // moved, source.partition_bytes // row_bytes, fewest_rows)
     count = max(1 + (source.n_rows > rows), source.n_rows // max(1, rows))  # threads do better with one each
     count = 2 ** (count.bit_length() - 1) if count < PARTITIONS else count  # so that it divides among the cores

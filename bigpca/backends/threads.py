@@ -13,6 +13,9 @@ from bigpca.plan import Plan
 from bigpca.progress import Progress
 from bigpca.sources.base import Partition, Source
 
+LENT_FROM = 2**29
+"""In products. Lending idle threads to a smaller job adds 0.5 ms to it."""
+
 
 class Threads(Backend):
     name = "numpy"
@@ -24,7 +27,8 @@ class Threads(Backend):
         plan.check_memory()
         # A few tasks wait their turn, so that a thread finds one ready while results are taken in order.
         window = 1 if self.threads == 1 else min(plan.tasks_at_once, self.threads + 1 + self.threads // 4)
-        crew, total = Crew(self.threads, progress), None
+        lends = self.threads > 1 and (source.n_rows or LENT_FROM) * source.schema.n_features**2 >= LENT_FROM
+        crew, total = Crew(self.threads, lends, progress), None
         try:
             for result in crew.map(task, source.partitions(plan.partition_rows), window):
                 if total is not None:
@@ -39,8 +43,8 @@ class Threads(Backend):
 class Crew:
     """The threads of one job. None is started until there is work for it."""
 
-    def __init__(self, threads: int, progress: Progress) -> None:
-        self.threads, self.progress = threads, progress
+    def __init__(self, threads: int, lends: bool, progress: Progress) -> None:
+        self.threads, self.lends, self.progress = threads, lends, progress
         self.pool: ThreadPoolExecutor | None = None
         self.stopped = False
 
@@ -77,7 +81,7 @@ class Crew:
         return self.pool
 
     def spread(self, work: Callable[[int], None], count: int) -> None:
-        if count == 1 or self.threads == 1:
+        if count == 1 or not self.lends:
             in_turn(work, count)
         else:
             share_work(self.helpers(), self.threads - 1, work, count)

@@ -11,10 +11,10 @@ from bigpca.kernels.simd.targets import best_target
 from bigpca.sources.base import Schema
 
 TINY_JOB = 2**29
-"""In products: about 5 ms for the portable kernel, where compiling takes 0.1 s once in a process."""
+"""In products. A larger job is worth compiling for, which takes about 0.1 s once in a process."""
 
-PRODUCTS_PER_VALUE = 200
-"""What centring one value costs the portable kernel."""
+PRODUCTS_PER_VALUE = 1000
+"""Compiled code gains far more on centring a value than on a product: from 2**19 values it takes half the time."""
 
 ROWS_FOR_INT16 = 2**15
 """Rounding errors average out over rows. With fewer than this, the largest eigenvalue may miss its bound."""
@@ -84,7 +84,8 @@ def describe() -> str:
 
 
 def is_tiny(n_rows: int | None, n_features: int, n_outputs: int) -> bool:
-    return n_rows is not None and n_rows * n_features * (n_outputs + PRODUCTS_PER_VALUE) < TINY_JOB
+    per_row = n_features * n_outputs + PRODUCTS_PER_VALUE * max(n_features, n_outputs)
+    return n_rows is not None and n_rows * per_row < TINY_JOB
 
 
 def simd_kernel(lanes: Lanes) -> Kernel:

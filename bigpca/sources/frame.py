@@ -26,13 +26,17 @@ class FrameTable(Table):
 
 class PandasTable(FrameTable):
     def slice(self, start: int, stop: int) -> Table:
-        return self if stop - start == self.n_rows else PandasTable(self.frame.iloc[start:stop], self.schema)
+        return self if stop - start == self.n_rows else type(self)(self.frame.iloc[start:stop], self.schema)
 
     def read(self) -> np.ndarray:
-        dtype = self.schema.dtype
-        if (self.frame.dtypes == np.dtype(object)).any():  # pandas would cast these before it fills their gaps
-            return self.frame.to_numpy(object, na_value=np.nan).astype(dtype)
-        return self.frame.to_numpy(dtype)
+        return self.frame.to_numpy(self.schema.dtype)
+
+
+class ObjectTable(PandasTable):
+    """pandas would cast a column of objects before it fills its gaps."""
+
+    def read(self) -> np.ndarray:
+        return self.frame.to_numpy(object, na_value=np.nan).astype(self.schema.dtype)
 
 
 class PolarsTable(FrameTable):
@@ -54,7 +58,7 @@ def frame_table(data: Any) -> Table | None:
 
 def _pandas_table(frame: Any) -> Table:
     infer_dtype = sys.modules["pandas"].api.types.infer_dtype
-    dtypes = set()
+    dtypes, kind = set(), PandasTable
     for index, (name, dtype) in enumerate(frame.dtypes.items()):
         if isinstance(dtype, np.dtype) and dtype.kind in "biufc":
             dtypes.add(dtype)
@@ -64,6 +68,7 @@ def _pandas_table(frame: Any) -> Table:
             dtypes.add(np.dtype(np.float64) if column.hasnans else column.iloc[:1].to_numpy().dtype)
         elif dtype == np.dtype(object) and infer_dtype(column) in NUMERIC_OBJECTS:
             dtypes.add(np.dtype(np.float64))
+            kind = ObjectTable
         else:
             raise _not_numeric(name, dtype)
     schema = _schema(frame, np.result_type(*dtypes or [np.float64]))
@@ -72,7 +77,7 @@ def _pandas_table(frame: Any) -> Table:
         return array_table(frame.to_numpy(), schema.columns)
     if schema.dtype.kind == "f" and len(frame):
         _warn_of_rounding(zip(frame.columns, head.to_numpy(object)[0], strict=True))
-    return PandasTable(frame, schema)
+    return kind(frame, schema)
 
 
 def _polars_table(frame: Any) -> Table:
@@ -82,7 +87,7 @@ def _polars_table(frame: Any) -> Table:
     for dtype in kinds:
         if not (dtype.is_integer() or dtype.is_float() or dtype == polars.Boolean):
             raise _not_numeric(frame.columns[dtypes.index(dtype)], dtype)
-    has_nulls = any(column.has_nulls() for column in frame.get_columns())
+    has_nulls = frame.width and any(frame.null_count().row(0))
     schema = _schema(frame, np.dtype(np.float64) if has_nulls else frame.slice(0, 1).to_numpy().dtype)
     if schema.dtype.kind == "f" and len(frame) and any(dtype.is_integer() for dtype in kinds):
         _warn_of_rounding(frame.row(0, named=True).items())
