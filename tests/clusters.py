@@ -39,6 +39,7 @@ def mortal_workers_client(workers: int, folder: Path) -> Iterator[Any]:
         command = [sys.executable, "-m", "distributed.cli.dask_worker", client.scheduler.address, "--no-nanny"]
         command += [
             "--nthreads=1",
+            "--memory-limit=0",  # by default it is one core's share, at which a worker on a machine of many would pause
             "--host=127.0.0.1",
             "--dashboard-address=127.0.0.1:0",
             f"--local-directory={folder}",

@@ -1,9 +1,11 @@
 """The commands, their output, and how they end."""
 
+import gc
 import json
 import os
 import signal
 import socket
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +82,13 @@ def test_a_log_gets_plain_progress_lines(monkeypatch):
     assert not CliRunner().invoke(main, ["fit", "rows.npy", "--no-progress"]).stderr
 
 
+@pytest.mark.filterwarnings("default")
+def test_a_warning_is_one_plain_line(monkeypatch):
+    monkeypatch.setattr("bigpca.storage.save", lambda *_: warnings.warn("Mind this.", stacklevel=1))
+    result = CliRunner().invoke(main, ["fit", "rows.npy", "-o", "model.npz", "--no-progress"])
+    assert (result.exit_code, result.stderr) == (0, "Warning: Mind this.\n")
+
+
 MISTAKES = {
     "fit absent.npy": "No file matches absent.npy",
     "fit rows.npy -k 7": "n_components=7 must be at most",
@@ -150,7 +159,7 @@ def test_a_signal_leaves_no_file(number):
         from bigpca.cli import main
         from bigpca.sinks.npy import NpySink
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        NpySink.finish = lambda *_: (print("written"), time.sleep(300))
+        NpySink.finish = lambda *_: (print("written"), [time.sleep(0.1) for _ in range(3000)])
         main()
     """
     with started(code, "transform", "model.npz", "rows.npy", "-o", "scores.npy") as process:
@@ -179,6 +188,7 @@ def test_an_unreachable_scheduler(monkeypatch):
         assert f"Cannot reach a Dask scheduler at {address}" in fails("fit", "rows.npy", "--scheduler", address)
     assert "not a scheduler's address" in fails("fit", "rows.npy", "--scheduler", "tcp://127.0.0.1:port")
     assert pytest.importorskip("dask").config.get("scheduler", None) is None
+    gc.collect()  # a client that fails to start keeps an event loop, which would otherwise be closed in a later test
     assert "absent.json does not exist" in fails("fit", "rows.npy", "--scheduler-file", "absent.json")
     assert "holds no address" in fails("fit", "rows.npy", "--scheduler-file", "rows.npy")
 

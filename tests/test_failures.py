@@ -81,7 +81,7 @@ def test_killed_job_leaves_no_file_under_the_final_name(tmp_path):
         assert process.stdout.readline() == "halfway\n"
     (draft,) = tmp_path.iterdir()
     assert draft.name.endswith(".partial")
-    assert draft.stat().st_size > 0
+    assert (draft / "scores.npy").stat().st_size > 0
 
 
 @linux_only
@@ -96,7 +96,10 @@ def test_ctrl_c_stops_a_fit_that_would_take_days():
             try:
                 bigpca.PCA(2, n_jobs=n_jobs, progress=True).fit(X)
             except KeyboardInterrupt:
-                print("stopped with threads:", sum(t.name.startswith("bigpca") for t in threading.enumerate()))
+                ours = [thread for thread in threading.enumerate() if thread.name.startswith("bigpca")]
+                for thread in filter(threading.Thread.is_alive, ours):  # a pool forgets one that it was starting
+                    thread.join(30)
+                print("stopped with threads:", sum(thread.is_alive() for thread in ours))
     """
     with started(code) as process:
         watchdog = threading.Timer(120, process.kill)

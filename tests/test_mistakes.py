@@ -137,6 +137,6 @@ def test_a_worker_may_import_a_reader_first():
 
 def test_the_command_line_says_that_chunks_are_absent(commands):
     writers.need_io()
-    result = commands.in_new_process("fit", writers.zarr(np.r_[np.zeros_like(X), X], Path()))
-    assert result.returncode == 0
-    assert re.fullmatch(r"Warning: \S+rows\.zarr lacks \d+ of its \d+ chunks.*\n", result.stderr)
+    path = writers.zarr(np.r_[np.zeros_like(X), X], Path())
+    assert re.search(r"rows\.zarr.* is not there.*--fill-chunks", commands.fails("fit", path))
+    assert commands.facts_of("fit", path, "--fill-chunks")["n_samples"] == 2 * len(X)

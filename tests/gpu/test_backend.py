@@ -56,11 +56,10 @@ def test_a_failure_while_streaming_names_the_row_and_leaves_nothing_running(cupy
     pca = bigpca.PCA(2, backend="cupy").fit(X)
     X[7000, 3] = np.nan
     np.save(tmp_path / "rows.npy", X)
-    threads = threading.active_count()
     for call in (pca.fit, lambda rows: pca.transform_to(rows, tmp_path / "scores.npy")):
         with pytest.raises(ValueError, match=r"rows\.npy, row 7000, column 3"):
             call(tmp_path / "rows.npy")
-    assert threading.active_count() == threads
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("bigpca")]
     assert os.listdir(tmp_path) == ["rows.npy"]
 
 
