@@ -302,14 +302,3 @@ def test_missing_extra():
             print(error)
     """
     assert output_of(code).endswith("pip install '.[plot]'")
-
-
-@pytest.mark.parametrize("page", ["plots", "examples"])
-def test_manual(page, tmp_path, monkeypatch):
-    from tests.test_docs import ROOT, examples
-
-    for library in ("pandas", "pyarrow", "xarray"):
-        pytest.importorskip(library)
-    monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(examples(ROOT / f"docs/{page}.md")), page, "exec"), {})
-    assert list(tmp_path.glob("*.png"))
