@@ -22,7 +22,7 @@ from bigpca.kernels.simd.kernel import SimdKernel
 from bigpca.kernels.simd.project import write_project
 from bigpca.kernels.simd.recipe import Recipe
 from bigpca.kernels.simd.scatter import write_scatter
-from bigpca.kernels.simd.targets import AVX2, AVX512_VNNI, NEON, host_targets
+from bigpca.kernels.simd.targets import AVX2, AVX512_VNNI, NEON, ZEN5, host_targets
 
 TARGETS = list(host_targets())
 if AVX2 in TARGETS:  # the IR for Arm names no instruction, so it runs here too
@@ -219,6 +219,30 @@ def test_integer_sums_do_not_overflow(target, lanes):
     assert_right(moments(SimdKernel(lanes, target), X), X, TOLERANCE[lanes])
 
 
+@pytest.mark.parametrize("lanes", ["int16", "exact16"])
+@both_orders
+def test_winograd_products_keep_every_bit(lanes, order):
+    """Spikes of every size, in neighbouring pairs of rows, take its 16-bit sums up to their limit and past it."""
+    plain, rng = replace(TARGETS[0], spare_adders=False), np.random.default_rng(0)
+    for n_rows in (256 * 60, 256 + 20, 256 + 50, 256 + 90):
+        X = sample(n_rows, 75, STORED[lanes], order)
+        for start in range(0, n_rows - 3, 256):
+            X[start, rng.integers(75)], X[start + 2, rng.integers(75)] = rng.uniform(0, 255, 2)
+        expected = moments(SimdKernel(lanes, plain), X)
+        result = moments(SimdKernel(lanes, replace(plain, spare_adders=True)), X)
+        assert result.scatter.tobytes() == expected.scatter.tobytes()
+        assert_right(result, X, TOLERANCE[lanes])
+
+
+@every_target
+@pytest.mark.parametrize("lanes", ["float64", "float32", "int16"])
+def test_origin_far_from_the_other_rows(target, lanes):
+    """A chunk's size is then the small difference of two large sums."""
+    X = sample(256 * 20, 40, STORED[lanes])
+    X[::256] = np.geomspace(100, 1e9, 40) * (-1) ** np.arange(40)
+    assert_right(moments(SimdKernel(lanes, target), X), X, TOLERANCE[lanes])
+
+
 @pytest.mark.parametrize("lanes", ["float64", "float32", "int16"])
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @both_orders
@@ -353,6 +377,7 @@ def test_pickled_kernel_runs_on_a_cpu_with_no_target(monkeypatch):
         (write_project, Recipe(NEON, "float32", np.dtype("f4"), False), r"fmla\s+v\d+\.4s"),
         (write_scatter, Recipe(AVX2, "int16", np.dtype("f2"), False), r"vpmaddwd.*ymm"),
         (write_scatter, Recipe(AVX512_VNNI, "int16", np.dtype("f4"), False), r"vpdpwssd.*zmm"),
+        (write_scatter, Recipe(ZEN5, "int16", np.dtype("f4"), False), r"vpaddw.*zmm"),
     ],
 )
 def test_compiles_to_the_intended_instructions(write, recipe, instruction):

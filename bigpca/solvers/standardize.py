@@ -13,6 +13,8 @@ from bigpca.solvers.scaling import Scaling
 
 STRIP_VALUES = 2**18
 """What a thread takes at a time. It stays in cache from one step to the next."""
+BUFFER_VALUES = 512
+"""NumPy copies lines that are shorter than its buffer, to join them. That takes a quarter longer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,8 @@ class Standardize:
         def fill_strip(index: int) -> None:
             strip = slice(index * step, min(index * step + step, n_rows if by_column else n_columns))
             own, rows = (slice(0, n_columns), strip) if by_column else (strip, slice(None))
-            with np.errstate(over="ignore", invalid="ignore"):
+            with np.errstate(over="ignore", invalid="ignore"):  # this also restores the buffer's size
+                np.setbufsize(BUFFER_VALUES)
                 self._dense(values[own, rows], slice(first + own.start, first + own.stop), rows, out[own, rows])
 
         spread(fill_strip, math.ceil((n_rows if by_column else n_columns) / step))

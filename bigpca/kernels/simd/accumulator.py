@@ -11,7 +11,7 @@ from bigpca.kernels.simd.jit import Buffer, compiled
 from bigpca.kernels.simd.pack import SMALLEST_NORM, norm_in_units
 from bigpca.kernels.simd.read import by_column, stride
 from bigpca.kernels.simd.recipe import CHUNK, Recipe
-from bigpca.kernels.simd.scatter import UNROLL, Job, panel_start, write_scatter
+from bigpca.kernels.simd.scatter import UNROLL, Job, panel_start, slot_size, write_scatter
 from bigpca.kernels.simd.tile import pace
 from bigpca.kernels.simd.weights import Weights
 from bigpca.moments import Moments, pool
@@ -50,7 +50,7 @@ class Accumulator:
         self.key = seed * 0x9E3779B97F4A7C15 % 2**64 >> 32  # far from the keys of nearby seeds
         self.count = 0
         self.weights = Weights(block_chunks(n_features), recipe.real)
-        self.slots = Buffer((1, self.padded, CHUNK + 1), recipe.real)
+        self.slots = Buffer((1, slot_size(recipe, self.padded)), recipe.real)
         self.helped = False
         self.triangle = Buffer((panel_start(self.padded, recipe.width),), np.float64)
         self.scatter = np.zeros((n_features, n_features))
@@ -91,7 +91,7 @@ class Accumulator:
     def share(self, values: np.ndarray, n_chunks: int) -> None:
         """Pack every chunk, then give each square of the triangle all of them, in order."""
         if len(self.slots.array) < n_chunks:
-            self.slots = Buffer((n_chunks, self.padded, CHUNK + 1), self.recipe.real)
+            self.slots = Buffer((n_chunks, slot_size(self.recipe, self.padded)), self.recipe.real)
         run = self.bind(values, 0)
         side = 256 if self.n_features > 512 else 128  # at most half a megabyte of sums, to stay in cache
         corners = list(combinations_with_replacement(range(0, self.n_features, side), 2))

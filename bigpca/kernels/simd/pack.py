@@ -1,6 +1,6 @@
-"""The steps between reading a panel and multiplying it: centre, choose a scale, and pack."""
+"""The two passes over a panel before it is multiplied: one finds its centre and size, and one packs it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigpca.kernels.simd.read import is_wide_integer
 from bigpca.kernels.simd.recipe import Recipe
-from bigpca.kernels.simd.vectors import Pointer, Value, Variable
+from bigpca.kernels.simd.vectors import Operand, Pointer, Value, Variable
 
 LARGEST_NORM = 46_300
 """Under sqrt(2**31) by more than dither can add, so by Cauchy-Schwarz no 32-bit sum overflows."""
@@ -18,6 +19,11 @@ LARGEST_ENTRY = 32_700
 
 SMALLEST_NORM = 1e-15
 """Float32 squares underflow not far below this, so a quieter column is scaled as if it had this norm."""
+
+LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+
+CANCELLATION = 2e-5
+"""The most that rounding can take from a centred sum of squares, as a share of the sum about the origin."""
 
 STREAMS = 4
 """Rows in flight at once. Each has its own sums and random state, to hide their latency."""
@@ -28,19 +34,20 @@ NOISE_RANGE = 2.0**32
 
 @dataclass(frozen=True)
 class Panel:
-    """One vector of columns from a chunk's rows. Rows that only pad it weigh nothing."""
+    """Room for one vector of columns from a chunk's rows. Rows that only pad it weigh nothing."""
 
     recipe: Recipe
     lines: Pointer
     n_rows: Value
-    weights: Pointer
     roots: Pointer
-    """The square roots of `weights`."""
+    """The square roots of the rows' weights."""
+    heaviest: Value
+    """The row of the largest weight, which is the origin."""
     weight: Value
-    """The sum of `weights`, or any positive number if that is zero."""
+    """The sum of the weights, or any positive number if that is zero."""
 
-    def __getitem__(self, row: Value) -> Value:
-        return (self.lines + row * self.recipe.width).load(self.recipe.width)
+    def line(self, row: Operand) -> Pointer:
+        return self.lines + row * self.recipe.width
 
     def rows(self) -> Iterator[list[Value]]:
         """A loop over the rows, one for each stream at a time."""
@@ -51,59 +58,68 @@ class Panel:
         zero = self.lines.code.constant(0, self.recipe.real, self.recipe.width)
         return [Variable(zero) for _ in range(STREAMS)]
 
-    def centred(self, row: Value, mean: Value) -> Value:
-        return (self[row] - mean) * self.roots[row]
-
 
 class Centre(NamedTuple):
-    rough: Value
-    """The mean as first summed. It is whole for exact lanes."""
-    rest: Value
-    """In float64, what `rough` lacks of the mean."""
+    mean: Value
+    """As first summed."""
     norm: Value
     peak: Value
-    """The Euclidean norm and largest size of the centred columns, for scaled lanes."""
+    """Bounds on the Euclidean norm and largest size of the centred columns, for scaled lanes."""
 
 
-def centre(panel: Panel) -> Centre:
-    sums = panel.zeros()
-    for rows in panel.rows():
-        for row, total in zip(rows, sums, strict=True):
-            total.set(panel[row].fma(panel.weights[row], total))
-    rough = reduce(add, sums) / panel.weight
-    if panel.recipe.lanes == "exact16":
-        rough = rough.rint()
+class Survey:
+    """What one pass over a panel's rows finds, about their origin."""
 
-    rests, squares, peaks = panel.zeros(), panel.zeros(), panel.zeros()
-    for rows in panel.rows():
-        for row, rest, square, peak in zip(rows, rests, squares, peaks, strict=True):
-            value = panel.centred(row, rough)
-            rest.set(value.fma(panel.roots[row], rest))
-            if panel.recipe.scaled:
-                square.set(value.fma(value, square))
-                peak.set(abs(value).max(peak))
-    return Centre(
-        rough,
-        reduce(add, rests).astype(np.float64) / panel.weight.astype(np.float64),
-        reduce(add, squares).sqrt(),
-        reduce(Value.max, list[Value](peaks)),
-    )
+    def __init__(self, panel: Panel) -> None:
+        self.panel = panel
+        self.sums, self.squares, self.highs, self.lows = (panel.zeros() for _ in range(4))
+        self.origin_low = Variable(self.sums[0])
+        """What the origin lacks of its row, which is nothing unless that is of 64-bit integers."""
+
+    def fill(self, values: Callable[[Value], Value]) -> None:
+        """Set each line of the panel to `values(row)`, times the root of its weight."""
+        panel, rounded = self.panel, is_wide_integer(self.panel.recipe.stored)
+        if rounded:
+            self.origin_low.set(values(panel.heaviest))
+        for rows in panel.rows():
+            for row, total, square, high, low in zip(rows, self.sums, self.squares, self.highs, self.lows, strict=True):
+                root = panel.roots[row]
+                value = (values(row) - self.origin_low if rounded else values(row)) * root
+                panel.line(row).store(value)
+                total.set(value.fma(root, total))
+                if panel.recipe.scaled:
+                    square.set(value.fma(value, square))
+                    high.set(high.max(value))
+                    low.set(low.min(value))
+
+    def centre(self) -> Centre:
+        """No row is heavier than the origin's, so the squares exceed the centred ones at most `CHUNK + 1` times."""
+        total = reduce(add, self.sums)
+        mean = total / self.panel.weight
+        excess = (total * mean).min(LARGEST_FLOAT32)  # so that an overflow leaves an infinity
+        norm = (reduce(add, self.squares) * (1 + CANCELLATION) - excess).max(0).sqrt()
+        shift = mean * self.panel.roots[self.panel.heaviest]
+        above = reduce(Value.max, list[Value](self.highs)) - shift.min(0)
+        below = shift.max(0) - reduce(Value.min, list[Value](self.lows))
+        return Centre(mean, norm, above.max(below))
 
 
 def pivot(panel: Panel, found: Centre) -> Value:
     """The point about which a panel's products are taken."""
     if panel.recipe.lanes == "exact16":
-        return found.rough
-    mean = found.rough + found.rest.astype(panel.recipe.real)
+        return found.mean.rint()
     if panel.recipe.lanes != "float32":
-        return mean
+        return found.mean
     # After a spike, float32 sums would drop every tiny product, and all those errors would have one sign.
     # An eighth of a deviation off centre, no product stays tiny, and errors are as random as the scales.
-    return mean + found.norm / panel.weight.sqrt() / 8
+    return found.mean + found.norm / panel.weight.sqrt() / 8
 
 
-def pack(panel: Panel, found: Centre, about: Value, key: Value, units: Pointer) -> None:
-    """Turn the panel into lanes, in place, and write each column's unit. `key` seeds the dither."""
+def pack(panel: Panel, found: Centre, about: Value, key: Value, units: Pointer) -> Value:
+    """Turn the panel into lanes, in place, and write each column's unit. `key` seeds the dither.
+
+    Returns, in float64, what `about` lacks of the mean.
+    """
     recipe = panel.recipe
     if recipe.scaled:
         scale = choose_scale(recipe, found, scramble(key))
@@ -113,8 +129,11 @@ def pack(panel: Panel, found: Centre, about: Value, key: Value, units: Pointer) 
         scale *= NOISE_RANGE
         states = [Variable(scramble(scramble(key) + stream) | 1) for stream in range(STREAMS)]
 
+    rests, back = panel.zeros(), about.like(0) - about
     for rows in panel.rows():
-        lines = [panel.centred(row, about) for row in rows]
+        lines = [back.fma(panel.roots[row], panel.line(row).load(recipe.width)) for row in rows]
+        for row, line, rest in zip(rows, lines, rests, strict=True):
+            rest.set(line.fma(panel.roots[row], rest))
         if recipe.lanes == "float32":
             lines = [line * scale for line in lines]
         elif recipe.lanes == "int16":
@@ -125,6 +144,7 @@ def pack(panel: Panel, found: Centre, about: Value, key: Value, units: Pointer) 
         step = panel.lines + rows[0] * (recipe.width // recipe.rows_per_step)
         for number, line in enumerate(lines):
             (step + number * recipe.width).store(line)
+    return reduce(add, rests).astype(np.float64) / panel.weight.astype(np.float64)
 
 
 def choose_scale(recipe: Recipe, found: Centre, random: Value) -> Value:
@@ -133,7 +153,8 @@ def choose_scale(recipe: Recipe, found: Centre, random: Value) -> Value:
     Up to a tenth is given away at random, so that equal values in other chunks and columns round
     differently. A norm that overflowed gives zero, and so an infinite unit and a NaN in the scatter.
     """
-    extent = found.norm.max(SMALLEST_NORM).max(found.peak * (LARGEST_NORM / LARGEST_ENTRY))
+    norm = found.norm.max(SMALLEST_NORM)
+    extent = norm.max(found.peak.min(norm) * (LARGEST_NORM / LARGEST_ENTRY))
     share = random.view(np.int32).astype(np.float32).fma(0.1 / NOISE_RANGE, 0.95)
     return share * norm_in_units(recipe) / extent
 

@@ -4,7 +4,7 @@ from typing import Generic, NamedTuple
 
 from llvmlite import ir
 
-from bigpca.kernels.simd.read import Panels, Window, read
+from bigpca.kernels.simd.read import Panels, Window, read, read_line
 from bigpca.kernels.simd.recipe import Recipe
 from bigpca.kernels.simd.tile import Lookahead, Tile
 from bigpca.kernels.simd.vectors import Code, Integer, Pointer, Value, Variable
@@ -54,26 +54,27 @@ class Batches:
         block = Window(recipe, corner, task.stride, task.n_rows, task.n_columns)
         for start in code.range(0, task.n_rows, self.batch.n_rows):
             window = block.rows(start, self.batch.n_rows)
-            read(window, self.batch)
+            if recipe.by_column:
+                read(window, self.batch)
             ahead = Lookahead(window.at(self.batch.n_rows, 0), task.pace)
             out = code.pointer(task.out, recipe.real) + start * task.n_outputs
             paired = (task.n_outputs + (width - 1)) & (-2 * width)
             for output in code.range(0, paired, 2 * width):
-                self.fill(out, window.n_rows, output, 2, ahead)
+                self.fill(out, window, output, 2, ahead)
             with code.when(paired < task.n_outputs):
-                self.fill(out, window.n_rows, paired, 1, ahead)
+                self.fill(out, window, paired, 1, ahead)
         code.pointer(task.check, recipe.real).store(self.check)
 
-    def fill(self, out: Pointer, n_rows: Value, output: Value, n_vectors: int, ahead: Lookahead) -> None:
+    def fill(self, out: Pointer, window: Window, output: Value, n_vectors: int, ahead: Lookahead) -> None:
         """Write one or two vectors of each row's scores, from column `output` on."""
         code, task, width, height = self.code, self.task, self.recipe.width, self.recipe.target.tile_rows
         bias = code.pointer(task.bias, self.recipe.real) + output
         n_outputs = (task.n_outputs - output).min(n_vectors * width)
         staged = code.local(self.recipe.real, height * n_vectors * width)
-        for top in code.range(0, n_rows, height):
-            for row, place, sums in self.multiply(top, output, n_vectors, ahead):
+        for top in code.range(0, window.n_rows, height):
+            for row, place, sums in self.multiply(window, top, output, n_vectors, ahead):
                 (staged + (row * n_vectors + place) * width).store(sums + (bias + place * width).load(width))
-            for line in code.range(0, (n_rows - top).min(height)):
+            for line in code.range(0, (window.n_rows - top).min(height)):
                 destination = out + (top + line) * task.n_outputs + output
                 for column, mask in code.vectors(n_outputs, width):
                     (destination + column + 2 * width).prefetch()  # where the next pair of vectors will go
@@ -81,14 +82,25 @@ class Batches:
                     (destination + column).store(scores, mask)
                     self.check += scores - scores
 
-    def multiply(self, top: Value, output: Value, n_vectors: int, ahead: Lookahead) -> Tile:
+    def multiply(self, window: Window, top: Value, output: Value, n_vectors: int, ahead: Lookahead) -> Tile:
         code, n_columns, width = self.code, self.task.n_columns, self.recipe.width
         matrix = code.pointer(self.task.matrix, self.recipe.real)
         rights = [matrix + (output + place * width) * n_columns for place in range(n_vectors)]
         tile = Tile(code, self.recipe, n_vectors)
-        for first in code.range(0, n_columns, width):
+        for first in code.range(-width, n_columns, width):
+            if not self.recipe.by_column:  # one panel ahead, so that reading it overlaps multiplying
+                with code.when(output < 1):
+                    self.read_square(window, top, first + width)
             left = self.batch.line(top, first)
-            for lane in code.range(0, (n_columns - first).min(width)):
+            for lane in code.range(0, (n_columns - first).min(width).where(first > -1, 0)):
                 ahead.step()
                 tile.add_outer(left + lane, width, [right + (first + lane) * width for right in rights])
         return tile
+
+    def read_square(self, window: Window, top: Value, column: Value) -> None:
+        """Read one tile's rows of the panel at `column`, if there is one."""
+        batch, width = self.batch, self.recipe.width
+        for _, mask in self.code.vectors((window.n_columns - column).min(width).max(0), width):
+            origin = batch.line(batch.n_rows, column).load(width)
+            for row in (top + line for line in range(self.recipe.target.tile_rows)):
+                batch.line(row, column).store(read_line(window, column, origin, mask, row))

@@ -81,27 +81,40 @@ def read_rows(window: Window, panels: Panels) -> None:
             panels.line(row, column).store(difference(values, origin.load(width)))
 
 
+def read_line(window: Window, column: Value, origin: Value, mask: Value | None, row: Value) -> Value:
+    """One vector of a contiguous row, less `origin`. Past the window's end, its last row repeats."""
+    return difference(window.at(row.min(window.n_rows - 1), column).load(origin.width, mask), origin)
+
+
 def read_columns(window: Window, panels: Panels) -> None:
-    code, width = window.corner.code, panels.width
-    for first in code.range(0, window.n_columns, width):
-        sources = [window.at(0, (first + lane).min(window.n_columns - 1)) for lane in range(width)]
-        origin = panels.origin(first)
-        # Hardware cannot follow this many streams: fetch the next panel, or after the last, the next rows.
-        onward = (window.stride * width).where(
-            first + width < window.n_columns, window.n_rows * window.corner.dtype.itemsize - window.stride * first
-        )
-        for row, mask in code.vectors(window.n_rows, width):
-            columns = []
-            for lane, source in enumerate(sources):
-                (source + row).skip_bytes(onward).prefetch()
-                columns.append(difference((source + row).load(width, mask), origin[lane]))
-            for line, values in enumerate(transpose(columns)):
-                panels.line(row + line, first).store(values)
+    for first in window.corner.code.range(0, window.n_columns, panels.width):
+        read_panel(window, first, panels.line(0, first), panels.origin(first))
+
+
+def read_panel(window: Window, first: Value, lines: Pointer, origin: Pointer) -> None:
+    """Transpose one vector of contiguous columns, from `first` on, into `lines`."""
+    code, width = lines.code, window.recipe.width
+    sources = [window.at(0, (first + lane).min(window.n_columns - 1)) for lane in range(width)]
+    # Hardware cannot follow this many streams: fetch the next panel, or after the last, the next rows.
+    onward = (window.stride * width).where(
+        first + width < window.n_columns, window.n_rows * window.corner.dtype.itemsize - window.stride * first
+    )
+    for row, mask in code.vectors(window.n_rows, width):
+        columns = []
+        for lane, source in enumerate(sources):
+            (source + row).skip_bytes(onward).prefetch()
+            columns.append(difference((source + row).load(width, mask), origin[lane]))
+        for line, values in enumerate(transpose(columns)):
+            (lines + (row + line) * width).store(values)
+
+
+def is_wide_integer(dtype: np.dtype) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize == 8
 
 
 def difference(values: Value, origin: Value) -> Value:
     """`values - origin` in `origin`'s type, without first rounding 64-bit integers."""
-    if values.dtype.kind in "iu" and values.dtype.itemsize == 8:
+    if is_wide_integer(values.dtype):
         low = values & 0x7FF  # what is left has 53 bits, as a float64 does
         return ((values - low).astype(origin.dtype) - origin) + low.astype(origin.dtype)
     return values.astype(origin.dtype) - origin

@@ -40,6 +40,10 @@ class Recipe:
         return self.lanes in ("int16", "exact16")
 
     @property
+    def winograd(self) -> bool:
+        return self.paired and self.target.spare_adders
+
+    @property
     def scaled(self) -> bool:
         """Whether each column of a chunk is packed in a unit of its own."""
         return self.lanes in ("int16", "float32")

@@ -9,13 +9,15 @@ The triangle is stored as panels, each just tall enough to cover the diagonal.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Generic, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 
-from bigpca.kernels.simd.pack import Panel, centre, pack, pivot, scramble
-from bigpca.kernels.simd.read import Panels, Window, read
+from bigpca.kernels.simd import winograd
+from bigpca.kernels.simd.pack import Panel, Survey, pack, pivot, scramble
+from bigpca.kernels.simd.read import Panels, Window, read_line, read_panel
 from bigpca.kernels.simd.recipe import CACHE_LINE, CHUNK, RUN, Recipe
 from bigpca.kernels.simd.tile import Lookahead, Tile
 from bigpca.kernels.simd.vectors import INDEX, Code, Integer, Pointer, Value
@@ -37,12 +39,11 @@ class Job(NamedTuple, Generic[Integer]):
     """Seeds the first chunk's dither."""
     pace: Integer
     """Bytes of the next chunk to fetch at each step of a tile."""
-    weights: Integer
     roots: Integer
-    """(chunks, CHUNK) each."""
+    """(chunks, CHUNK) The square roots of the rows' weights."""
     divisors: Integer
     heaviest: Integer
-    """(chunks,) each: the sum of `weights` unless that is zero, and the row of the largest."""
+    """(chunks,) each: the sum of the weights unless that is zero, and the row of the largest."""
     origins: Integer
     offsets: Integer
     units: Integer
@@ -55,6 +56,15 @@ class Job(NamedTuple, Generic[Integer]):
 def panel_start(column: Integer, width: int) -> Integer:
     """Where in the triangle the panel that starts at `column` is."""
     return column * (column + width) // 2
+
+
+def packed_lines(recipe: Recipe) -> int:
+    return CHUNK // 2 + winograd.NOTE_LINES if recipe.paired else CHUNK
+
+
+def slot_size(recipe: Recipe, padded: Integer) -> Integer:
+    """Until it is packed, a panel of paired lanes spills into the room of the next."""
+    return (padded + recipe.width) * (packed_lines(recipe) + 1)
 
 
 def write_scatter(module: ir.Module, recipe: Recipe) -> None:
@@ -92,8 +102,8 @@ class Chunk:
         block = Window(recipe, code.pointer(job.values, recipe.stored), job.stride, job.n_rows, job.n_columns)
         self.window = block.rows(self.number * CHUNK, CHUNK)
         self.padded_rows = (self.window.n_rows + (RUN - 1)) & -RUN
-        room = code.pointer(job.slots, recipe.real) + slot * job.padded * (CHUNK + 1)
-        self.panels = Panels(room, CHUNK, recipe.width)
+        room = code.pointer(job.slots, recipe.real) + slot * slot_size(recipe, job.padded)
+        self.panels = Panels(room, packed_lines(recipe), recipe.width)
         self.origins, self.offsets, self.units = (
             code.pointer(table, np.float64) + self.number * job.padded
             for table in (job.origins, job.offsets, job.units)
@@ -101,36 +111,43 @@ class Chunk:
 
     def pack(self) -> None:
         """The origin is one of the rows, so a large mean costs no digits and a constant column becomes zero."""
-        code, job = self.code, self.job
+        code, job, real = self.code, self.job, self.recipe.real
         heaviest = code.pointer(job.heaviest, INDEX)[self.number]
-        for column in code.range(0, job.n_columns):
-            value = self.window.at(heaviest, column).load().astype(self.recipe.real)
-            self.panels.origin(column).store(value)
-            (self.origins + column).store(value.astype(np.float64))
-        read(self.window, self.panels)
-        for column in code.range(0, job.n_columns, self.recipe.width):
-            self.pack_panel(column)
-
-    def pack_panel(self, column: Value) -> None:
-        code, job, real, width = self.code, self.job, self.recipe.real, self.recipe.width
-        lines = self.panels.line(0, column)
-        for row in code.range(self.window.n_rows, self.padded_rows):
-            (lines + row * width).store(code.constant(0, real, width))
-        weights, roots = (code.pointer(table, real) + self.number * CHUNK for table in (job.weights, job.roots))
+        roots = code.pointer(job.roots, real) + self.number * CHUNK
         divisor = code.pointer(job.divisors, real)[self.number]
-        panel = Panel(self.recipe, lines, self.padded_rows, weights, roots, divisor)
+        for column in code.range(0, job.n_columns):
+            (self.origins + column).store(self.window.at(heaviest, column).load().astype(real).astype(np.float64))
+        for column in code.range(0, job.n_columns, self.recipe.width):
+            panel = Panel(self.recipe, self.panels.line(0, column), self.padded_rows, roots, heaviest, divisor)
+            self.pack_panel(panel, column, self.survey(panel, column))
 
-        found = centre(panel)
-        about, rough = pivot(panel, found), found.rough.astype(np.float64)
+    def survey(self, panel: Panel, column: Value) -> Survey:
+        """Read one panel. It stays in the nearest cache until it is packed."""
+        code, window, width, survey = self.code, self.window, self.recipe.width, Survey(panel)
+        origin = (self.origins + column).load(width).astype(self.recipe.real)
+        if self.recipe.by_column:
+            panel.line(CHUNK).store(origin)
+            read_panel(window, column, panel.lines, panel.line(CHUNK))
+            for row in code.range(window.n_rows, self.padded_rows):
+                panel.line(row).store(origin.like(0))
+            survey.fill(lambda row: panel.line(row).load(width))
+        else:
+            for _, mask in code.vectors((window.n_columns - column).min(width), width):
+                survey.fill(partial(read_line, window, column, origin, mask))
+        return survey
+
+    def pack_panel(self, panel: Panel, column: Value, survey: Survey) -> None:
+        width, found = self.recipe.width, survey.centre()
+        about = pivot(panel, found)
+        chunk_key = scramble((self.job.key + self.number).astype(np.uint32))
+        key = self.code.lane_numbers(width) + (chunk_key + column.astype(np.uint32))
+        shift, rest = about.astype(np.float64), pack(panel, found, about, key, self.units + column)
+        low = survey.origin_low.astype(np.float64)
         if self.recipe.off_centre:  # the pivot becomes the origin, so the offset is what needs correcting
-            origin, shift = self.origins + column, about.astype(np.float64)
-            origin.store(origin.load(width) + shift)
-            rough -= shift
-        (self.offsets + column).store(rough + found.rest)
-
-        chunk_key = scramble((job.key + self.number).astype(np.uint32))
-        key = code.lane_numbers(width) + (chunk_key + column.astype(np.uint32))
-        pack(panel, found, about, key, self.units + column)
+            (self.origins + column).store((self.origins + column).load(width) + shift)
+        (self.offsets + column).store(rest if self.recipe.off_centre else shift + rest + low)
+        if self.recipe.winograd:
+            winograd.Notes(self.recipe, panel.lines.view(np.int32)).take(self.padded_rows // 2)
 
     def multiply(self, top: Value, bottom: Value, left: Value, right: Value) -> None:
         """Cover the rectangle, down to the diagonal, with tiles two panels wide where they fit."""
@@ -154,20 +171,25 @@ class Chunk:
         left = self.panels.at(0, row).view(recipe.packed)
         rights = [self.panels.line(0, column).view(recipe.packed) for column in columns]
 
-        def sum_steps(start: Value, stop: Value) -> Tile:
-            tile = Tile(code, recipe, len(columns))
+        def add_steps(tile: Tile, start: Value, stop: Value) -> Tile:
             for step in code.range(start * width, stop * width, UNROLL * width):
                 ahead.step()
                 for at in (step + turn * width for turn in range(UNROLL)):
                     tile.add_outer(left + at, 1, [right + at for right in rights])
             return tile
 
+        tile, n_steps = Tile(code, recipe, len(columns)), self.padded_rows // recipe.rows_per_step
         if recipe.lanes == "float32":  # a long float32 sum loses small terms after a large one
-            tile = Tile(code, recipe, len(columns))
-            for start in code.range(0, self.padded_rows, RUN):
-                tile += sum_steps(start, start + RUN)
+            for start in code.range(0, n_steps, RUN):
+                tile += add_steps(Tile(code, recipe, len(columns)), start, start + RUN)
+        elif recipe.winograd and len(columns) == 2:  # a narrower tile waits for its loads, not its products
+            with code.either(winograd.suits(recipe, left, rights)) as (suited, otherwise):
+                with suited:
+                    winograd.fill(tile, left, rights, n_steps, ahead)
+                with otherwise:
+                    add_steps(tile, code.index(0), n_steps)
         else:
-            tile = sum_steps(code.index(0), self.padded_rows // recipe.rows_per_step)
+            add_steps(tile, code.index(0), n_steps)
         self.flush(tile, row, columns, outputs)
 
     def flush(self, tile: Tile, row: Value, columns: list[Value], outputs: list[Pointer]) -> None:

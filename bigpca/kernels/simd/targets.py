@@ -16,6 +16,8 @@ class Target:
     pair_product: str | None
     """The intrinsic that multiplies 16-bit lanes and adds neighbours, at twice the float32 rate."""
     tuning: tuple[str, ...] = ()
+    spare_adders: bool = False
+    """Whether it can add two integer vectors while it multiplies two others."""
 
 
 AVX2 = Target("avx2", "x86_64", ("avx2", "fma", "f16c"), 32, 4, "llvm.x86.avx2.pmadd.wd")
@@ -30,6 +32,10 @@ AVX512 = Target(
 # Told that it is fast, LLVM fuses the pair product with the addition after it. The fused intrinsic is not
 # named, because its signature differs between LLVM versions.
 AVX512_VNNI = replace(AVX512, name="avx512-vnni", features=(*AVX512.features, "avx512vnni"), tuning=("fast-dpwssd",))
+# No other CPU has both of these features. Intel's adders and multipliers share two ports.
+ZEN5 = replace(
+    AVX512_VNNI, name="avx512-zen5", features=(*AVX512_VNNI.features, "sse4a", "avx512vp2intersect"), spare_adders=True
+)
 # A vector is two registers here, so a tile fills half of the 32.
 NEON = Target("neon", "aarch64", ("neon",), 32, 4, None)
 
@@ -49,7 +55,7 @@ def host_targets() -> tuple[Target, ...]:
         return ()
     return tuple(
         target
-        for target in (AVX512_VNNI, AVX512, AVX2)
+        for target in (ZEN5, AVX512_VNNI, AVX512, AVX2)
         if target.architecture == architecture and all(features.get(name) for name in target.features)
     )
 

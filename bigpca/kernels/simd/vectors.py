@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -24,9 +25,17 @@ INT32 = ir.IntType(32)
 FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 
 
+@cache
 def ir_type(dtype: np.dtype, width: int = 1) -> ir.Type:
     element = FLOATS[dtype.itemsize] if dtype.kind == "f" else ir.IntType(8 * dtype.itemsize)
     return element if width == 1 else ir.VectorType(element, width)
+
+
+@cache
+def ir_constant(numbers: tuple[float, ...], dtype: np.dtype) -> ir.Constant:
+    """Cached, because spelling out vectors is much of the time that it takes to write a program."""
+    elements = np.array(numbers, dtype).tolist()
+    return ir_type(dtype, len(elements))(elements if len(elements) > 1 else elements[0])
 
 
 def operator(floating: str | None, signed: str, unsigned: str | None = None) -> Callable[..., Value]:
@@ -70,10 +79,10 @@ class Value:
         return Value(self.code, compare[self.dtype.kind]("<", self.ir, self.like(other).ir), bool)
 
     def __gt__(self, other: Operand) -> Value:
-        return self.like(other) < self
+        return Value.__lt__(self.like(other), self)  # `<` would come back here if this is a `Variable`
 
     def __abs__(self) -> Value:
-        return self.intrinsic("fabs")
+        return self.intrinsic("fabs") if self.dtype.kind == "f" else self.max(self.like(0) - self)
 
     def sqrt(self) -> Value:
         return self.intrinsic("sqrt")
@@ -94,6 +103,10 @@ class Value:
     def max(self, other: Operand) -> Value:
         return self.where(self > other, other)
 
+    def largest(self) -> Value:
+        """Of the lanes of a vector of signed integers."""
+        return self.with_ir(self.code.call(f"llvm.vector.reduce.smax.{self.suffix}", ir_type(self.dtype), [self.ir]))
+
     def astype(self, dtype: DTypeLike) -> Value:
         """Convert any number to a float, or an integer to one of another size."""
         old, new = self.dtype, np.dtype(dtype)
@@ -113,12 +126,12 @@ class Value:
 
     def shuffle(self, other: Value, lanes: Sequence[int]) -> Value:
         """The chosen lanes of this vector and `other`, laid end to end."""
-        choice = ir.VectorType(INT32, len(lanes))(list(lanes))
+        choice = ir_constant(tuple(lanes), np.dtype(np.int32))
         return self.with_ir(self.code.builder.shuffle_vector(self.ir, other.ir, choice))
 
     def splat(self, width: int) -> Value:
-        vector = ir_type(self.dtype, width)(ir.Undefined)
-        first = self.with_ir(self.code.builder.insert_element(vector, self.ir, INT32(0)))
+        zeros = self.code.constant(0, self.dtype, width)
+        first = self.with_ir(self.code.builder.insert_element(zeros.ir, self.ir, INT32(0)))
         return first.shuffle(first, [0] * width)
 
     def like(self, other: Operand) -> Value:
@@ -168,7 +181,9 @@ class Pointer:
         self.code, self.address, self.dtype = code, address, np.dtype(dtype)
 
     def __add__(self, elements: Operand) -> Pointer:
-        return self.skip_bytes(elements * self.dtype.itemsize)
+        offset = self.code.index(elements).ir
+        address = self.code.builder.gep(self.address, [offset], source_etype=ir_type(self.dtype))
+        return Pointer(self.code, address, self.dtype)
 
     def __getitem__(self, index: Operand) -> Value:
         return (self + index).load()
@@ -180,8 +195,7 @@ class Pointer:
         return Value(self.code, self.code.builder.ptrtoint(self.address, ir_type(INDEX)), INDEX)
 
     def skip_bytes(self, count: Operand) -> Pointer:
-        address = self.code.builder.gep(self.address, [self.code.index(count).ir], source_etype=ir.IntType(8))
-        return Pointer(self.code, address, self.dtype)
+        return (self.view(np.uint8) + count).view(self.dtype)
 
     def load(self, width: int = 1, mask: Value | None = None) -> Value:
         """Lanes outside `mask` are zero, and their memory is not touched."""
@@ -223,9 +237,7 @@ class Code:
         self.builder.ret_void()
 
     def constant(self, number: float, dtype: DTypeLike, width: int = 1) -> Value:
-        element = np.array(number, dtype).item()
-        kind = ir_type(np.dtype(dtype), width)
-        return Value(self, kind(element if width == 1 else [element] * width), dtype)
+        return Value(self, ir_constant((number,) * width, np.dtype(dtype)), dtype)
 
     def index(self, number: Operand) -> Value:
         return number if isinstance(number, Value) else self.constant(number, INDEX)
@@ -254,6 +266,10 @@ class Code:
 
     def when(self, condition: Value) -> AbstractContextManager[None]:
         return self.builder.if_then(condition.ir)
+
+    def either(self, condition: Value) -> AbstractContextManager[Any]:
+        """Gives two more context managers: for the code that runs if `condition` holds, and if it does not."""
+        return self.builder.if_else(condition.ir)
 
     def range(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[Value]:
         counter = Variable(self.index(start))

@@ -13,7 +13,6 @@ class Weights:
     def __init__(self, n_chunks: int, real: np.dtype) -> None:
         self.buffers = (
             Buffer((n_chunks, CHUNK), real),
-            Buffer((n_chunks, CHUNK), real),
             Buffer((n_chunks,), real),
             Buffer((n_chunks,), np.int64),
         )
@@ -26,10 +25,10 @@ class Weights:
         n_rows = len(block.values)
         if block.weights is not None or n_rows != self.unweighted_rows:
             self.unweighted_rows = n_rows if block.weights is None else 0
-            weights, roots, divisors, heaviest = (buffer.array[: -(-n_rows // CHUNK)] for buffer in self.buffers)
-            exact: np.ndarray = np.zeros(weights.shape)
+            roots, divisors, heaviest = (buffer.array[: -(-n_rows // CHUNK)] for buffer in self.buffers)
+            exact: np.ndarray = np.zeros(roots.shape)
             exact.reshape(-1)[:n_rows] = 1 if block.weights is None else block.weights
             self.sizes = exact.sum(axis=1)
-            weights[:], roots[:] = exact, exact if block.weights is None else np.sqrt(exact)
+            roots[:] = exact if block.weights is None else np.sqrt(exact)
             divisors[:], heaviest[:] = np.where(self.sizes > 0, self.sizes, 1), exact.argmax(axis=1)
         return self.sizes
