@@ -9,6 +9,7 @@ from bigpca.arrays import score_dtype
 from bigpca.kernels.base import Kernel
 from bigpca.kernels.choice import dense_kernel, moments_kernel, projection_kernel, suited
 from bigpca.kernels.cuda import CudaKernel
+from bigpca.kernels.portable import CACHED_VALUES, PortableKernel
 from bigpca.sources.base import Schema, Source
 
 PARTITIONS = 128
@@ -122,7 +123,11 @@ def projection_rows(kernel: Kernel, n_features: int, n_outputs: int) -> int:
         return kernel.projection_rows(n_features, n_outputs)
     if kernel is not dense_kernel(kernel):
         return min(kernel.block_rows(n_features), max(1, BLOCK_VALUES // (8 * n_outputs)))
-    return min(kernel.block_rows(widest := max(n_features, n_outputs)), max(1, BLOCK_VALUES // widest))
+    narrowest, widest = sorted((n_features, n_outputs))
+    rows = min(kernel.block_rows(widest), max(1, BLOCK_VALUES // widest))
+    if isinstance(kernel, PortableKernel):  # what stays in cache, but enough to repay BLAS's packing of the matrix
+        return min(rows, max(CACHED_VALUES // widest, 16 * narrowest))
+    return rows
 
 
 def values_held(kernel: Kernel, schema: Schema) -> int:
@@ -151,7 +156,7 @@ def plan_pass(
     rows = max(rows, smallest // moved, source.partition_bytes // row_bytes, fewest_rows)
     count = max(1 + (source.n_rows > rows), source.n_rows // max(1, rows))  # threads do better with one each
     count = 2 ** (count.bit_length() - 1) if count < PARTITIONS else count  # so that it divides among the cores
-    rows = max(1, -(-source.n_rows // (count * block_rows))) * block_rows
+    rows = max(block_rows, -(-source.n_rows // count))
     if source.task_bytes:  # a read is at least a block, and is converted while the last one is still held
         task_bytes += max(source.task_bytes, 3 * min(block_rows, source.n_rows) * row_bytes)
     return Plan(kernel, block_rows, rows, shared_bytes, task_bytes, memory_limit)

@@ -9,11 +9,11 @@ import numpy as np
 from bigpca.arrays import Array, dense, namespace, on_device, score_dtype, to_host
 from bigpca.grid import Grid
 from bigpca.kernels.base import Affine, Kernel, Projector
-from bigpca.kernels.portable import for_each_row, subtract
+from bigpca.kernels.portable import CACHED_VALUES, for_each_row, subtract
 from bigpca.sources.base import Columns
 
-HOST_VALUES, DEVICE_VALUES = 2**16, 2**22
-"""The values that are centred in float64 at a time: what a core's cache holds, and what keeps a GPU busy."""
+DEVICE_VALUES = 2**22
+"""The values that are centred in float64 at a time to keep a GPU busy."""
 
 
 class Distance(NamedTuple):
@@ -92,24 +92,29 @@ class Projection:
     def _measurer(self, *, centred: bool) -> Projector:
         """The residual is formed before it is squared: a difference of two squared lengths would lose its digits."""
         assert self.distance
-        *vectors, across, constant = self.distance
+        factors, axes, along, across, constant = self.distance
+        mean, mean_low = self.affine.mean, self.affine.mean_low
+        on_host = mean, mean_low, factors, axes, np.ascontiguousarray(axes.T), along, np.full(len(mean), across)
+        scaled = np.count_nonzero(factors != 1)
         constants: list[Array] = []  # made where the first block is
 
         def measure(values: Array, out: Array) -> Array:
             xp = namespace(values)
-            constants[:] = constants or map(xp.asarray, (self.affine.mean, self.affine.mean_low, *vectors))
-            mean, mean_low, factors, axes, along = constants
+            constants[:] = constants or map(xp.asarray, on_host)
+            mean, mean_low, factors, axes, matrix, along, weights = constants
             with np.errstate(over="ignore", invalid="ignore"):
                 for span in _spans(len(values), values):
                     rows = values[span] if centred else subtract(values[span], mean)
                     if not centred:
                         rows -= for_each_row(mean_low, rows)
-                    rows = rows * for_each_row(factors, rows)
-                    scores = rows @ axes.T
+                    if scaled or centred:  # a copy, if they are the caller's
+                        rows = rows * for_each_row(factors, rows)
+                    scores = rows @ matrix
                     total = (scores * scores) @ along + constant
                     if across:
                         rows -= scores @ axes
-                        total += across * xp.einsum("ij,ij->i", rows, rows)
+                        rows *= rows
+                        total += rows @ weights
                     out[span, 0] = total
             return xp.isfinite(out).all()
 
@@ -117,5 +122,5 @@ class Projection:
 
 
 def _spans(n_rows: int, values: Array) -> Iterator[slice]:
-    step = max(16, (DEVICE_VALUES if on_device(values) else HOST_VALUES) // values.shape[1])
+    step = max(16, (DEVICE_VALUES if on_device(values) else CACHED_VALUES) // values.shape[1])
     return (slice(start, start + step) for start in range(0, n_rows, step))

@@ -14,6 +14,8 @@ from bigpca.rounding import Rounding
 
 BAND = 512
 """Columns on a side of the squares into which a wide product is cut, so that threads can share it."""
+CACHED_VALUES = 2**16
+"""The float64 values that a core's cache holds beside their source."""
 SHORT_ROW = 32
 """NumPy's broadcasting pays for each row. Under this many columns, it is quicker to write a vector out for each."""
 
@@ -37,7 +39,7 @@ class PortableKernel:
         return "portable"
 
     def block_rows(self, n_features: int) -> int:
-        return max(2**16 // n_features, min(4 * n_features, 1024))
+        return max(CACHED_VALUES // n_features, min(4 * n_features, 1024))
 
     def workspace(self, n_features: int) -> int:
         return 8 * n_features * (n_features + 3 * self.block_rows(n_features))

@@ -20,6 +20,11 @@ THREADED_FROM = 1024
 
 It gets every core, since its bits depend on their number.
 """
+TALL, TALL_THREADED_FROM = 32, 512
+"""Data with this many rows a column must be this wide too.
+
+BLAS's threads spin on after the solve, which costs a long transform or next fit more than they saved.
+"""
 NEIGHBOURS = 2
 """The eigenvalues past the last kept one that the check of rounding wants to see."""
 
@@ -53,7 +58,8 @@ def eigenpairs(summary: Summary, scaling: Scaling, count: int, options: Options)
         check_limit(STEEP_MATRICES * matrix.nbytes, options.memory_bytes, "The eigensolve")
     if not scaling.n_varying:
         return np.empty(0), np.empty((0, 0))
-    large = summary.n_features + 4 * count >= THREADED_FROM
+    d = summary.n_features
+    large = d + 4 * count >= THREADED_FROM and (d >= TALL_THREADED_FROM or summary.count < TALL * d)
     threads = usable_cores() if large and not on_device(matrix) else 1
     with namespace_on(device_of(matrix)), blas_threads(threads):
         matrix = _prepared(summary, scaling, options)
