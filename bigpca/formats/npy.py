@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from io import FileIO
 from pathlib import Path
@@ -17,7 +18,7 @@ from bigpca.sources.picked import picked
 from bigpca.sources.urls import File, stamp
 
 READ_AHEAD = 2**24
-"""The bytes past each read that the system is asked to fetch while the block is computed."""
+"""The bytes past a lone read that the system is asked to fetch while the block is computed."""
 
 
 class Header(NamedTuple):
@@ -37,6 +38,8 @@ class NpyTable(Table):
     file_rows: int
     start: int
     n_rows: int
+    opened: FileIO | None = None
+    """Lent to a piece for as long as `pieces` goes on."""
 
     def __post_init__(self) -> None:
         self.column_major = self.fortran
@@ -45,7 +48,17 @@ class NpyTable(Table):
         self.read_bytes = 2**19 if is_quick else 2**24
 
     def slice(self, start: int, stop: int) -> Table:
-        return replace(self, start=self.start + start, n_rows=stop - start)
+        return replace(self, start=self.start + start, n_rows=stop - start, opened=None)
+
+    def pieces(self, rows: int) -> Iterator[Table]:
+        """Through one open file, the system reads ahead in large pages, for 60% of the work that asking it takes."""
+        if self.fortran or not isinstance(self.path, Path) or rows >= self.n_rows:
+            yield from super().pieces(rows)
+            return
+        with FileIO(self.path) as file:
+            _advise(file, 0, 0, "SEQUENTIAL")
+            for start in range(0, self.n_rows, rows):
+                yield replace(self, start=self.start + start, n_rows=min(rows, self.n_rows - start), opened=file)
 
     def read(self) -> np.ndarray:
         values = np.empty((self.n_rows, self.schema.n_features), self.stored, "F" if self.fortran else "C")
@@ -71,6 +84,9 @@ class NpyTable(Table):
         return f"{self.path}, row {self.start + row}"
 
     def _fill(self, out: np.ndarray) -> None:
+        if self.opened and not self.opened.closed:
+            self._read_run(self.opened, self.start * self.schema.n_features, out.reshape(-1))
+            return
         with FileIO(self.path) if isinstance(self.path, Path) else self.path.open(least=1) as file:
             if self.fortran:
                 grid, columns = self.schema.grid, np.arange(self.schema.n_features)
@@ -78,8 +94,7 @@ class NpyTable(Table):
                     self._read_run(file, index * self.file_rows + self.start, out[:, column])
             else:
                 self._read_run(file, self.start * self.schema.n_features, out.reshape(-1))
-                if isinstance(file, FileIO) and hasattr(os, "posix_fadvise"):
-                    os.posix_fadvise(file.fileno(), file.tell() + READ_AHEAD, out.nbytes, os.POSIX_FADV_WILLNEED)
+                _advise(file, file.tell() + READ_AHEAD, out.nbytes, "WILLNEED")
 
     def _read_run(self, file: Any, first_item: int, out: np.ndarray) -> None:
         file.seek(self.header_bytes + first_item * self.stored.itemsize)
@@ -88,6 +103,11 @@ class NpyTable(Table):
             if not (size := file.readinto(rest)):
                 raise ValueError(f"{self.path} was truncated while it was being read.")
             rest = rest[size:]
+
+
+def _advise(file: Any, start: int, size: int, advice: str) -> None:
+    if isinstance(file, FileIO) and hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file.fileno(), start, size, getattr(os, f"POSIX_FADV_{advice}"))
 
 
 def open_table(file: File, scan: Scan) -> Table:
