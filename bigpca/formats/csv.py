@@ -12,6 +12,9 @@ from bigpca.sources.base import Labels, Partition, Schema, Source, Table
 from bigpca.sources.encoded import EncodedTable, reading
 from bigpca.sources.urls import File
 
+STREAM_SCALE = 2
+"""A stream has larger chunks, since each pays for a task."""
+
 
 class CsvTable(EncodedTable):
     """Its places are byte offsets."""
@@ -61,13 +64,13 @@ class CsvStream(Source):
 
     def __init__(self, sheets: Sequence[Sheet], schema: Schema) -> None:
         self.sheets, self.schema = sheets, schema
-        self.task_bytes = _decode_bytes(CHUNK_BYTES, 4 * CHUNK_BYTES)  # a digit and a separator make 8 bytes
+        self.task_bytes = STREAM_SCALE * _decode_bytes(CHUNK_BYTES, 4 * CHUNK_BYTES)  # "1," makes 8 bytes
 
     def partitions(self, rows: int) -> Iterator[Partition]:
         first_row = 0
         for sheet in self.sheets:
             with reading(sheet.file):
-                for chunk in sheet.chunks():
+                for chunk in sheet.chunks(STREAM_SCALE):
                     yield Partition(HeldTable(sheet, chunk), first_row)
                     first_row += chunk.n_rows
 

@@ -77,11 +77,14 @@ def sniff(text: Text, scan: Scan) -> tuple[Dialect, list[list[str]]]:
 
 
 def _separator(lines: list[str], given: str | None, file: File) -> tuple[str, str | None]:
-    duckdb = require("duckdb", "Reading CSV")
     filled = [line.rstrip("\r\n") + "\n" for line in lines if line.strip()][: 2 * SAMPLE_LINES]
     text = "".join(filled)
     sep, last = given, re.sub(r'"[^"]*"', "x", filled[-1])
+    marks = [mark for mark in ",;\t|" if mark in text]
+    if sep is None and len(marks) == 1 and all(marks[0] in line for line in [*filled[len(filled) // 2 :], last]):
+        sep = marks[0]  # there is nothing to choose from, and asking takes longer than a small fit
     if sep is None:
+        duckdb = require("duckdb", "Reading CSV")
         shown = last[:LONG_LINE] if len(last) > LONG_LINE else text
         with TemporaryDirectory() as folder, duckdb.connect(config=OFFLINE) as connection:
             (path := Path(folder, "sample.csv")).write_text(shown, "utf-8", newline="")

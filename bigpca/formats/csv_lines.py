@@ -2,18 +2,16 @@
 
 import csv
 import re
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from bigpca.formats.csv_dialect import Dialect
 from bigpca.formats.csv_text import Text, above_footer
+from bigpca.sources.ahead import ahead
 
 CHUNK_BYTES = 2**22
-READ_AHEAD = 2
 LONGEST_ROW = 2**27
 TOTAL = re.compile(
     rb'(?im)(?:^|[,;|\t\r])[ "]*((?:grand )?totals?|sum|summe|gesamt|mean|average):?[ "]*(?:[,;|\t\r]|$)'
@@ -32,10 +30,12 @@ class Chunk(NamedTuple):
     """Whether `data` is that part of the text as it is."""
 
 
-def chunks(text: Text, dialect: Dialect, footer: int | None) -> Iterator[Chunk]:
+def chunks(text: Text, dialect: Dialect, footer: int | None, scale: int) -> Iterator[Chunk]:
     """Cut the text between rows, count them, and check that each has the right number of fields."""
     row, stop, line, after_blanks = 0, dialect.start, dialect.first_line, False
-    for data in _ahead(_trimmed(_cut(text, dialect), footer, text)):
+    size = scale * CHUNK_BYTES
+    texts = _trimmed(_cut(text, dialect, size), footer, text, size)
+    for data in ahead(texts, 2) if text.forward else texts:  # plain text is quicker to check while it is in the cache
         lines = Lines(data, dialect)
         if fault := lines.fault():
             raise ValueError(f"Line {line + lines.data.count(NEWLINE, 0, fault[0])} of {text.file} {fault[1]}")
@@ -46,20 +46,11 @@ def chunks(text: Text, dialect: Dialect, footer: int | None) -> Iterator[Chunk]:
         row, line, after_blanks = row + n_rows, line + lines.n_lines, not n_rows
 
 
-def _ahead(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """The same, while another thread reads and decompresses the next few."""
-    with ThreadPoolExecutor(1, "bigpca") as pool:
-        pending = deque(pool.submit(next, chunks, b"") for _ in range(READ_AHEAD))
-        while chunk := pending.popleft().result():
-            pending.append(pool.submit(next, chunks, b""))
-            yield chunk
-
-
-def _trimmed(chunks: Iterator[bytes], footer: int | None, text: Text) -> Iterator[bytes]:
+def _trimmed(chunks: Iterator[bytes], footer: int | None, text: Text, size: int) -> Iterator[bytes]:
     """Without the footer. If none is given, the last row must not look like one."""
     last = b""
     for chunk in chunks:
-        if last and len(chunk) >= CHUNK_BYTES // 2:  # a smaller one may hold only part of the footer
+        if last and len(chunk) >= size // 2:  # a smaller one may hold only part of the footer
             yield last
             last = b""
         last += chunk
@@ -72,11 +63,11 @@ def _trimmed(chunks: Iterator[bytes], footer: int | None, text: Text) -> Iterato
         yield last
 
 
-def _cut(text: Text, dialect: Dialect) -> Iterator[bytes]:
+def _cut(text: Text, dialect: Dialect, size: int) -> Iterator[bytes]:
     with text.open() as stream:
         stream.read(dialect.start)
         rest = b""
-        while more := stream.read(max(CHUNK_BYTES, len(rest))):
+        while more := stream.read(max(size, len(rest))):
             end = more.rfind(dialect.newline) + 1
             quotes = (b'"' in more and more.count(b'"', 0, end)) + rest.count(b'"') if dialect.quote else 0
             while quotes % 2 and end:  # the break is in a quoted field

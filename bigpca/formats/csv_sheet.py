@@ -59,8 +59,8 @@ class Sheet:
         labels = set_aside(self.names, self.features + unused)
         self.schema = Schema(len(self.features), np.dtype(np.float64), columns, labels=labels)
 
-    def chunks(self) -> Iterator[Chunk]:
-        return chunks(self.text, self.dialect, self.footer)
+    def chunks(self, scale: int = 1) -> Iterator[Chunk]:
+        return chunks(self.text, self.dialect, self.footer, scale)
 
     def values(self, chunk: bytes, first_row: int) -> np.ndarray:
         plain = self._plain_numbers(chunk)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from bigpca.extras import require
-from bigpca.sinks.output import score_names
+from bigpca.sinks.output import by_column, score_names
+from bigpca.sources.ahead import ahead
 from bigpca.sources.base import Labels
 from bigpca.sources.labels import stored_labels as read_labels  # noqa: F401
 
@@ -20,12 +21,14 @@ HARMLESS = r"^([+-]?[\d.,]*|[+-]?[\d.,]+[eE][+-]?\d+)$"
 def write(path: Path, batches: Iterator[tuple[np.ndarray, Labels | None]]) -> None:
     separator = "\t" if path.suffix.lower() == ".tsv" else ","
     with open(path, "wb") as file:
-        for number, (scores, labels) in enumerate(batches):
-            values = scores.astype(np.promote_types(scores.dtype, np.float32), copy=False)
-            frame = pl.from_numpy(values, score_names(scores.shape[1]), orient="row")
-            if labels is not None:
-                frame = pl.DataFrame([_inert(column) for column in pl.from_arrow(labels)]).hstack(frame)
+        for number, frame in enumerate(ahead((_frame(*batch) for batch in batches), 1)):
             frame.write_csv(file, include_header=number == 0, separator=separator)
+
+
+def _frame(scores: np.ndarray, labels: Labels | None) -> Any:
+    values = by_column(scores).astype(np.promote_types(scores.dtype, np.float32), copy=False)
+    frame = pl.from_numpy(values, score_names(scores.shape[1]), orient="row")
+    return frame if labels is None else pl.DataFrame([_inert(column) for column in pl.from_arrow(labels)]).hstack(frame)
 
 
 def _inert(column: Any) -> Any:

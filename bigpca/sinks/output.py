@@ -121,6 +121,14 @@ def batches(
         held = [whole[len(values) :]]
 
 
+def by_column(scores: np.ndarray) -> np.ndarray:
+    """In Fortran order. A transpose that stays in the cache is several times as fast."""
+    columns = np.empty_like(scores, order="F")
+    for start in range(0, len(scores), 512):
+        columns[start : start + 512] = scores[start : start + 512]
+    return columns
+
+
 def score_names(width: int) -> list[str]:
     return [f"pca{index}" for index in range(width)]
 

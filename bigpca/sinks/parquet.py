@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from bigpca.extras import require
-from bigpca.sinks.output import score_names
+from bigpca.sinks.output import by_column, score_names
+from bigpca.sources.ahead import ahead
 from bigpca.sources.base import Labels
 from bigpca.sources.labels import typed_labels as read_labels  # noqa: F401
 
@@ -17,7 +18,7 @@ pq = require("pyarrow.parquet", "Writing Parquet")
 
 
 def write(path: Path, batches: Iterator[tuple[np.ndarray, Labels | None]]) -> None:
-    tables = (_table(*batch) for batch in batches)
+    tables = ahead((_table(*batch) for batch in batches), 1)
     first = next(tables)
     kept = [name for name, field in zip(first.column_names, first.schema, strict=True) if field.nullable]
     # Scores neither repeat nor compress, and trying takes most of the time.
@@ -30,8 +31,6 @@ def write(path: Path, batches: Iterator[tuple[np.ndarray, Labels | None]]) -> No
 def _table(scores: np.ndarray, labels: Labels | None) -> Any:
     kind = pa.from_numpy_dtype(scores.dtype)
     fields = [pa.field(name, kind, nullable=False) for name in score_names(scores.shape[1])]
-    columns = np.empty_like(scores, order="F")
-    for start in range(0, len(scores), 512):  # a transpose that stays in the cache is several times as fast
-        columns[start : start + 512] = scores[start : start + 512]
+    columns = by_column(scores)
     kept = pa.table({}) if labels is None else labels
     return pa.table([*kept.columns, *map(pa.array, columns.T)], schema=pa.schema([*kept.schema, *fields]))

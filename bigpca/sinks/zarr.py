@@ -1,5 +1,6 @@
 """Scores as a Zarr array. With kept columns it is a group: the array "scores", and one for each column."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from bigpca.sources.labels import typed_labels as read_labels  # noqa: F401
 
 zarr = require("zarr", "Writing Zarr")
 
-CHUNKS_IN_BATCH = 8
+CHUNK_BYTES = 2**22
+"""About. Chunks divide a batch, so that none is written twice."""
 
 
 def write(path: Path, batches: Iterator[tuple[np.ndarray, Labels | None]]) -> None:
@@ -21,13 +23,14 @@ def write(path: Path, batches: Iterator[tuple[np.ndarray, Labels | None]]) -> No
         columns = {"": scores} if labels is None else {"scores": scores, **_columns(labels)}
         for name, values in columns.items():
             if name not in arrays:
-                rows = len(values) // CHUNKS_IN_BATCH if len(values) % CHUNKS_IN_BATCH == 0 else len(values)
+                rows = len(values) // math.gcd(len(values), 2 ** (values.nbytes // 2 // CHUNK_BYTES).bit_length())
                 arrays[name] = zarr.create_array(
                     path,
                     name=name or None,
                     shape=(0, *values.shape[1:]),
                     chunks=(max(1, rows), *values.shape[1:]),
                     dtype=str if values.dtype == object else values.dtype,
+                    compressors=None if values is scores else "auto",  # scores hardly compress
                     config={"write_empty_chunks": True},
                 )
             arrays[name].append(values)
