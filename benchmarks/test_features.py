@@ -17,8 +17,9 @@ from benchmarks.rivals import fit_and_transform, fit_in_batches, sklearn_pca
 from tests.processes import linux_only
 
 K = 9
-SHAPES = [("float64", 1203, 17), ("float64", 30_011, 57), ("float32", 400_009, 93), ("float64", 90_001, 301)]
-ENDS = [SHAPES[0], SHAPES[2]]
+TINY, SMALL, MIDDLING = ("float64", 1203, 17), ("float32", 6007, 43), ("float64", 30_011, 57)
+"""The last is just large enough to compile for."""
+LARGE, WIDE = ("float32", 400_009, 93), ("float64", 90_001, 301)
 
 
 def plain(X, k=K, data=None):
@@ -128,7 +129,7 @@ def X(request, size):
 
 
 @pytest.mark.parametrize("feature", FEATURES)
-@on(SHAPES)
+@on([TINY, SMALL, MIDDLING, LARGE, WIDE])
 def test_library(race, size, X, feature):
     ours, theirs, error = FEATURES[feature](X)
     calls = 20 if X.size < 10**5 and size.rounds > 1 else 1
@@ -137,7 +138,7 @@ def test_library(race, size, X, feature):
 
 
 @linux_only
-@on(ENDS)
+@on([TINY, MIDDLING, LARGE])
 def test_first_fit_transform(race, path, X):
     """In a fresh process, after the imports."""
     np.save(path, X)
@@ -146,7 +147,7 @@ def test_first_fit_transform(race, path, X):
 
 @linux_only
 @pytest.mark.parametrize("action", ["fit", "transform"])
-@on(ENDS)
+@on([TINY, LARGE])
 def test_command(race, path, X, action):
     """From start to exit, against a script."""
     np.save(path, X)

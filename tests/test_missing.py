@@ -104,6 +104,14 @@ def test_many_blocks_of_which_some_are_complete(missing, dtype, jit_for_any_job)
 
 
 @pytest.mark.parametrize("missing", POLICIES)
+@pytest.mark.parametrize("row", [0, -1])
+def test_a_lone_gap_is_found_at_either_end(missing, row):
+    X = gaussian(30_000, 6)
+    X[row, 2] = np.nan
+    assert_fit(bigpca.PCA(missing=missing).fit(X), X, missing)
+
+
+@pytest.mark.parametrize("missing", POLICIES)
 def test_complete_data_gives_the_same_bits(missing):
     X = gaussian()
     pca = bigpca.PCA(missing=missing).fit(X)

@@ -50,6 +50,11 @@ def test_other_cpus_get_the_portable_kernel(monkeypatch):
     assert choice.describe() == "portable"
 
 
+@pytest.mark.parametrize(("n_rows", "tiny"), [(3_000, True), (30_000, False)])
+def test_a_projection_is_sized_by_its_wider_side(n_rows, tiny):
+    assert choice.is_tiny(n_rows, 50, 3) == choice.is_tiny(n_rows, 3, 50) == tiny
+
+
 def test_tiny_jobs_do_not_import_the_compiler():
     script = """
 import sys, numpy as np

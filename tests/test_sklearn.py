@@ -107,6 +107,12 @@ def test_fit_forgets_earlier_rows_and_names():
     assert not hasattr(pca, "feature_names_in_")
 
 
+def test_an_option_set_after_the_fit_is_checked():
+    pca = bigpca.PCA().fit(rows := np.eye(3)).set_params(n_jobs=0)
+    with pytest.raises(ValueError, match="n_jobs"):
+        pca.transform(rows)
+
+
 def test_unfitted():
     pca = clone(bigpca.PCA(2).fit(X))
     assert not hasattr(pca, "components_")

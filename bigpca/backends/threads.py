@@ -27,7 +27,7 @@ class Threads(Backend):
         plan.check_memory()
         # A few tasks wait their turn, so that a thread finds one ready while results are taken in order.
         window = 1 if self.threads == 1 else min(plan.tasks_at_once, self.threads + 1 + self.threads // 4)
-        lends = self.threads > 1 and (source.n_rows or LENT_FROM) * source.schema.n_features**2 >= LENT_FROM
+        lends = (source.n_rows or LENT_FROM) * source.schema.n_features**2 >= LENT_FROM
         crew, total = Crew(self.threads, lends, progress), None
         try:
             for result in crew.map(task, source.partitions(plan.partition_rows), window):
@@ -44,7 +44,7 @@ class Crew:
     """The threads of one job. None is started until there is work for it."""
 
     def __init__(self, threads: int, lends: bool, progress: Progress) -> None:
-        self.threads, self.lends, self.progress = threads, lends, progress
+        self.threads, self.lends, self.progress = threads, lends and threads > 1, progress
         self.pool: ThreadPoolExecutor | None = None
         self.stopped = False
 
