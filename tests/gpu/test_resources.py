@@ -126,3 +126,11 @@ def test_no_driver_or_no_device(double, cupy, status, cause):
     with pytest.raises(RuntimeError, match=f"{cause}.*backend='numpy'"):
         bigpca.PCA(backend="cupy").fit(gaussian())
     assert cause in devices.describe()
+
+
+def test_a_gpus_workspace_is_not_counted_against_the_host(double, monkeypatch):
+    pytest.importorskip("dask")
+    monkeypatch.setattr("bigpca.plan.installed_memory", lambda: 2**30)
+    X = gaussian()
+    pca = bigpca.PCA(1, backend="dask-cupy").fit(X)
+    assert_scores(pca.transform(X), pca, assert_promises(pca, X))

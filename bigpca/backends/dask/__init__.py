@@ -114,6 +114,7 @@ class Dask(Backend):
 
         rows = min(plan.partition_rows, max(1, SENT_BYTES // source.schema.stored_bytes))
         sent = min(rows, source.n_rows or rows) * source.schema.stored_bytes if self.client else 0
-        plan = replace(plan, partition_rows=rows, task_bytes=plan.task_bytes + sent)
+        working = 1 if self.gpu else plan.task_bytes  # a GPU's workspace is not the host's memory
+        plan = replace(plan, partition_rows=rows, task_bytes=working + sent)
         slots = max(2, sum(self.client.nthreads().values())) if self.client else self._tasks_at_once(plan)
         return Threads(slots).reduce(task, combine, source, plan, progress)
