@@ -38,6 +38,8 @@ SAVED = {
     "title": "Survey, spring 2024\n\n" + CLEAN,
     "padded title": "Survey,,,\nby us,,,\n,,,\n" + CLEAN,
     "comments": "# made by a, b, c and d, today\n# again\n" + CLEAN,
+    "many comments": "".join(f"# note {line}; see a | b\n#\n" for line in range(70)) + CLEAN,
+    "title with another separator": "Survey; spring 2024\n" + CLEAN,
     "excel's hint": "sep=;\n" + SEMICOLONS,
     "blank rows": CLEAN.replace("\nb", "\n\n \n,,,\nb") + "\n\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -117,6 +119,16 @@ def test_long_lines(sep, mark, read):
     np.testing.assert_array_equal(read(text).read(), X)
 
 
+def test_a_space_as_sep_stands_for_tabs_too(read):
+    text = CLEAN.replace(",", "\t").replace("\t0.5", "\t\t0.5").replace("\t30", "  \t30\t").replace("\nd", '\n\t"d e"')
+    np.testing.assert_array_equal(read(text, sep=" ").read(), ROWS)
+
+
+@pytest.mark.parametrize("label", ["#1", "#ff0000", "# 1"])
+def test_rows_that_start_like_comments(label, read):
+    np.testing.assert_array_equal(read(CLEAN.replace("\n", "\n" + label, 4)).read(), ROWS)
+
+
 def test_one_column(read):
     np.testing.assert_array_equal(read("x\n1.5\n\n2\n").read(), [[1.5], [2]])
     np.testing.assert_array_equal(read("1.5\n2\n").read(), [[1.5], [2]])
@@ -135,6 +147,8 @@ REFUSED = {
     "comma or thousands": ("x;y\n1,234;5\n2,500;6\n", "'1,234'.*--decimal", {"decimal": ","}),
     "point or thousands": ("x;y\n1.234;5\n2.500;6\n", r"'1\.234'.*--decimal", {"decimal": "."}),
     "mixed marks": ("x;y\n1,5;5\n2,5;6\n3.5;7\n", r"'3\.5' in .* row 2", None),
+    "spaces and tabs": ('x y\tz\n1.5  2\t"a b"\n\t3 4 \t"c"\n5\t\t6 d\t\n', "--sep", {"sep": " "}),
+    "spaces and decimal commas": ("x y\n1,5 2,5\n3,5 4,25\n", "separator was taken to be ','.*--sep", {"sep": " "}),
     "years as names": (
         "id,2019,2020,2021\na,1.5,0.5,2.5\nb,3.5,4.5,0.5\n",
         "names or data.*--header",

@@ -20,6 +20,8 @@ SAMPLE_LINES = 30
 SAMPLE_CELLS = 20_000
 LONG_LINE = 2**13
 """The start of one such line shows the separator. DuckDB takes 2 seconds over 20,000 columns."""
+COMMENT = ("# ", "#\t", "##")
+"""Not "#1" or "#ff0000", which may be labels."""
 SNIFF = "SELECT Delimiter, len(Columns) FROM sniff_csv(?, all_varchar=true, ignore_errors=true)"
 OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
 
@@ -27,7 +29,7 @@ OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": F
 @dataclass(frozen=True)
 class Dialect:
     sep: str
-    """A space stands for any run of spaces."""
+    """A space stands for any run of spaces and tabs."""
     quote: str | None
     newline: bytes
     missing: frozenset[str]
@@ -61,7 +63,8 @@ def sniff(text: Text, scan: Scan) -> tuple[Dialect, list[list[str]]]:
     rows = _rows(lines, skipped, sep, quote)
     if not rows:
         raise ValueError(f"{text.file} has no rows.")
-    lower = rows[len(rows) // 2 :]  # these are data, whatever stands above them
+    lower = [row for row in rows if not row.cells[0].startswith(COMMENT)] or rows
+    lower = lower[len(lower) // 2 :]  # these are data, whatever stands above them
     width = Counter(len(row.cells) for row in reversed(lower)).most_common(1)[0][0]
     numeric = [index for index in range(width) if _is_numeric(index, lower, missing)]
     n_titles = _count_titles(rows, numeric, width) if scan.skip_rows is None else 0
@@ -77,11 +80,13 @@ def sniff(text: Text, scan: Scan) -> tuple[Dialect, list[list[str]]]:
 
 
 def _separator(lines: list[str], given: str | None, file: File) -> tuple[str, str | None]:
-    filled = [line.rstrip("\r\n") + "\n" for line in lines if line.strip()][: 2 * SAMPLE_LINES]
-    text = "".join(filled)
+    lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if not line.startswith(COMMENT)] or lines
+    filled = [line.rstrip("\r\n") + "\n" for line in lines[: 2 * SAMPLE_LINES]]
+    text, lower = "".join(filled), filled[len(filled) // 2 :]
     sep, last = given, re.sub(r'"[^"]*"', "x", filled[-1])
-    marks = [mark for mark in ",;\t|" if mark in text]
-    if sep is None and len(marks) == 1 and all(marks[0] in line for line in [*filled[len(filled) // 2 :], last]):
+    marks = [mark for mark in ",;\t|" if mark in "".join(lower)]
+    if sep is None and len(marks) == 1 and all(marks[0] in line for line in [*lower, last]):
         sep = marks[0]  # there is nothing to choose from, and asking takes longer than a small fit
     if sep is None:
         duckdb = require("duckdb", "Reading CSV")
@@ -93,13 +98,14 @@ def _separator(lines: list[str], given: str | None, file: File) -> tuple[str, st
             sep = other[1]  # its commas are decimal marks
         elif width == 1 and re.search(r"\S +[+-]?[\d.]", last):
             sep = " "
+    text = text.replace("\t", " ") if sep == " " else text
     opens_fields = re.search(rf'(?m)(?:^\ufeff?|{re.escape(sep)}) *"', text)
     return sep, '"' if opens_fields or '"' not in text else None
 
 
 def _rows(lines: list[str], skipped: int, sep: str, quote: str | None) -> list[Row]:
     """Those that are not blank."""
-    body = (line.strip() + "\n" if sep == " " else line for line in islice(lines, skipped, None))
+    body = (line.strip().replace("\t", " ") + "\n" if sep == " " else line for line in islice(lines, skipped, None))
     reader = csv.reader(body, delimiter=sep, quotechar=quote, skipinitialspace=True)
     rows, line, n_cells = [], 0, 0
     for cells in reader:

@@ -133,7 +133,7 @@ def _regular(data: bytes, dialect: Dialect) -> bytes:
         data += b"\n"
     sep = re.escape(dialect.sep.encode())
     if dialect.sep == " ":
-        spare = rb"(?<![^ \n]) +| +(?=\r?\n)"
+        data, spare = data.replace(b"\t", b" "), rb"(?<![^ \n]) +| +(?=\r?\n)"
     elif dialect.quote and b'"' in data and (b' "' in data or b'" ' in data):
         spare = rb'(?<![^%b\n]) +(?=")|(?<=") +(?=[%b\r\n])' % (sep, sep)
     else:

@@ -136,7 +136,8 @@ class Sheet:
                 f"Found {texts[row, column]!r} in {self.file}, row {first_row + row}, column "
                 f"{self.names[self.features[column]]!r}, which is not a number as it stands (rows count from 0, below "
                 "any header). If it means missing, add it to na_values (--na-values). If the column is a label, name "
-                f"it in exclude (--exclude). The decimal mark {mark} (--decimal)."
+                f"it in exclude (--exclude). The separator was taken to be {self.dialect.sep!r} (--sep), and the "
+                f"decimal mark {mark} (--decimal)."
             )
         return numbers.set(is_missing, None).to_numpy().reshape(texts.width, -1).T
 
