@@ -254,24 +254,24 @@ def stream(tmp_path, monkeypatch):
     return source_of
 
 
-def as_text(X, order=slice(None)):
+def as_text(X):
     rows = [writers.column_names(X), *X.tolist()]
-    return "".join(",".join(map(str, row[order])) + "\n" for row in rows)
+    return "".join(",".join(map(str, row)) + "\n" for row in rows)
 
 
 def test_a_stream_is_not_counted(stream):
     X = gaussian(1000)
-    blanks = as_text(X[300:], slice(None, None, -1)).replace("\n", "\n" * 5000, 60)
-    source = stream(as_text(X[:0]), as_text(X[:300]), as_text(X[:0]), blanks)
+    source = stream(as_text(X).replace("\n", "\n" * 10_000, 30))
     assert source.n_rows is None
     fits = [bigpca.PCA(n_jobs=n_jobs).fit(source) for n_jobs in (1, 3)]
     assert_scores(fits[0].transform(source), fits[0], assert_promises(fits[0], X))
     np.testing.assert_array_equal(fits[0].components_, fits[1].components_)
 
 
-def test_a_wide_file_is_counted(stream):
+def test_a_wide_file_and_several_files_are_counted(stream):
     X = np.random.default_rng(0).standard_normal((5, 300))
-    np.testing.assert_array_equal(stream(as_text(X[:2]), as_text(X[2:])).table.read(), X)
+    np.testing.assert_array_equal(stream(as_text(X)).table.read(), X)
+    np.testing.assert_array_equal(stream(as_text(X[:2, :3]), as_text(X[2:, :3])).table.read(), X[:, :3])
 
 
 def test_chunks_of_blank_rows(read, monkeypatch):
@@ -282,15 +282,15 @@ def test_chunks_of_blank_rows(read, monkeypatch):
 @pytest.mark.parametrize(
     ("last", "message"),
     [
-        ("1,2,3,4,5,oops\n", r"'oops' in .*1\.csv\.gz, row 1000,"),
-        ("1,2,3,4,5,\n", r"missing value .*1\.csv\.gz, row 1000,"),
-        ("1,2,3\n", r"Line 1002 of .*1\.csv\.gz has 3 field"),
-        (None, r"1\.csv\.gz, which may be truncated"),
+        ("1,2,3,4,5,oops\n", r"'oops' in .*0\.csv\.gz, row 1000,"),
+        ("1,2,3,4,5,\n", r"missing value .*0\.csv\.gz, row 1000,"),
+        ("1,2,3\n", r"Line 1002 of .*0\.csv\.gz has 3 field"),
+        (None, r"0\.csv\.gz, which may be truncated"),
     ],
 )
 def test_a_stream_finds_late_faults(last, message, stream):
     text = as_text(gaussian(1000))
-    source = stream(text, text + last if last else gzip.compress((text + text.partition("\n")[2] * 3).encode())[:-99])
+    source = stream(text + last if last else gzip.compress((text + text.partition("\n")[2] * 3).encode())[:-99])
     with pytest.raises(ValueError, match=message):
         bigpca.PCA().fit(source)
 

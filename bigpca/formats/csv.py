@@ -8,12 +8,14 @@ import numpy as np
 from bigpca.formats.csv_lines import CHUNK_BYTES, Chunk, Lines
 from bigpca.formats.csv_sheet import Sheet
 from bigpca.scanning import Scan
-from bigpca.sources.base import Labels, Partition, Schema, Source, Table
+from bigpca.sources.base import Labels, Partition, Source, Table, TableSource
 from bigpca.sources.encoded import EncodedTable, reading
 from bigpca.sources.urls import File
 
 STREAM_SCALE = 2
 """A stream has larger chunks, since each pays for a task."""
+WIDEST_STREAMED = 256
+"""Up to this width the solver does not depend on the number of rows, and a chunk is worth a task."""
 
 
 class CsvTable(EncodedTable):
@@ -62,21 +64,23 @@ class CsvStream(Source):
 
     n_rows = None
 
-    def __init__(self, sheets: Sequence[Sheet], schema: Schema) -> None:
-        self.sheets, self.schema = sheets, schema
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet, self.schema = sheet, sheet.schema
         self.task_bytes = STREAM_SCALE * _decode_bytes(CHUNK_BYTES, 4 * CHUNK_BYTES)  # "1," makes 8 bytes
 
     def partitions(self, rows: int) -> Iterator[Partition]:
-        first_row = 0
-        for sheet in self.sheets:
-            with reading(sheet.file):
-                for chunk in sheet.chunks(STREAM_SCALE):
-                    yield Partition(HeldTable(sheet, chunk), first_row)
-                    first_row += chunk.n_rows
+        with reading(self.sheet.file):
+            for chunk in self.sheet.chunks(STREAM_SCALE):
+                yield Partition(HeldTable(self.sheet, chunk), chunk.first_row)
 
 
 def open_table(file: File, scan: Scan) -> Table:
     return CsvTable(Sheet(file, scan))
+
+
+def open_uncounted(file: File, scan: Scan) -> Source:
+    sheet = Sheet(file, scan)
+    return CsvStream(sheet) if sheet.schema.n_features <= WIDEST_STREAMED else TableSource(CsvTable(sheet))
 
 
 def _decode_bytes(text_bytes: int, value_bytes: int) -> int:
