@@ -126,6 +126,25 @@ def test_corrupt_file_with_checksums(kind, tmp_path):
         bigpca.PCA().fit(path)
 
 
+def test_a_zip_archive_whose_name_does_not_say_what_it_holds(tmp_path):
+    path = WRITERS["csv-zip"](X, tmp_path).rename(tmp_path / "archive.zip")
+    with pytest.raises(ValueError, match=r"holds 'rows\.csv'.*Unpack it.*--format csv"):
+        rows_of(path)
+    np.testing.assert_array_equal(rows_of(bigpca.scan(path, format="csv")), X)
+
+
+def test_a_npy_file_is_closed_after_its_pieces(tmp_path):
+    np.save(path := tmp_path / "rows.npy", X)
+    table = open_source(path).table
+    pieces = table.pieces(300)
+    first = next(pieces)
+    assert not first.opened.closed
+    del pieces  # as when a task fails
+    assert first.opened.closed
+    np.testing.assert_array_equal(first.read(), X[:300])
+    np.testing.assert_array_equal(np.vstack([piece.read() for piece in table.pieces(300)]), X)
+
+
 ZARR_CODECS = {
     "none": {"compressors": None},
     "blosc": {"compressors": {"name": "blosc", "configuration": {"cname": "lz4", "shuffle": "bitshuffle"}}},

@@ -37,6 +37,11 @@ class NpzStore(Store):
 def open_table(file: File, scan: Scan) -> Table:
     headers = {}
     with file.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+        if others := [name for name in archive.zip.namelist() if not name.endswith(".npy")]:  # type: ignore[union-attr]
+            raise ValueError(
+                f"{file} is a zip archive that holds {others[0]!r}, not NumPy's arrays. Unpack it, or if it holds one "
+                "CSV file, give format='csv' (--format csv)."
+            )
         for name in archive:
             with archive.zip.open(f"{name}.npy") as member:  # type: ignore[union-attr]
                 headers[name] = read_header(member, f"{name} in {file}")
