@@ -60,8 +60,8 @@ class Moments:
     def to_host(self) -> "Moments":
         if not on_device(self.mean):
             return self
-        arrays = {name: to_host(getattr(self, name)) for name in ("mean", "mean_low", "scatter")}
-        return replace(self, rounding=self.rounding.to_host(), **arrays)  # type: ignore[arg-type]
+        mean, mean_low, scatter = map(to_host, (self.mean, self.mean_low, self.scatter))
+        return replace(self, mean=mean, mean_low=mean_low, scatter=scatter, rounding=self.rounding.to_host())
 
 
 class Pooled(NamedTuple):

@@ -8,13 +8,13 @@ import scipy.linalg
 from bigpca.blas import blas_threads
 from bigpca.options import usable_cores
 
-THREADED_FROM = 2**29
-"""In products. BLAS's threads spin for a while after their work, which slows a pass that follows."""
+THREADED_PRODUCTS = 2**29
+"""Fewer get one thread: BLAS's threads spin for a while after their work, which slows a pass that follows."""
 
 
 def threads_for(products: int) -> AbstractContextManager[None]:
     """One thread or every core, never `n_jobs`: the bits depend on the number."""
-    return blas_threads(usable_cores() if products >= THREADED_FROM else 1)
+    return blas_threads(usable_cores() if products >= THREADED_PRODUCTS else 1)
 
 
 def orthonormalized(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -23,7 +23,7 @@ from bigpca.solvers.plans import (
     plan_survey,
     with_room_to_prepare,
 )
-from bigpca.sources.base import Partition, Schema, Source
+from bigpca.sources.base import Partition, Schema, Source, TableSource
 from bigpca.sources.transposed import RESCAN_BYTES, transposing_bytes
 from bigpca.sources.urls import Url
 
@@ -138,7 +138,7 @@ class Job:
         source, schema = self.source, self.source.schema
         if self.gpu and not (source.paths or source.lazy):
             return 0.04 * self.n * schema.row_bytes * (1 + 10 * schema.sparse) * (schema.device is None)
-        encoded = getattr(getattr(source, "table", None), "encoded", False)
+        encoded = isinstance(source, TableSource) and source.table.encoded
         per_byte = 2.0 if encoded else 0.5 if source.lazy else 0.15 if source.paths else 0.01
         if any(isinstance(path, Url) for path in source.paths[:1]):
             per_byte += 5.0
@@ -148,8 +148,8 @@ class Job:
         return per_byte * self.n * schema.stored_bytes + made_dense
 
     def _read_columns(self) -> float:
-        schema, table = self.source.schema, getattr(self.source, "table", None)
-        if table is not None and not table.reads_columns and self.source.paths:
+        source, schema = self.source, self.source.schema
+        if isinstance(source, TableSource) and not source.table.reads_columns and source.paths:
             return self._read() * math.ceil(self.n * schema.stored_bytes / RESCAN_BYTES)
         return self._read() + self.n * self.d * (4 * SPARSE_ENTRY * schema.density if schema.sparse else 0.3)
 

@@ -93,7 +93,7 @@ def _counted(source: Source, options: Options, gpu: bool) -> tuple[Source, int]:
     if may_stream and d <= UNCOUNTED_WIDTH:
         return source, 0
     if not isinstance(source, StreamSource):
-        source.count_rows()  # type: ignore[attr-defined]
+        source.count_rows()
         return source, 0
     room = (limit or DEFAULT_MEMORY) / 2  # joining the blocks copies them
     source = source.gathered(min(room, spare, 8 * d * d) if may_stream else room)

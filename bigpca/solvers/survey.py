@@ -28,7 +28,7 @@ def survey(reader: Reader) -> Profile:
     """Which rows are dropped depends on which columns are absent, so dropping any takes a second pass."""
     schema, options = reader.source.schema, reader.options
     plan = plan_survey(reader.source, gpu=reader.backend.gpu, memory_limit=options.memory_bytes)
-    task = Survey(
+    task = MeasureColumns(
         not isinstance(dense_kernel(plan.kernel), PortableKernel), options.missing != "error" or bool(schema.grid)
     )
     found = reader.run("Surveying", task, merge_margins, plan) or Margins.empty(schema.n_features)
@@ -60,7 +60,7 @@ def row_weights(reader: Reader, profile: Profile) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Survey:
+class MeasureColumns:
     native: bool
     nan_allowed: bool
     mender: Mender | None = None

@@ -181,6 +181,10 @@ class Source(ABC):
     def partitions(self, rows: int) -> Iterator[Partition]:
         """The rows in order, in partitions of at most `rows`, or of one larger chunk."""
 
+    def count_rows(self) -> int | None:
+        """`n_rows`, after finding it out if the source is repeatable. That may cost a pass."""
+        return self.n_rows
+
 
 class TableSource(Source):
     def __init__(self, table: Table) -> None:

@@ -35,8 +35,7 @@ def transposed(source: Source) -> Source:
     if not isinstance(source, TableSource):
         from bigpca.sources.chunked import ChunkedSource
 
-        assert isinstance(source, ChunkedSource)
-        return ChunkedSource(source.as_chunked().T)
+        return ChunkedSource(_dask_array(source).T)
     table = source.table
     if isinstance(table, ArrayTable):
         return TableSource(type(table)(table.values.T, _turned(table.schema, table.n_rows)))
@@ -55,11 +54,18 @@ def transposing_bytes(source: Source, *, limited: bool) -> int:
     """
     size = (source.n_rows or 0) * source.schema.stored_bytes
     if source.lazy:
-        return 3 * size // source.as_chunked().numblocks[1] if limited else 0  # type: ignore[attr-defined]
-    table = getattr(source, "table", None)
+        return 3 * size // _dask_array(source).numblocks[1] if limited else 0
+    table = source.table if isinstance(source, TableSource) else None
     if table is None or (isinstance(table, ArrayTable) and not table.read_bytes):
         return 0
     return source.task_bytes + 3 * min(size, 2**23 if table.reads_columns else RESCAN_BYTES)
+
+
+def _dask_array(source: Source) -> Any:
+    from bigpca.sources.chunked import ChunkedSource
+
+    assert isinstance(source, ChunkedSource)
+    return source.as_chunked()
 
 
 def _turned(schema: Schema, n_rows: int) -> Schema:

@@ -50,8 +50,7 @@ class Dask(Backend):
     ) -> int:
         by_workers = source.lazy or bool(source.paths and sink.path)
         self._check(source, plan, sink.path if by_workers else None)
-        if isinstance(source, ChunkedSource):
-            source.count_rows()  # each task must know where its rows go
+        source.count_rows()  # each task must know where its rows go
         local = self._local(source, plan)
         if by_workers:
             return self._in_graph(partial(local.write, task_for, sink), sum, source, plan, progress) or 0

@@ -12,6 +12,8 @@ from typing import Any
 
 import dask
 
+from bigpca.extras import require
+
 LOOPBACK = "127.0.0.1"
 WAIT_SECONDS = 10.0
 """For a scheduler's file to appear, and again for the scheduler to answer."""
@@ -20,17 +22,11 @@ WAIT_SECONDS = 10.0
 @contextmanager
 def connected(address: str | None, file: Path | None, workers: int | None, threads: int) -> Iterator[Any]:
     """The active client, for whichever of the first three is given. Local workers share `threads`."""
-    try:
-        from distributed import Client, LocalCluster
-    except ImportError as error:
-        raise ImportError(
-            f"A cluster needs distributed, which cannot be imported ({error}). "
-            "In bigpca's folder, run pip install '.[cluster]'."
-        ) from None
+    distributed = require("distributed", "A cluster", "cluster")
     with ExitStack() as stack:
         if workers:
             with _undisturbed():
-                cluster = LocalCluster(
+                cluster = distributed.LocalCluster(
                     n_workers=workers,
                     threads_per_worker=max(1, threads // workers),
                     host=LOOPBACK,
@@ -43,7 +39,7 @@ def connected(address: str | None, file: Path | None, workers: int | None, threa
         address = cluster.scheduler_address if workers else _address_in(file) if file else address
         try:
             # A default client that fails to start stays in Dask's settings until the garbage collector finds it.
-            client = stack.enter_context(Client(address, timeout=WAIT_SECONDS, set_as_default=False))
+            client = stack.enter_context(distributed.Client(address, timeout=WAIT_SECONDS, set_as_default=False))
         except OSError:
             raise ConnectionError(
                 f"Cannot reach a Dask scheduler at {address} within {WAIT_SECONDS:g} s. "
