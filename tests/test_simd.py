@@ -23,6 +23,7 @@ from bigpca.kernels.simd.project import write_project
 from bigpca.kernels.simd.recipe import Recipe
 from bigpca.kernels.simd.scatter import write_scatter
 from bigpca.kernels.simd.targets import AVX2, AVX512_VNNI, NEON, ZEN5, host_targets
+from tests.processes import linux_only, output_of
 
 TARGETS = list(host_targets())
 if AVX2 in TARGETS:  # the IR for Arm names no instruction, so it runs here too
@@ -359,6 +360,31 @@ def test_threads_share_one_compilation():
     recipe = Recipe(TARGETS[0], "float64", np.dtype(np.uint32), False)
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(lambda _: jit.compiled(write_project, recipe), range(4)))) == 1
+
+
+@linux_only
+def test_a_child_forked_in_mid_compilation_can_compile():
+    script = """
+        import os, signal, threading
+        from bigpca.kernels.simd import jit, project, recipe, targets
+
+        wanted, writing, forking = recipe.Recipe(targets.best_target(), "float64"), threading.Event(), threading.Event()
+        os.register_at_fork(before=forking.set)
+
+        def write(module, recipe):
+            writing.set()
+            forking.wait()
+            project.write_project(module, recipe)
+
+        threading.Thread(target=jit.compiled, args=(write, wanted)).start()
+        writing.wait()
+        if not os.fork():
+            signal.alarm(120)
+            jit.compiled(project.write_project, wanted)
+            os._exit(0)
+        print(os.wait()[1])
+        """
+    assert output_of(script) == "0"
 
 
 def test_pickled_kernel_runs_on_a_cpu_with_no_target(monkeypatch):

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -19,6 +20,8 @@ Writer: TypeAlias = Callable[[ir.Module, Recipe], None]
 """Adds a program's functions to a module."""
 
 COMPILING = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a child forked in mid-compilation would wait for ever, for this lock or LLVM's
+    os.register_at_fork(before=COMPILING.acquire, after_in_parent=COMPILING.release, after_in_child=COMPILING.release)
 
 
 class Program:
