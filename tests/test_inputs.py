@@ -76,6 +76,13 @@ class TestFrames:
         with pytest.raises(ValueError, match=r"missing value .* row 1, column 'b'"):
             bigpca.PCA().fit(frame)
 
+    @pytest.mark.parametrize("dtype", ["boolean", "object"])
+    def test_pandas_gap_in_a_frame_of_one_type(self, dtype):
+        pd = pytest.importorskip("pandas")
+        frame = pd.DataFrame({"a": pd.array([True, pd.NA, False, True], dtype=dtype)})
+        assert bigpca.PCA(missing="drop").fit(frame).explained_variance_ == pytest.approx([np.var([1, 0, 1], ddof=1)])
+        assert frame.iloc[1, 0] is pd.NA
+
     def test_polars_gap_is_missing(self):
         frame = pytest.importorskip("polars").DataFrame({"a": [1, 2, 4], "b": [1, None, 0]})
         with pytest.raises(ValueError, match=r"missing value .* row 1, column 'b'"):

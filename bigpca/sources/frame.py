@@ -58,12 +58,12 @@ def frame_table(data: Any) -> Table | None:
 
 def _pandas_table(frame: Any) -> Table:
     infer_dtype = sys.modules["pandas"].api.types.infer_dtype
-    dtypes, kind = set(), PandasTable
+    dtypes, kind, plain = set(), PandasTable, True
     for index, (name, dtype) in enumerate(frame.dtypes.items()):
         if isinstance(dtype, np.dtype) and dtype.kind in "biufc":
             dtypes.add(dtype)
             continue
-        column = frame.iloc[:, index]
+        column, plain = frame.iloc[:, index], False
         if dtype != np.dtype(object) and dtype.kind in "biuf":  # nullable, Arrow or sparse
             dtypes.add(np.dtype(np.float64) if column.hasnans else column.iloc[:1].to_numpy().dtype)
         elif dtype == np.dtype(object) and infer_dtype(column) in NUMERIC_OBJECTS:
@@ -73,7 +73,7 @@ def _pandas_table(frame: Any) -> Table:
             raise _not_numeric(name, dtype)
     schema = _schema(frame, np.result_type(*dtypes or [np.float64]))
     head = frame.iloc[:1]
-    if np.may_share_memory(head.to_numpy(), head.to_numpy()):  # it is one array inside
+    if plain and np.may_share_memory(head.to_numpy(), head.to_numpy()):  # it is one array inside
         return array_table(frame.to_numpy(), schema.columns)
     if schema.dtype.kind == "f" and len(frame):
         _warn_of_rounding(zip(frame.columns, head.to_numpy(object)[0], strict=True))
