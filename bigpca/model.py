@@ -135,14 +135,18 @@ class Model:
     @cached_property
     def _well_ranged(self) -> bool:
         stored = np.sqrt(self.column_variances) * self._units
-        deviations = np.concatenate([np.sqrt(self.variances), stored])
-        return bool(deviations.max() < 1e15 and not np.count_nonzero(deviations[deviations <= 1e-15]))
+        return in_float32_range(np.concatenate([np.sqrt(self.variances), stored]))
 
     @cached_property
     def _little_cancels(self) -> bool:
         """Whether each score's variance is a fair share of that of the terms which add up to it."""
         terms = self.axes**2 @ self.column_variances
         return not np.count_nonzero(self.variances[self.variances <= 1e-4 * terms])
+
+
+def in_float32_range(deviations: np.ndarray) -> bool:
+    """Whether each standard deviation is zero, or has a square that float32 holds with room to spare."""
+    return bool(deviations.max() < 1e15 and not np.count_nonzero(deviations[deviations <= 1e-15]))
 
 
 def _reciprocal(values: np.ndarray) -> np.ndarray:

@@ -16,6 +16,11 @@ from bigpca.sources.base import Columns
 from bigpca.sources.checks import check_same_columns
 from bigpca.sources.files import PathLike
 
+OVERFLOW = (
+    "The data is outside the range of float64: its sums of squares overflow. "
+    "Rescale it so that no value is larger than about 1e140."
+)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary:
@@ -99,7 +104,7 @@ class Summary:
         with namespace_on(device_of(other.moments.mean if other.weight else self.moments.mean)):
             moments = merge([self.moments, other.moments])
             if not moments.is_finite():
-                raise ValueError("The data is outside the range of float64: its sums of squares overflow. Rescale it.")
+                raise ValueError(OVERFLOW)
         total = Summary(moments, dtype, self.columns or other.columns, shards, self.missing, self.grid or other.grid)
         total.check_none_dropped()
         return total

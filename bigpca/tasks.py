@@ -19,6 +19,7 @@ from bigpca.projection import Projection
 from bigpca.sinks.base import Sink
 from bigpca.sinks.total import TotalSink
 from bigpca.sources.base import Partition
+from bigpca.summary import OVERFLOW
 
 SEARCH_VALUES, HEAD_VALUES = 2**20, 2**16
 
@@ -47,10 +48,7 @@ class Summarize:
         moments = self._run(dense_kernel(self.wide_kernel), partition, quiet, self.missing)
         if moments.is_finite():
             return moments
-        raise ValueError(
-            "The data is outside the range of float64: its sums of squares overflow. "
-            "Rescale it so that no value is more than about 1e140 from its column's mean."
-        )
+        raise ValueError(OVERFLOW)
 
     def _run(self, kernel: Kernel, partition: Partition, context: Context, missing: str) -> Moments:
         n_features, wide_kernel = partition.table.schema.n_features, dense_kernel(self.wide_kernel)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bigpca.options import Options
+from bigpca.shares import cut
 
 
 def check_size(n_rows: int | None, n_features: int, weight: float | None, options: Options) -> None:
@@ -36,7 +37,7 @@ def axes_to_keep(values: np.ndarray, total: float, weight: float, options: Optio
         return likeliest_rank(values, weight)
     if options.share is None:
         return options.n_axes or len(values)
-    fewest = int(np.searchsorted(np.cumsum(values), options.share * total, side="right")) + 1
+    fewest = cut(values.tolist(), options.share * total) or len(values)
     return min(fewest, max(1, int(np.count_nonzero(values))))
 
 

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from bigpca.model import Model
+from bigpca.model import Model, in_float32_range
 from bigpca.options import Options
 from bigpca.solvers.finish import check_size, with_signs_fixed
 from bigpca.solvers.profile import Profile
+from bigpca.summary import OVERFLOW
 from bigpca.weighting import column_weights
 
 SMALLEST_SCATTER = 1e-280
@@ -52,8 +53,7 @@ class Scaling:
 
     @property
     def suits_float32(self) -> bool:
-        deviations = np.sqrt(self._squares[self._squares > 0] / self.profile.weight)
-        return self._narrow and bool(np.all((deviations > 1e-15) & (deviations < 1e15)))
+        return self._narrow and in_float32_range(np.sqrt(self._squares / self.profile.weight))
 
     def completed(self, values: np.ndarray, axes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Eigenpairs over the varying columns as those of all, with constant columns' axes to make up `count`."""
@@ -107,7 +107,7 @@ class Scaling:
 
 def _check_range(mean: np.ndarray, diagonal: np.ndarray, scale: bool) -> None:
     if not math.isfinite(diagonal.sum()):
-        raise ValueError("The data is outside the range of float64: its sums of squares overflow. Rescale it.")
+        raise ValueError(OVERFLOW)
     vanished = diagonal < SMALLEST_SCATTER
     if not np.count_nonzero(vanished):
         return
