@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigpca.arrays import Array, dense, namespace, on_device, score_dtype, to_host
+from bigpca.arrays import Array, dense, is_sparse, namespace, on_device, row_range, score_dtype, to_host
 from bigpca.grid import Grid
 from bigpca.kernels.base import Affine, Kernel, Projector
 from bigpca.kernels.portable import CACHED_VALUES, for_each_row, subtract
@@ -14,6 +14,8 @@ from bigpca.sources.base import Columns
 
 DEVICE_VALUES = 2**22
 """The values that are centred in float64 at a time to keep a GPU busy."""
+SPARSE_VALUES = 2**20
+"""The most values of a sparse block that are made dense at a time, unless one row has more."""
 
 
 class Distance(NamedTuple):
@@ -94,22 +96,23 @@ class Projection:
         assert self.distance
         factors, axes, along, across, constant = self.distance
         mean, mean_low = self.affine.mean, self.affine.mean_low
-        on_host = mean, mean_low, factors, axes, np.ascontiguousarray(axes.T), along, np.full(len(mean), across)
+        on_host = mean, mean_low, factors, axes, along, np.full(len(mean), across)
         scaled = np.count_nonzero(factors != 1)
         constants: list[Array] = []  # made where the first block is
 
         def measure(values: Array, out: Array) -> Array:
             xp = namespace(values)
             constants[:] = constants or map(xp.asarray, on_host)
-            mean, mean_low, factors, axes, matrix, along, weights = constants
+            mean, mean_low, factors, axes, along, weights = constants
             with np.errstate(over="ignore", invalid="ignore"):
-                for span in _spans(len(values), values):
-                    rows = values[span] if centred else subtract(values[span], mean)
+                for span in _spans(values.shape[0], values):
+                    rows = dense(row_range(values, span.start, span.stop))
                     if not centred:
+                        rows = subtract(rows, mean)
                         rows -= for_each_row(mean_low, rows)
                     if scaled or centred:  # a copy, if they are the caller's
                         rows = rows * for_each_row(factors, rows)
-                    scores = rows @ matrix
+                    scores = rows @ axes.T
                     total = (scores * scores) @ along + constant
                     if across:
                         rows -= scores @ axes
@@ -123,4 +126,6 @@ class Projection:
 
 def _spans(n_rows: int, values: Array) -> Iterator[slice]:
     step = max(16, (DEVICE_VALUES if on_device(values) else CACHED_VALUES) // values.shape[1])
-    return (slice(start, start + step) for start in range(0, n_rows, step))
+    if is_sparse(values):
+        step = min(step, max(1, SPARSE_VALUES // values.shape[1]))
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import bigpca
 from bigpca.sources import open_source
@@ -39,6 +40,15 @@ def test_every_container(container, monkeypatch):
     for kept, distance in zip(seen.outliers, distances, strict=True):
         np.testing.assert_array_equal(kept.rows, np.argsort(-distance)[:10])
         np.testing.assert_allclose(kept.values, distances.T[kept.rows], rtol=1e-9)
+
+
+def test_sparse_rows_are_measured_a_few_at_a_time(monkeypatch, sparse_at_any_density):
+    X = clusters(900)[0]
+    monkeypatch.setattr("bigpca.projection.SPARSE_VALUES", 7 * X.shape[1])
+    by_error = surveyed(bigpca.PCA().fit(X), sparse.csr_array(X)).outliers[1]
+    errors = (svd(X)[0][:, 2:] ** 2).sum(axis=1)
+    np.testing.assert_array_equal(by_error.rows, np.argsort(-errors)[:10])
+    np.testing.assert_allclose(by_error.values[:, 1], errors[by_error.rows], rtol=1e-9)
 
 
 def test_many_partitions_and_threads_change_nothing(monkeypatch):

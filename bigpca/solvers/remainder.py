@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bigpca.arrays import dense, namespace, row_range, to_host
+from bigpca.arrays import namespace, to_host
 from bigpca.backends.base import Context
 from bigpca.kernels.base import Kernel
 from bigpca.model import Model
@@ -14,9 +14,6 @@ from bigpca.solvers.profile import Mender
 from bigpca.solvers.reader import Reader, added
 from bigpca.solvers.scaling import Scaling
 from bigpca.sources.base import Partition
-
-DENSE_VALUES = 2**18
-"""What is made dense at a time."""
 
 
 def with_remainder(reader: Reader, scaling: Scaling, model: Model, null: float) -> Model:
@@ -42,12 +39,10 @@ class Residuals:
 
     def __call__(self, partition: Partition, context: Context) -> float:
         schema, measure, total = partition.table.schema, self.distance.projector(self.kernel), 0.0
-        step = max(1, DENSE_VALUES // schema.n_features)
         for values, weights in map(self.mender, partition.stored_blocks(survey_rows(schema))):
             n_rows = values.shape[0]
             squares = namespace(values).empty((n_rows, 1), np.float64)
-            for start in range(0, n_rows, step):
-                measure(dense(row_range(values, start, min(start + step, n_rows))), squares[start : start + step])
+            measure(values, squares)
             total += float(np.sum(to_host(squares)[:, 0] * (1 if weights is None else weights)))
             context.tick(n_rows)
         return total

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigpca.arrays import dense, is_sparse, namespace, to_host
+from bigpca.arrays import namespace, to_host
 from bigpca.backends.base import Context
 from bigpca.kernels.base import Kernel
 from bigpca.kernels.choice import dense_kernel, suited
@@ -70,10 +70,7 @@ class TakeTally:
         ):
             xp, n_rows = namespace(values), values.shape[0]
             scores, errors = xp.empty((n_rows, width)), xp.zeros((n_rows, 1))
-            finite = bool(project(values, scores))
-            if measure:
-                finite = finite and all(measure(dense(values[span]), errors[span]) for span in _dense_spans(values))
-            if not finite:
+            if not project(values, scores) or (measure and not measure(values, errors)):
                 refuse_missing(partition, self.scores.missing != "error", self.scores.absent)
                 raise ValueError("The scores are outside the range of float64. Rescale the data.")
             held.append(np.hstack([to_host(scores), to_host(errors)]))
@@ -95,10 +92,3 @@ class TakeTally:
             outliers = tuple(Lowest.of(OUTLIERS, -distance, rows, distances) for distance in distances.T)
         density = Density.of(plane, np.full(2, self.finest), np.ones(len(rows)), keys)
         return Tally(np.empty((0, 2), int), density, Lowest.of(self.sample_size, keys, rows, scores), outliers)
-
-
-def _dense_spans(values: np.ndarray) -> Iterator[slice]:
-    """A sparse block may be far too large to make dense at once."""
-    n_rows, n_features = values.shape
-    step = max(1, 2**20 // n_features) if is_sparse(values) else n_rows
-    return (slice(start, start + step) for start in range(0, n_rows, step))
