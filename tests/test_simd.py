@@ -110,9 +110,9 @@ def test_projection(target, lanes, order):
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i4", "u8", "i8", "f2", "f4", ">f4", ">i2", "g"])
-@pytest.mark.parametrize(("target", "order"), list(zip(TARGETS[:1] + TARGETS[-1:], "CF", strict=False)), ids=["C", "F"])
-def test_types(target, order, dtype):
-    X = sample(300, 21, np.float64, order)
+@pytest.mark.parametrize(("place", "order"), [(0, "C"), (-1, "F")], ids=["C", "F"])
+def test_types(place, order, dtype):
+    target, X = TARGETS[place], sample(300, 21, np.float64, order)
     X = X > 30 if dtype == "?" else (X - 60 * (np.dtype(dtype).kind != "u")).astype(dtype)
     assert_right(moments(SimdKernel("exact16", target), X), X, 1e-13)
     assert_projects(SimdKernel("float32", target), X, random_affine(21, 5), np.empty((300, 5), np.float32))
