@@ -205,12 +205,16 @@ def test_zarr_variable_with_no_fill_value_and_a_chunk_lost(tmp_path):
 
 
 @pytest.mark.parametrize("options", [{"zarr_format": 2}, {"name": "group/rows"}, {"shards": (200, 6)}])
-def test_zarr_whose_writing_stopped(options, tmp_path):
+@pytest.mark.parametrize("pipeline", ["BatchedCodecPipeline", "FusedCodecPipeline"])
+def test_zarr_whose_writing_stopped(options, pipeline, tmp_path):
     zarr, path = pytest.importorskip("zarr"), tmp_path / "rows.zarr"
+    if not hasattr(zarr.core.codec_pipeline, pipeline):
+        pytest.skip("This version of Zarr has one pipeline.")
     zarr.create_array(path, shape=(500, 6), chunks=(100, 3), dtype=float, **options)[:400] = X[:400, :6]
-    with pytest.raises(ValueError, match=r"rows\.zarr.*is not there.*--fill-chunks"):
-        bigpca.PCA().fit(path)
-    assert not rows_of(bigpca.scan(path, fill_chunks=True))[400:].any()
+    with zarr.config.set({"codec_pipeline.path": f"zarr.core.codec_pipeline.{pipeline}"}):
+        with pytest.raises(ValueError, match=r"rows\.zarr.*is not there.*--fill-chunks"):
+            bigpca.PCA().fit(path)
+        np.testing.assert_array_equal(rows_of(bigpca.scan(path, fill_chunks=True)), np.r_[X[:400], 0 * X[:100]])
 
 
 @pytest.mark.parametrize(("chunks", "written"), [((100, 3), 400), (None, 0)])

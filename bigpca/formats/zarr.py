@@ -32,9 +32,17 @@ class Complete(zarr.storage.WrapperStore):  # type: ignore[name-defined]
     """A store in which an absent chunk is damage."""
 
     async def get(self, key: str, *args: Any, **options: Any) -> Any:
-        if (found := await super().get(key, *args, **options)) is None and not key.endswith(METADATA):
-            raise LookupError(f"the chunk {key} is not there. {REMEDY}")
-        return found
+        return _present(key, await super().get(key, *args, **options))
+
+    def get_sync(self, key: str, *args: Any, **options: Any) -> Any:
+        """The fused pipeline of later versions reads through this."""
+        return _present(key, super().get_sync(key, *args, **options))
+
+
+def _present(key: str, found: Any) -> Any:
+    if found is None and not key.endswith(METADATA):
+        raise LookupError(f"the chunk {key} is not there. {REMEDY}")
+    return found
 
 
 @dataclass(frozen=True)
