@@ -8,6 +8,7 @@ from bigpca.kernels.cuda import CudaKernel
 from bigpca.kernels.margins import NATIVE_ROWS
 from bigpca.kernels.sandwich import ROWS
 from bigpca.plan import BLOCK_VALUES, Plan, plan_pass, values_held
+from bigpca.projection import SPARSE_VALUES
 from bigpca.sources.base import Schema, Source
 
 COLUMN_VECTORS = 14
@@ -23,6 +24,8 @@ def plan_survey(source: Source, *, gpu: bool, memory_limit: int | None) -> Plan:
     schema, rows = source.schema, survey_rows(source.schema)
     held = min(rows, source.n_rows or rows) * (schema.density * schema.n_features + 1)
     block_bytes = 48 * held if schema.sparse or gpu else 3 * schema.dtype.itemsize * held + 48 * min(held, 2**20)
+    if schema.sparse:  # measuring the remainder makes some rows dense
+        block_bytes = max(block_bytes, 16 * min(SPARSE_VALUES, (source.n_rows or rows) * schema.n_features))
     margins = 120 * schema.n_features
     return plan_pass(
         source, _kernel(source, 1, gpu), rows, NATIVE_ROWS, margins, margins + int(block_bytes), memory_limit
