@@ -34,7 +34,7 @@ def fit(data: Any, sample_weight: Any, options: Options, checkpoint: PathLike | 
         check_size(None, inputs.summary.n_features, None, options)
         result = _unsolved(_read_exactly(inputs, sample_weight, options, checkpoint), options)
     else:
-        source = open_source(data, sample_weight)
+        source = open_source(data, sample_weight, counted=_needs_count(options, checkpoint))
         check_size(source.n_rows, source.schema.n_features, _total_weight(source), options)
         options = with_weights_checked(options, source.schema)
         result = _fit_source(source, options, checkpoint)
@@ -133,13 +133,20 @@ def _read_exactly(inputs: Inputs, sample_weight: Any, options: Options, checkpoi
         raise ValueError("sample_weight cannot be applied to a Summary. Pass it to summarize instead.")
     if earlier is not None and inputs.data is None:
         return Pass(earlier, "numpy", "none", passes=0)
-    source = open_source(matched(inputs.data, earlier.columns if earlier else None), sample_weight)
+    data = matched(inputs.data, earlier.columns if earlier else None)
+    source = open_source(data, sample_weight, counted=_needs_count(options, checkpoint))
     if earlier is not None:
         found, name = (source.schema.n_features, source.schema.columns), str(source.paths[0]) if source.paths else "X"
         check_same_columns(found, (earlier.n_features, earlier.columns), name, "the summary")
         earlier.check_same_missing(options.missing, name, "the summary")
     read = summarize_source(source, options, None, _open_checkpoint(checkpoint, source, options))
     return read if earlier is None else read._replace(summary=earlier + read.summary)
+
+
+def _needs_count(options: Options, checkpoint: PathLike | None) -> bool:
+    """Rows of unknown number suit only a covariance pass on this machine's cores, with memory to spare."""
+    is_plain = options.solver in ("auto", "covariance_eigh") and options.backend in ("auto", "numpy")
+    return not is_plain or options.memory_bytes is not None or checkpoint is not None
 
 
 def _open_checkpoint(

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import bigpca
-from bigpca.formats.opening import files_source
 from bigpca.sources import open_source
 from tests import writers
 from tests.reference import assert_promises, assert_scores, gaussian
@@ -249,7 +248,7 @@ def stream(tmp_path, monkeypatch):
         paths = [tmp_path / f"{number}.csv.gz" for number in range(len(texts))]
         for path, text in zip(paths, texts, strict=True):
             path.write_bytes(text if isinstance(text, bytes) else gzip.compress(text.encode()))
-        return files_source(paths, bigpca.scan(paths), counted=False)
+        return open_source(paths, counted=False)
 
     return source_of
 
@@ -266,6 +265,19 @@ def test_a_stream_is_not_counted(stream):
     fits = [bigpca.PCA(n_jobs=n_jobs).fit(source) for n_jobs in (1, 3)]
     assert_scores(fits[0].transform(source), fits[0], assert_promises(fits[0], X))
     np.testing.assert_array_equal(fits[0].components_, fits[1].components_)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"memory_limit": "80MB"}, {"svd_solver": "full"}, {"svd_solver": "krylov"}, {"sample_weight": 1}]
+)
+def test_a_fit_counts_rows_only_if_it_must(options, stream, monkeypatch):
+    (path,) = stream(as_text(X := gaussian(1000))).paths
+    if not options:
+        monkeypatch.delattr("bigpca.formats.csv.CsvTable")
+        assert_promises(bigpca.PCA(2).fit(bigpca.summarize(path)), X)
+    settings = dict(options)
+    weights = settings.pop("sample_weight", None)
+    assert_promises(bigpca.PCA(2, **settings).fit(path, sample_weight=weights), X)
 
 
 def test_a_wide_file_and_several_files_are_counted(stream):

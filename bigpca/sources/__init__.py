@@ -22,16 +22,18 @@ from bigpca.sources.stream import StreamSource
 DASK_TYPES = (("dask.array", "Array"), ("dask.dataframe", "DataFrame"), ("dask.dataframe", "Series"))
 
 
-def open_source(data: Any, sample_weight: Any = None) -> Source:
+def open_source(data: Any, sample_weight: Any = None, *, counted: bool = True) -> Source:
+    """Unless it must be `counted`, a file whose rows take a reading to count may come as a stream."""
     if isinstance(data, Source):
         return data
-    source = TableSource(array_table(data)) if isinstance(data, np.ndarray) else _open_any(data, sample_weight)
+    is_array, counted = isinstance(data, np.ndarray), counted or sample_weight is not None
+    source = TableSource(array_table(data)) if is_array else _open_any(data, sample_weight, counted)
     if sample_weight is not None and not source.lazy:
         source.weights = checked_weights(as_array(sample_weight), source.n_rows)
     return source
 
 
-def _open_any(data: Any, sample_weight: Any) -> Source:
+def _open_any(data: Any, sample_weight: Any, counted: bool) -> Source:
     """Only a lazy source takes the weights, which it cuts as its rows are cut."""
     scan = as_scan(data)
     values, grid = on_grid(data) or (scan.data, None)
@@ -43,7 +45,9 @@ def _open_any(data: Any, sample_weight: Any) -> Source:
         blocks = (replace(scan, data=block) for block in scan.data) if data is scan else data
         return StreamSource(chain.from_iterable(map(_decoded_once, blocks)))
     if paths := find_files(scan):
-        source = TableSource(open_table(replace(scan, data=paths)))
+        from bigpca.formats.opening import files_source
+
+        source = files_source(paths, replace(scan, data=paths), counted=counted)
         source.paths, source.reading = tuple(paths), repr(replace(scan, data=None))
         return source
     return TableSource(open_table(data))
