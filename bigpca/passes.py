@@ -112,7 +112,7 @@ def project_to_file(
         if writer:
             labels = writer.read_labels(data, source, keep) if keep else None
             with Progress("Writing", n_rows, options.progress) as progress:
-                writer.write(draft, output.batches(scores, labels, progress))
+                writer.write(draft, output.batches(scores, labels, progress, options.memory_bytes))
     return n_rows
 
 

@@ -82,6 +82,15 @@ def test_dtype_and_replacing_an_older_output(suffix, n_rows):
     np.testing.assert_array_equal(scores.astype("f2"), pca.transform(X[:n_rows]).astype("f2"))
 
 
+def test_batches_shrink_to_the_memory_limit(monkeypatch):
+    monkeypatch.setattr("bigpca.sinks.output.BATCH_BYTES", 2**30)
+    rows = gaussian(50_000, 64)
+    pca = bigpca.PCA(memory_limit="100MB").fit(rows)
+    pca.transform_to(rows, "out.parquet")
+    assert pytest.importorskip("pyarrow.parquet").read_metadata("out.parquet").num_row_groups == 3
+    np.testing.assert_allclose(read_back("out.parquet")[0], (rows - rows.mean(0)) @ pca.components_.T, atol=1e-12)
+
+
 def test_dropped_rows_keep_their_place():
     table = labelled()
     table.loc[5, "c1"] = np.nan

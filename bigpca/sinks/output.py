@@ -26,6 +26,8 @@ from bigpca.sources.urls import Url, file_system, is_url, local_path, reaching, 
 WRITERS = {".npy": None, ".parquet": "parquet", ".pq": "parquet", ".zarr": "zarr", ".csv": "csv", ".tsv": "csv"}
 BATCH_BYTES = 2**25
 """Of scores. A batch becomes a Parquet row group."""
+BATCHES_HELD = 8
+"""At most, while one is written and the next is prepared, with their transposes and the writer's buffers."""
 
 
 def writer_for(output: PathLike, keep: Sequence[str]) -> Any:
@@ -102,11 +104,12 @@ def drafted(output: PathLike, options: Mapping[str, Any] | None) -> Iterator[Pat
 
 
 def batches(
-    scores: Path, labels: Iterator[Labels] | None, progress: Progress
+    scores: Path, labels: Iterator[Labels] | None, progress: Progress, memory_limit: int | None
 ) -> Iterator[tuple[np.ndarray, Labels | None]]:
     """The scores and the labels side by side. There is one batch even if there are no rows."""
     table = npy.open_table(scores, Scan(scores))
-    rows = max(1, BATCH_BYTES // max(table.schema.row_bytes, 256))
+    size = BATCH_BYTES if memory_limit is None else min(BATCH_BYTES, memory_limit // BATCHES_HELD)
+    rows = max(1, size // max(table.schema.row_bytes, 256))
     held: list[Labels] = []
     for start in range(0, max(1, table.n_rows), rows):
         values = table.slice(start, min(start + rows, table.n_rows)).read()
