@@ -348,3 +348,11 @@ def test_fortran_exponents_are_not_taken_for_text(tmp_path):
     (path := tmp_path / "rows.csv").write_text("a,b\n1.5D+00,2\n2.5D-01,7\n4.5D+00,3\n")
     with pytest.raises(ValueError, match=r"Found '1\.5D\+00'"):
         bigpca.PCA().fit(path)
+
+
+def test_one_column_with_decimal_commas_is_ambiguous(tmp_path):
+    (path := tmp_path / "one.csv").write_text("x\n1,5\n2,25\n4,75\n")
+    with pytest.raises(ValueError, match="could be decimal marks or separators"):
+        bigpca.summarize(path)
+    np.testing.assert_allclose(bigpca.summarize(bigpca.scan(path, sep=";")).mean, [8.5 / 3])
+    np.testing.assert_allclose(bigpca.summarize(bigpca.scan(path, sep=",")).mean, [7 / 3, 35])

@@ -73,6 +73,9 @@ def sniff(text: Text, scan: Scan) -> tuple[Dialect, list[list[str]]]:
     if not has_header:
         _check_no_data(titles, numeric, width, missing, text.file)
     names, body = (_names(rows[0].cells, rows[1:], width), rows[1:]) if has_header else (("",) * width, rows)
+    above = rows[:1] if has_header else titles[-1:]
+    if scan.sep is None and above and len(above[0].cells) == 1:
+        _check_no_decimals([lines[row.line] for row in body], text.file)
     line = body[0].line if body else len(lines)
     start = [3 * sample.startswith(b"\xef\xbb\xbf"), *accumulate(map(len, raw_lines))][line]
     newline = b"\r" if sample.count(b"\r") > 2 * sample.count(b"\n") else b"\n"
@@ -144,6 +147,15 @@ def _check_no_data(titles: list[Row], numeric: list[int], width: int, missing: f
                 f"{row.cells[:4]}. Give skip_rows={row.line} (--skip-rows) to use it, or {titles[-1].line + 1} "
                 "to leave it out."
             )
+
+
+def _check_no_decimals(lines: list[str], file: File) -> None:
+    """Under a single heading, "1,5" is one number or two."""
+    if any("," in line for line in lines) and all(re.fullmatch(r"[+-]?\d+(,\d+)?", line.strip()) for line in lines):
+        raise ValueError(
+            f"{file} has one heading, and its commas could be decimal marks or separators. "
+            "Give sep=';' (--sep) for decimal marks, or sep=',' for two columns."
+        )
 
 
 def _is_header(rows: list[Row], numeric: list[int], width: int, missing: frozenset[str], file: File) -> bool:
