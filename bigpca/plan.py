@@ -75,7 +75,7 @@ def plan_moments(
     weighted = source.weights is not None
     kernel: Kernel
     if gpu:
-        kernel = CudaKernel.for_moments(n_rows, dtype, n_axes=n_axes, weighted=weighted)
+        kernel = CudaKernel()
     else:
         kernel = suited(moments_kernel(n_rows, d, dtype, n_axes=n_axes, weighted=weighted), source.schema)
     shared_bytes, task_bytes = MATRICES * 8 * d * d, kernel.workspace(d)
@@ -120,7 +120,7 @@ def plan_projection(
 
 def projection_rows(kernel: Kernel, n_features: int, n_outputs: int) -> int:
     if isinstance(kernel, CudaKernel):
-        return kernel.projection_rows(n_features, n_outputs)
+        return kernel.block_rows(max(n_features, n_outputs))
     if kernel is not dense_kernel(kernel):
         return min(kernel.block_rows(n_features), max(1, BLOCK_VALUES // (8 * n_outputs)))
     narrowest, widest = sorted((n_features, n_outputs))

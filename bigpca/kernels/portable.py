@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -18,13 +18,6 @@ CACHED_VALUES = 2**16
 """The float64 values that a core's cache holds beside their source."""
 SHORT_ROW = 32
 """NumPy's broadcasting pays for each row. Under this many columns, it is quicker to write a vector out for each."""
-
-
-class BlockMean(NamedTuple):
-    origin: Array
-    offset: Array
-    error: Rounding | None = None
-    """Given if the block's values were rounded to integers."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +38,7 @@ class PortableKernel:
         return 8 * n_features * (n_features + 3 * self.block_rows(n_features))
 
     def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread, seed: int) -> Moments:
-        count, groups, errors, scatter = 0, [], [], None
+        count, groups, scatter = 0, [], None
         with np.errstate(over="ignore", invalid="ignore"):
             for values, weights in blocks:
                 count += values.shape[0]
@@ -55,9 +48,7 @@ class PortableKernel:
                 xp = namespace(values)
                 if scatter is None:
                     scatter = xp.zeros((n_features, n_features))
-                origin, offset, error = self.add_block(scatter, Block(values, weights), spread, seed + count)
-                groups.append((weight, origin, offset))
-                errors += [error] if error else []
+                groups.append((weight, *self.add_block(scatter, Block(values, weights), spread)))
             if scatter is None:
                 return Moments.empty(n_features, count)
             sizes, origins, offsets = zip(*groups, strict=True)
@@ -66,8 +57,7 @@ class PortableKernel:
             if len(groups) > 1:
                 self.add_products(scatter, deviations, spread)
         self.mirror(scatter)
-        rounding = sum(errors, Rounding.none(mean))
-        return Moments(count, weight, mean, mean_low, scatter, "int16" if errors else "float64", rounding)
+        return Moments(count, weight, mean, mean_low, scatter, "float64", Rounding.none(mean))
 
     def projector(self, affine: Affine) -> Projector:
         constants: list[Array] = []  # made where the first block is
@@ -84,8 +74,8 @@ class PortableKernel:
 
         return project
 
-    def add_block(self, scatter: Array, block: Block, spread: Spread, seed: int) -> BlockMean:
-        """Add a block's scatter about its own mean to the upper triangle of `scatter`.
+    def add_block(self, scatter: Array, block: Block, spread: Spread) -> tuple[Array, Array]:
+        """Add a block's scatter about its own mean to the upper triangle of `scatter`; return its origin and offset.
 
         The origin is one of the rows, so a large mean costs no digits and a constant column becomes zero.
         """
@@ -99,7 +89,7 @@ class PortableKernel:
         if weights is not None:
             centred *= xp.sqrt(on_hand)[:, None]
         self.add_products(scatter, centred, spread)
-        return BlockMean(origin, offset)
+        return origin, offset
 
     def add_products(self, scatter: Array, rows: Array, spread: Spread) -> None:
         """Add `rows.T @ rows` to the upper triangle of `scatter`."""

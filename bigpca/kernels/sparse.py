@@ -13,7 +13,7 @@ from scipy.sparse import csc_array, csr_array
 
 from bigpca.arrays import Array, is_sparse
 from bigpca.kernels.base import Affine, Block, Kernel, Projector, Spread
-from bigpca.kernels.portable import BlockMean, PortableKernel, bands, subtract
+from bigpca.kernels.portable import PortableKernel, bands, subtract
 from bigpca.kernels.simd.targets import Target, best_target
 
 CACHED_ENTRIES, BLOCK_ENTRIES = 2**18, 2**20
@@ -49,7 +49,7 @@ class SparseKernel(PortableKernel):
         """What the copies of one block take."""
         return int(64 * self.block_rows(n_features) * (self.density * n_features + 1))
 
-    def add_block(self, scatter: Array, block: Block, spread: Spread, seed: int) -> BlockMean:
+    def add_block(self, scatter: Array, block: Block, spread: Spread) -> tuple[Array, Array]:
         origin, rows = about_origin(block)
         columns = csr_array((np.arange(rows.nnz, dtype=np.int32), rows.indices, rows.indptr), rows.shape).tocsc()
         places, weights = columns.data, block.weights
@@ -64,7 +64,7 @@ class SparseKernel(PortableKernel):
             add_scatter(self.target, scatter, rows, columns, places, sums, offset, spread=spread)
         else:
             scatter += (columns.T @ rows).toarray() - np.outer(sums, offset)
-        return BlockMean(origin, offset)
+        return origin, offset
 
     def mirror(self, scatter: Array) -> None:
         super().mirror(scatter)

@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from bigpca.cuda import require_cupy
-from bigpca.kernels.cuda import launch
 from tests.gpu import double as cupy_double
 
 
@@ -26,9 +25,7 @@ def pytest_configure(config):
 @pytest.fixture
 def double(monkeypatch):
     """Installs the double, and gives its ledger."""
-    yield cupy_double.install(monkeypatch)
-    launch.program.cache_clear()
-    launch.attributes.cache_clear()
+    return cupy_double.install(monkeypatch)
 
 
 @pytest.fixture

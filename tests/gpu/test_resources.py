@@ -76,14 +76,6 @@ def test_a_tensor_is_used_in_place(double, cupy):
     assert double.uploaded == 0
 
 
-def test_a_gpu_without_tensor_cores_multiplies_in_float64(double, cupy):
-    double.capability = 7
-    X = gaussian(cuda.FEWEST_ROUNDED_ROWS, dtype=np.float32)
-    pca = bigpca.PCA(2).fit(cupy.asarray(X))
-    assert pca.fit_info_.precision == "float64"
-    assert_promises(pca, X)
-
-
 @pytest.mark.parametrize("wait", ["Event.synchronize", "Stream.wait_event"])
 def test_the_double_notices_a_missing_wait(double, monkeypatch, wait):
     monkeypatch.setattr(ring, "SLOT_BYTES", 2**10)

@@ -1,4 +1,4 @@
-"""Checks against the real CuPy wheel that need no GPU: the kernels compile, and the double matches its calls."""
+"""Checks against the real CuPy wheel that need no GPU: each call that the double takes is one that CuPy has."""
 
 import ast
 import inspect
@@ -7,12 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
-import numpy as np
 import pytest
 
-from bigpca.kernels.cuda.launch import source_code
 from tests.gpu import double
-from tests.gpu.double import arrays, kernels, streams
+from tests.gpu.double import arrays, streams
 
 pytestmark = [pytest.mark.skipif(not find_spec("cupy"), reason="needs CuPy"), pytest.mark.filterwarnings("ignore")]
 METHODS = {
@@ -23,39 +21,10 @@ METHODS = {
     "cupy.cuda.Stream.wait_event": streams.Stream.wait_event,
     "cupy.cuda.Event.record": streams.Event.record,
     "cupy.cuda.Event.synchronize": streams.Event.synchronize,
-    "cupy.RawModule.get_function": kernels.RawModule.get_function,
-    "cupy.RawKernel.max_dynamic_shared_size_bytes": None,
-    "cupy.cuda.Device.attributes": None,
     "cupy.cuda.MemoryPool.free_bytes": None,
     "cupy.cuda.MemoryPool.get_limit": None,
     "cupy.cuda.MemoryPool.used_bytes": None,
 }
-
-
-@pytest.mark.parametrize(
-    ("file", "dtype", "architecture"),
-    [("centre.cu", dtype, "sm_75") for dtype in ("?", "i1", "u2", "i4", "i8", "u8", "f2", "f4", "f8")]
-    + [("tensor.cu", "u1", "sm_80"), ("tensor.cu", "f2", "sm_120"), ("tensor.cu", "f4", "sm_90")],
-)
-def test_kernels_compile(file, dtype, architecture):
-    compile_cleanly(source_code(file, np.dtype(dtype)), architecture)
-
-
-@pytest.mark.parametrize("column_major", [0, 1])
-@pytest.mark.parametrize(("dtype", "lane"), [("f2", "float"), ("f4", "float"), ("i8", "double"), ("f8", "double")])
-def test_the_projection_compiles(dtype, lane, column_major):
-    compile_cleanly(source_code("project.cu", np.dtype(dtype), LANE=lane, COLUMN_MAJOR=column_major), "sm_75")
-
-
-def compile_cleanly(code, architecture):
-    from cupy.cuda import nvrtc
-
-    program = nvrtc.createProgram(code, "kernels.cu", [], [])
-    try:
-        nvrtc.compileProgram(program, [f"-arch={architecture}", "-std=c++17"])
-    finally:
-        assert nvrtc.getProgramLog(program) == ""
-    assert nvrtc.getCUBIN(program)
 
 
 def members(holder, path):

@@ -6,10 +6,12 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-from tests.gpu.double import arrays, kernels, streams
+from tests.gpu.double import arrays, streams
 from tests.gpu.double.arrays import STATE, Ledger, on_device
 
-FUNCTIONS = "add arange concatenate einsum isfinite isinf isnan maximum ones outer sqrt stack subtract where zeros"
+FUNCTIONS = """
+add arange ascontiguousarray concatenate einsum isfinite isinf isnan maximum ones outer sqrt stack subtract where zeros
+"""
 
 
 class CUDARuntimeError(RuntimeError):
@@ -21,11 +23,6 @@ class CUDARuntimeError(RuntimeError):
 class Device(AbstractContextManager):
     def __init__(self, device=None):
         self.id = arrays.current_device() if device is None else device
-        self.attributes = {
-            "ComputeCapabilityMajor": STATE.ledger.capability,
-            "MaxSharedMemoryPerBlockOptin": 101_376,
-            "MultiProcessorCount": 20,
-        }
 
     def __enter__(self):
         streams.LOCAL.devices = [*getattr(streams.LOCAL, "devices", []), self.id]
@@ -69,7 +66,6 @@ def modules():
         asarray=arrays.asarray,
         from_dlpack=lambda tensor, /: tensor.array,
         get_default_memory_pool=lambda: pool,
-        RawModule=kernels.RawModule,
         linalg=SimpleNamespace(**{name: on_device(getattr(np.linalg, name)) for name in ("eigh", "norm", "qr")}),
         cublas=module("cupy.cublas", syrk=syrk, gemm=gemm),
         cuda=SimpleNamespace(

@@ -23,7 +23,6 @@ class Ledger:
     """The times that the host stopped for a result."""
     uploaded: int = 0
     pinned: int = 0
-    capability: int = 9
     pools: set = field(default_factory=set)
     """The streams that have allocated. CuPy gives what one of them frees to no other."""
 
@@ -144,10 +143,6 @@ class ndarray:
     def __setitem__(self, index, value):
         index, value = unwrap(index), unwrap(value)
         get_current_stream().defer(lambda: self.memory.__setitem__(index, value))
-
-    @property
-    def data(self):
-        return SimpleNamespace(ptr=self.memory.ctypes.data)
 
     def set(self, arr, stream=None):
         assert self.flags.c_contiguous and arr.flags.c_contiguous
