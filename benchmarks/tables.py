@@ -1,12 +1,13 @@
 """pytest-benchmark's results as Markdown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePosixPath
 
 from benchmarks.harness import SIZES, Result
 
 COLUMNS = ("Case", "Side", "Time", "Ratio", "Target", "Error", "MB", "Of limit", "Notes")
+WITH_VNNI = ("avx512-vnni", "avx512-zen5")
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,11 @@ class Case:
 
     @cached_property
     def sides(self) -> list[Result]:
-        """bigpca is first."""
-        return [Result(**side) for side in self.info.get("sides", [])]
+        """bigpca is first. The CPU targets are set for AVX-512 VNNI: without it, the target is to beat the rival."""
+        sides = [Result(**side) for side in self.info.get("sides", [])]
+        if self.run["kernel"] in WITH_VNNI or self.section == "gpu":
+            return sides
+        return [replace(side, target=side.target and min(side.target, 1)) for side in sides]
 
     def shortfall(self, side: Result) -> str:
         """Targets are judged at full size alone. One under 1 allows bigpca to be the slower side."""

@@ -7,7 +7,7 @@ pytest.importorskip("matplotlib")
 from benchmarks import page
 
 
-def results(ratio, target, size="full", failed=False):
+def results(ratio, target, size="full", failed=False, kernel="avx512-vnni"):
     side = {"side": "bigpca", "seconds": 0.5, "rounds": 5, "error": 1e-7, "peak_MB": 3.0, "ratio": None, "target": None}
     rival = side | {"side": "peer", "seconds": 0.5 * ratio, "rounds": 2, "ratio": ratio, "target": target}
     info = {"sides": [side, rival], "failed": failed, "work": {"bytes": 1e9, "multiply_adds": 1e9, "lanes": "float32"}}
@@ -15,7 +15,7 @@ def results(ratio, target, size="full", failed=False):
     return {
         "benchmarks": [{"name": "test_fit[a]", "fullname": "benchmarks/test_one.py::test_fit[a]", "extra_info": info}],
         "machine_info": {"cpu": {"brand_raw": "Abacus"}, "machine": "x86_64", "python_version": "3.11"},
-        "run": {"size": size, "limits": limits, "cores": 2, "kernel": "avx2", "blas": [], "versions": []},
+        "run": {"size": size, "limits": limits, "cores": 2, "kernel": kernel, "blas": [], "versions": []},
     }
 
 
@@ -45,6 +45,9 @@ def test_a_lost_marker_loses_no_prose(tmp_path):
         ((0.9, 0.85), []),
         ((0.8, 0.85), ["Missed"]),
         ((3, 2, "full", True), ["failed"]),
+        ((1.5, 2, "full", False, "avx2"), []),
+        ((0.9, 2, "full", False, "avx2"), ["Slower"]),
+        ((0.8, 0.85, "full", False, "avx2"), ["Missed"]),
     ],
 )
 def test_shortfalls_are_listed(tmp_path, arguments, listed):
