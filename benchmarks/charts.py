@@ -1,7 +1,7 @@
 """The page's pictures."""
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
 
 from benchmarks.tables import Case
 
@@ -38,7 +38,9 @@ def curves(cases: list[Case]) -> Figure:
             time.loglog(values, seconds, "o-", label=name)
             memory.plot(values, peaks, "o-")
         time.set(ylabel="Seconds")
-        time.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_locator=NullLocator())
+        low, high = time.get_ylim()
+        ticks = LogLocator(subs=(1, 2, 5)) if high > 5 * low else AutoLocator()
+        time.yaxis.set(major_locator=ticks, major_formatter="{x:g}", minor_locator=NullLocator())
         time.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False, borderaxespad=0)
         memory.set(xlabel=quantity.capitalize(), ylabel="Peak MB", xticks=values, ylim=(0, None))
         memory.xaxis.set(major_formatter=_count, minor_locator=NullLocator())
