@@ -40,11 +40,10 @@ class Affine:
     matrix: np.ndarray
     bias: np.ndarray | None = None
 
-    def about_rounded_mean(self, lanes: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The same map as `(rows - origin) @ matrix + bias`, with an origin of type `lanes`."""
-        origin = self.mean.astype(lanes)
+    def bias_about(self, origin: np.ndarray) -> np.ndarray:
+        """The bias with which `(rows - origin) @ matrix + bias` is the same map."""
         bias = ((origin - self.mean) - self.mean_low) @ self.matrix
-        return origin, self.matrix, bias if self.bias is None else bias + self.bias
+        return bias if self.bias is None else bias + self.bias
 
 
 Projector: TypeAlias = Callable[[Array, Array], Array]

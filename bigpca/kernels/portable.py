@@ -66,7 +66,9 @@ class PortableKernel:
             xp = namespace(values)
             with np.errstate(over="ignore", invalid="ignore"):
                 if not constants:
-                    constants[:] = [xp.asarray(array, self.lanes) for array in affine.about_rounded_mean(self.lanes)]
+                    rounded = affine.mean.astype(self.lanes)
+                    on_host = rounded, affine.matrix, affine.bias_about(rounded)
+                    constants[:] = [xp.asarray(array, self.lanes) for array in on_host]
                 origin, matrix, bias = constants
                 scores = self.multiply(subtract(values, origin), matrix)
                 xp.add(scores, for_each_row(bias, scores), out=out, casting="same_kind")

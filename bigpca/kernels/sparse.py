@@ -77,8 +77,7 @@ class SparseKernel(PortableKernel):
         @lru_cache(1)
         def constants(full: bytes) -> tuple[np.ndarray, np.ndarray]:
             origin = np.where(np.frombuffer(full, bool), affine.mean, 0)
-            bias = ((origin - affine.mean) - affine.mean_low) @ affine.matrix
-            return origin, bias if affine.bias is None else bias + affine.bias
+            return origin, affine.bias_about(origin)
 
         def project(values: Array, out: np.ndarray) -> bool:
             if not is_sparse(values):

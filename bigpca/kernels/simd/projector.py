@@ -28,8 +28,7 @@ class PackedAffine:
         origin = np.zeros(columns, real)
         origin[:n_features] = affine.mean
         batch[:, rows] = origin.reshape(-1, width)
-        shift = ((origin[:n_features] - affine.mean) - affine.mean_low) @ affine.matrix
-        bias[:n_outputs] = shift if affine.bias is None else shift + affine.bias
+        bias[:n_outputs] = affine.bias_about(origin[:n_features])
         for number, panel in enumerate(panels):
             part = affine.matrix[:, number * width : (number + 1) * width]
             panel[:, : part.shape[1]] = part
