@@ -11,7 +11,6 @@ TITLES = {
     "files": ".npy files and batches",
     "formats": "File formats",
     "gpu": "GPU",
-    "long_files": "Long files",
     "processes": "Start-up and resident set",
     "shapes": "Sparse and wide data",
     "shapes_memory": "Memory for sparse and wide data",
