@@ -15,7 +15,7 @@ ROWS = 16_461
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("n_features", [1, 7, 100, 129, 300])
 @pytest.mark.parametrize("dtype", ["u1", "i1", "?"])
-def test_bytes_are_multiplied_exactly(cupy, dtype, n_features, order):
+def test_bytes_match_exact_integer_sums(cupy, dtype, n_features, order):
     X = np.random.default_rng(0).integers(0, 2 if dtype == "?" else 256, (1531, n_features)).astype(dtype, order=order)
     whole = X.astype(np.int64)
     sums = whole.sum(axis=0)
@@ -48,6 +48,21 @@ def test_hard_distributions(cupy, request, name):
             assert_promises(pca.fit(on_device), X)
 
 
+@pytest.mark.parametrize("factor", [1e18, 1e-24])
+def test_products_have_the_range_of_float64(cupy, factor):
+    X = (gaussian(ROWS) * factor).astype(np.float32)
+    X[:, 2] = X[0, 2]
+    assert_promises(bigpca.PCA(3).fit(cupy.asarray(X)), X)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_products_do_not_hide_a_missing_value(cupy, value):
+    X = gaussian(ROWS, dtype=np.float32)
+    X[-1, 4] = value
+    with pytest.raises(ValueError, match=f"row {ROWS - 1}, column 4"):
+        bigpca.PCA(2).fit(cupy.asarray(X))
+
+
 @pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
 def test_many_blocks_with_a_drifting_mean(cupy, monkeypatch, dtype):
     monkeypatch.setattr(cuda, "BLOCK_BYTES", 2**17)
@@ -65,6 +80,19 @@ def test_eigensolve_on_the_device(cupy, spectrum, n_components):
     X = np.vstack([rows, -rows]) * roots[spectrum] @ np.linalg.qr(rng.standard_normal((d, d)))[0]
     X[:, 5] = 7
     assert_promises(bigpca.PCA(n_components).fit(cupy.asarray(X)), X)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8"])
+@pytest.mark.parametrize(("n_features", "n_axes"), [(1, 1), (7, 3), (33, 33), (131, 50), (131, 70)])
+def test_projections_of_any_shape(cupy, n_features, n_axes, dtype, order):
+    X = np.random.default_rng(0).uniform(0, 255, (777, n_features)).astype(dtype, order=order)
+    pca = bigpca.PCA(n_axes).fit(X.astype(np.float64))
+    scores = pca.transform(cupy.asarray(X))
+    expected, tolerance = (X - pca.mean_) @ pca.components_.T, 1e-3 if dtype in ("f2", "f4") else 1e-11
+    np.testing.assert_allclose(scores.get(), expected, rtol=0, atol=tolerance)
+    rows = pca.inverse_transform(scores).get()
+    np.testing.assert_allclose(rows, expected @ pca.components_ + pca.mean_, rtol=0, atol=tolerance)
 
 
 def test_wide_data_by_syrk(cupy, monkeypatch):
