@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import machine
 from benchmarks.harness import SIZES, Race
-from bigpca.options import usable_cores
+from bigpca._util.machine import usable_cores
 from tests.clusters import cluster_client
 from tests.writers import need_io
 

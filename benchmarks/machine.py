@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_info
 
+from bigpca._util.machine import usable_cores
 from bigpca.kernels.choice import describe
 from bigpca.kernels.simd.targets import best_target
-from bigpca.options import usable_cores
 
 NAMED = ("bigpca", "numpy", "scikit-learn", "dask", "faiss", "scanpy", "cupy", "cuml")
 """How the names start of the packages whose versions are recorded."""

@@ -7,7 +7,7 @@ import bigpca
 from benchmarks import rivals
 from benchmarks.data import make_data, variance_error
 from benchmarks.processes import on_cluster
-from bigpca.cuda import describe, require_cupy
+from bigpca._util.devices import describe, require_cupy
 from tests.processes import linux_only
 
 pytestmark = linux_only

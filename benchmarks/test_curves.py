@@ -7,7 +7,7 @@ import bigpca
 from benchmarks import rivals
 from benchmarks.data import make_data, variance_error, write_repeated
 from benchmarks.processes import on_cluster
-from bigpca.options import usable_cores
+from bigpca._util.machine import usable_cores
 from tests.clusters import cluster_client
 from tests.processes import linux_only
 

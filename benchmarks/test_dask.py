@@ -6,7 +6,7 @@ import pytest
 import bigpca
 from benchmarks import rivals
 from benchmarks.data import make_data, variance_error
-from bigpca.sinks.npy import NpySink
+from bigpca.io.writers.npy import NpySink
 from tests.clusters import active
 
 da = pytest.importorskip("dask.array")

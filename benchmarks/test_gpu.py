@@ -5,7 +5,7 @@ import pytest
 
 import bigpca
 from benchmarks.rivals import fit_in_batches, optional
-from bigpca.cuda import describe, require_cupy
+from bigpca._util.devices import describe, require_cupy
 
 K = 16
 ON_DEVICE = [  # type, rows, columns, order, and the target against CuPy

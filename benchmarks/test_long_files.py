@@ -16,7 +16,8 @@ pytestmark = pytest.mark.lengthy
 K = 16
 FIT = f"""
     import json, sys, time
-    from bigpca import fitting, options
+    from bigpca import options
+    from bigpca.engine import fitting
 
     for _ in range(2):  # the first call imports the format's library
         started = time.perf_counter()

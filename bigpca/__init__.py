@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bigpca.api import load, summarize
+    from bigpca.core.summary import Summary
     from bigpca.estimator import PCA
-    from bigpca.scanning import scan
-    from bigpca.summary import Summary
+    from bigpca.io.scan import scan
 
 __version__ = "0.1.0"
 __all__ = ["PCA", "Summary", "load", "scan", "summarize"]

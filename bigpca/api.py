@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from bigpca import fitting, storage
+from bigpca._util.atomic import PathLike
+from bigpca.core.summary import Summary
+from bigpca.engine import fitting, storage
 from bigpca.options import Options
-from bigpca.sources.files import PathLike
-from bigpca.summary import Summary
 
 if TYPE_CHECKING:
     from bigpca.estimator import PCA

@@ -11,19 +11,20 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import validate_data
 
-from bigpca import fitting, passes, storage
-from bigpca.arrays import Array
-from bigpca.attributes import FittedAttributes
-from bigpca.fitted import Fit
-from bigpca.grid import is_data_array
+from bigpca._util.arrays import Array
+from bigpca._util.atomic import PathLike
+from bigpca.core.grid import is_data_array
+from bigpca.core.projection import Projection
+from bigpca.core.summary import Summary
+from bigpca.engine import fitting, storage
+from bigpca.engine import transform as transforming
+from bigpca.engine.attributes import FittedAttributes
+from bigpca.engine.result import Fit
+from bigpca.io.base import Source
+from bigpca.io.containers.labelled import is_frame
+from bigpca.io.opening import is_dask, matched, open_source
+from bigpca.io.scan import Scan, as_scan, several
 from bigpca.options import Options
-from bigpca.projection import Projection
-from bigpca.scanning import Scan, as_scan, several
-from bigpca.sources import is_dask, matched, open_source
-from bigpca.sources.base import Source
-from bigpca.sources.files import PathLike
-from bigpca.sources.labelled import is_frame
-from bigpca.summary import Summary
 
 PARAMETERS = attrgetter(*Options.__dataclass_fields__)
 
@@ -154,11 +155,13 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         projection, names = self._fitted.model.forward(self.whiten, self.missing), [*map(str, several(keep))]
         data = as_scan(X) if names else X  # a frame may then hold more than the features
         self._check_names(data)
-        passes.project_to_file(data, path, projection, self._options(), dtype, names)
+        transforming.project_to_file(data, path, projection, self._options(), dtype, names)
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows, of shape (n_samples, n_features), that have the scores `X` and lie in the kept axes."""
-        return passes.project(open_source(X), self._fitted.model.backward(self.whiten, self.missing), self._options())
+        return transforming.project(
+            open_source(X), self._fitted.model.backward(self.whiten, self.missing), self._options()
+        )
 
     def hotelling_t2(self, X: Any) -> Array:
         """For each row, the sum of its squared whitened scores: how far it is from the mean within the axes."""
@@ -175,7 +178,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples(X)` over the rows that are not dropped, in fixed memory."""
         projection = self._fitted.model.log_likelihood(self.missing)
-        return passes.average(self._open(X), projection, self._options())
+        return transforming.average(self._open(X), projection, self._options())
 
     def save(self, path: PathLike) -> None:
         """Write a .npz file that `bigpca.load` reads."""
@@ -198,7 +201,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         return open_source(matched(X, self._fitted.rows.columns))
 
     def _project(self, X: Any, projection: Projection) -> Array:
-        return passes.project(self._open(X), projection, self._options())
+        return transforming.project(self._open(X), projection, self._options())
 
     def _options(self) -> Options:
         """Those of the fit need no second check, if no parameter has been set since."""

@@ -1,12 +1,13 @@
 """The options of `PCA`, checked once for the library and the command line."""
 
-import os
 import re
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+from bigpca._util.machine import usable_cores
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "whiten": (True, False),
@@ -113,10 +114,6 @@ class Options:
             return None
         number, prefix, binary = match.groups()
         return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _is_integer(value: object) -> bool:

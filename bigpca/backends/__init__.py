@@ -2,8 +2,8 @@
 
 from bigpca.backends.base import Backend
 from bigpca.backends.threads import Threads
+from bigpca.io.base import Source
 from bigpca.options import Options
-from bigpca.sources.base import Source
 
 
 def choose_backend(source: Source, options: Options) -> Backend:

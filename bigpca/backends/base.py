@@ -8,12 +8,12 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from bigpca.arrays import Array
+from bigpca._util.arrays import Array
+from bigpca._util.progress import Progress
+from bigpca.io.base import Partition, Source
+from bigpca.io.writers.base import Sink
 from bigpca.kernels.base import Spread, in_turn
-from bigpca.plan import Plan
-from bigpca.progress import Progress
-from bigpca.sinks.base import Sink
-from bigpca.sources.base import Partition, Source
+from bigpca.passes.plan import Plan
 
 T = TypeVar("T")
 

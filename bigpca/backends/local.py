@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from bigpca.arrays import Array
+from bigpca._util.arrays import Array
+from bigpca._util.devices import namespace_on
+from bigpca._util.progress import Progress
 from bigpca.backends.base import Backend, Combine, Context, T, Task
 from bigpca.backends.threads import Threads
-from bigpca.cuda import namespace_on
-from bigpca.moments import Moments
-from bigpca.plan import Plan
-from bigpca.progress import Progress
-from bigpca.sinks.base import Sink
-from bigpca.sinks.memory import ArraySink
-from bigpca.sources.base import Partition
-from bigpca.sources.part import PartSource
+from bigpca.core.moments import Moments
+from bigpca.io.base import Partition
+from bigpca.io.views.part import PartSource
+from bigpca.io.writers.base import Sink
+from bigpca.io.writers.memory import ArraySink
+from bigpca.passes.plan import Plan
 
 
 @dataclass(frozen=True)

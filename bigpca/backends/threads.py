@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from itertools import chain, islice
 
+from bigpca._util.blas import blas_threads
+from bigpca._util.progress import Progress
 from bigpca.backends.base import Backend, Combine, Context, T, Task
-from bigpca.blas import blas_threads
+from bigpca.io.base import Partition, Source
 from bigpca.kernels.base import in_turn
-from bigpca.plan import Plan
-from bigpca.progress import Progress
-from bigpca.sources.base import Partition, Source
+from bigpca.passes.plan import Plan
 
 LENT_FROM = 2**29
 """In products. Lending idle threads to a smaller job adds 0.5 ms to it."""

@@ -23,10 +23,10 @@ def demo(rows: int, memory_limit: str, folder: Path | None) -> None:
 
     The file is removed afterwards.
     """
-    from bigpca import fitting
+    from bigpca.cli.synthetic import variance_error, write_rows
+    from bigpca.core.rounding import SHARE_OF_LARGEST
+    from bigpca.engine import fitting
     from bigpca.options import Options
-    from bigpca.rounding import SHARE_OF_LARGEST
-    from bigpca.synthetic import variance_error, write_rows
 
     options = Options(N_AXES, memory_limit=memory_limit, progress=True)
     with TemporaryDirectory(prefix="bigpca-demo-", dir=folder) as scratch:

@@ -32,7 +32,7 @@ class QuietGroup(click.Group):
         except CLICKS_OWN:
             raise
         except EXPLAINED as error:
-            from bigpca.sources.urls import redacted
+            from bigpca.io.files.urls import redacted
 
             if os.environ.get("BIGPCA_TRACEBACK"):
                 raise

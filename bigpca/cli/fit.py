@@ -7,7 +7,7 @@ import click
 
 from bigpca.cli import reading, shared
 from bigpca.cli.show import fit_facts, show
-from bigpca.scanning import Scan
+from bigpca.io.scan import Scan
 
 
 def count_or_share(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
@@ -71,7 +71,7 @@ def fit(inputs: Scan, output: Path | None, checkpoint: Path | None, as_json: boo
     .npz), a folder or glob of them, a summary from `bigpca summarize`, or a saved model.
     To update a model, list it with the new files.
     """
-    from bigpca import fitting, storage
+    from bigpca.engine import fitting, storage
 
     shared.check_saving(inputs, output)
     with shared.running(**settings) as options:

@@ -7,7 +7,7 @@ import click
 from bigpca import __version__
 from bigpca.cli import reading, shared
 from bigpca.cli.show import fit_facts, show, summary_facts
-from bigpca.scanning import Scan
+from bigpca.io.scan import Scan
 
 
 @click.command(short_help="Describe a file, or this machine's kernels and GPUs.")
@@ -23,12 +23,12 @@ def info(inputs: Scan, as_json: bool) -> None:
 
 
 def _file_facts(files: Scan) -> dict[str, Any]:
-    from bigpca import storage
-    from bigpca.formats import is_saved
-    from bigpca.sources import open_source
-    from bigpca.sources.files import find_files
-    from bigpca.sources.urls import stamp
-    from bigpca.summary import Summary
+    from bigpca.core.summary import Summary
+    from bigpca.engine import storage
+    from bigpca.io.files.finding import find_files
+    from bigpca.io.files.urls import stamp
+    from bigpca.io.formats import is_saved
+    from bigpca.io.opening import open_source
 
     paths = find_files(files) or []
     if any(map(is_saved, paths)):
@@ -50,8 +50,8 @@ def _file_facts(files: Scan) -> dict[str, Any]:
 
 
 def _machine_facts() -> dict[str, Any]:
-    from bigpca import cuda
+    from bigpca._util import devices
+    from bigpca._util.machine import usable_cores
     from bigpca.kernels import choice
-    from bigpca.options import usable_cores
 
-    return {"version": __version__, "cores": usable_cores(), "kernels": choice.describe(), "gpus": cuda.describe()}
+    return {"version": __version__, "cores": usable_cores(), "kernels": choice.describe(), "gpus": devices.describe()}

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from bigpca.cli.shared import together
-from bigpca.scanning import scan
+from bigpca.io.scan import scan
 
 
 def comma_separated(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[str] | None:

@@ -7,7 +7,7 @@ import click
 
 from bigpca.cli import reading, shared
 from bigpca.cli.fit import model_options
-from bigpca.scanning import Scan
+from bigpca.io.scan import Scan
 
 FIT_ONLY = ("n_components", "center", "scale", "feature_weights", "svd_solver")
 
@@ -37,8 +37,8 @@ def report(
     INPUTs are data files, as for `bigpca fit`. They are read twice, or once with --model, in fixed
     memory. Without -k, data of over 2,048 columns gets 50 axes.
     """
-    from bigpca.report import write_report
-    from bigpca.sources.urls import redacted
+    from bigpca.io.files.urls import redacted
+    from bigpca.plot.page import write_report
 
     shared.check_files(inputs if model is None else replace(inputs, data=(model, *inputs.data)), output)
     fit = None

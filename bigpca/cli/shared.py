@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bigpca.scanning import Scan
+from bigpca.io.scan import Scan
 
 if TYPE_CHECKING:
-    from bigpca.fitted import Fit
+    from bigpca.engine.result import Fit
     from bigpca.options import Options
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
@@ -85,9 +85,9 @@ def running(
 
 def load_model(model: str, inputs: Scan, settings: dict[str, Any]) -> tuple["Fit", dict[str, Any]]:
     """The saved fit, and the settings with its precision and its way with gaps where they are left as they come."""
-    from bigpca import storage
-    from bigpca.sources.files import one_file
-    from bigpca.summary import Summary
+    from bigpca.core.summary import Summary
+    from bigpca.engine import storage
+    from bigpca.io.files.finding import one_file
 
     fit = storage.load(one_file(model, inputs))
     if isinstance(fit, Summary):
@@ -98,7 +98,7 @@ def load_model(model: str, inputs: Scan, settings: dict[str, Any]) -> tuple["Fit
 
 def check_saving(inputs: Scan, output: Path | None) -> None:
     """`-o data/*.npy`, with the output's name forgotten, would put a model in the first data file's place."""
-    from bigpca.formats import format_by_name, is_saved
+    from bigpca.io.formats import format_by_name, is_saved
 
     check_files(inputs, output)
     file = output and output.expanduser()
@@ -108,8 +108,8 @@ def check_saving(inputs: Scan, output: Path | None) -> None:
 
 def check_files(inputs: Scan, output: str | Path | None) -> None:
     """Find what is wrong with the paths now, and not after a cluster has started or the data has been read."""
-    from bigpca.sinks.output import check_output
-    from bigpca.sources.files import find_files
+    from bigpca.io.files.finding import find_files
+    from bigpca.io.writers.output import check_output
 
     if output is None:
         find_files(inputs)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bigpca import shares
+from bigpca.core import variance_cut
 
 if TYPE_CHECKING:
-    from bigpca.fitted import Fit
-    from bigpca.model import Model
-    from bigpca.summary import Summary
+    from bigpca.core.model import Model
+    from bigpca.core.summary import Summary
+    from bigpca.engine.result import Fit
 
 BAR_WIDTH = 24
 
@@ -57,7 +57,7 @@ def show(facts: dict[str, Any], as_json: bool) -> None:
 
 
 def _lines(facts: dict[str, Any]) -> list[str]:
-    from bigpca.sources.columns import listed
+    from bigpca._util.text import listed
 
     if "kind" not in facts:
         return [f"{name}: {value}" for name, value in facts.items()]
@@ -97,7 +97,7 @@ def _model_lines(facts: dict[str, Any]) -> list[str]:
 
 def _variance_table(facts: dict[str, Any]) -> list[str]:
     ratios = facts["explained_variance_ratio"]
-    cut = shares.cut(ratios)
+    cut = variance_cut.cut(ratios)
 
     def row(index: int) -> str:
         variance, held = facts["explained_variance"][index], facts["cumulative_variance_ratio"][index]
@@ -107,7 +107,7 @@ def _variance_table(facts: dict[str, Any]) -> list[str]:
 
     return [
         f"{'component':<10}{'variance':>14}{'share':>10}{'cumulative':>12}",
-        *("..." if index is None else row(index) for index in shares.abridged(ratios)),
+        *("..." if index is None else row(index) for index in variance_cut.abridged(ratios)),
         "",
-        shares.verdict(ratios),
+        variance_cut.verdict(ratios),
     ]

@@ -8,7 +8,7 @@ import click
 
 from bigpca.cli import reading, shared
 from bigpca.cli.show import show, summary_facts
-from bigpca.scanning import Scan
+from bigpca.io.scan import Scan
 
 
 def shard_numbers(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -42,7 +42,7 @@ def summarize(
 
     INPUTs are as for `bigpca fit`. For a job array, give every job the same INPUTs and its own --shard.
     """
-    from bigpca import fitting
+    from bigpca.engine import fitting
 
     shared.check_saving(inputs, output)
     with shared.running(**settings) as options:

@@ -8,10 +8,11 @@ import click
 
 from bigpca.cli import reading, shared
 from bigpca.cli.show import show
-from bigpca.scanning import Scan
+from bigpca.engine import transform as transforming
+from bigpca.io.scan import Scan
 
 if TYPE_CHECKING:
-    from bigpca.model import Model
+    from bigpca.core.model import Model
 
 
 @click.command(short_help="Write the scores of data files to a file.")
@@ -37,8 +38,7 @@ def transform(
     MODEL is a file from `bigpca fit -o`. INPUTs are data files, as for `bigpca fit`. Their
     columns are matched to the model's by name.
     """
-    from bigpca import passes
-    from bigpca.sources.urls import redacted
+    from bigpca.io.files.urls import redacted
 
     shared.check_files(replace(inputs, data=(model, *inputs.data)), output)
     fit, settings = shared.load_model(model, inputs, settings)
@@ -46,7 +46,7 @@ def transform(
         raise FileExistsError(f"{output} looks like one more data file, which -o would replace. Choose another name.")
     with shared.running(**settings) as options:
         projection = fit.model.forward(fit.options.whiten, options.missing)
-        n_rows = passes.project_to_file(inputs, output, projection, options, dtype, keep or ())
+        n_rows = transforming.project_to_file(inputs, output, projection, options, dtype, keep or ())
     if as_json:
         show({"output": redacted(output), "n_samples": n_rows, "n_components": projection.width}, as_json)
     else:
@@ -55,8 +55,8 @@ def transform(
 
 def _is_data(output: str, inputs: Scan, model: "Model") -> bool:
     """`-o data/*.npy`, with the output's name forgotten, would put the scores in the first data file's place."""
-    from bigpca.sources import matched, open_table
-    from bigpca.sources.urls import is_url, local_path
+    from bigpca.io.files.urls import is_url, local_path
+    from bigpca.io.opening import matched, open_table
 
     path = local_path(output).absolute()
     if is_url(output) or not path.exists():
@@ -66,9 +66,9 @@ def _is_data(output: str, inputs: Scan, model: "Model") -> bool:
     except ValueError:
         return False
     names = {*(schema.columns or ()), *schema.labels} - {*(model.columns or ())}
-    if schema.n_features != model.axes.shape[1] or "pca0" in names:
+    if schema.n_features != model.components.shape[1] or "pca0" in names:
         return False
-    if schema.columns or schema.n_features != len(model.axes):
+    if schema.columns or schema.n_features != len(model.components):
         return True
     # Scores on all the axes have the data's shape, so only the name can tell: a shell would have put it first.
     first = local_path(inputs.data[0]).absolute()

@@ -1,13 +1,23 @@
 """The interface that every kernel has."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 
-from bigpca.arrays import Array
-from bigpca.moments import Moments
+from bigpca._util.arrays import Array
+from bigpca.core.block import Block
+from bigpca.core.column_stats import ColumnStats
+from bigpca.core.moments import Moments
+from bigpca.core.projection import Affine, Distance
+from bigpca.core.rounding import Precision
+
+Arithmetic: TypeAlias = Literal["float64", "rounded", "integer"]
+"""What a job's products may be, on any device: float64, rounded and then checked, or exact in narrow integers."""
+Lanes: TypeAlias = Literal["float64", "float32", "int16", "exact16"]
+"""What a kernel multiplies. "int16" is floats scaled and rounded with dither, and "exact16" small whole numbers."""
+BLOCK_VALUES = 2**23
+"""The most that a dense block of very wide rows holds on the host."""
 
 Spread: TypeAlias = Callable[[Callable[[int], None], int], None]
 """`spread(work, count)` calls `work(0)` ... `work(count - 1)` and returns when all are done.
@@ -22,30 +32,6 @@ def in_turn(work: Callable[[int], None], count: int) -> None:
         work(index)
 
 
-class Block(NamedTuple):
-    """One or more rows, valid only until the next block is asked for."""
-
-    values: Array
-    """(rows, d), of any real type, byte order and strides. Never written to."""
-    weights: np.ndarray | None = None
-    """(rows,) finite, non-negative float64, always on the host."""
-
-
-@dataclass(frozen=True, eq=False)
-class Affine:
-    """The map `(rows - mean - mean_low) @ matrix + bias`, in float64 NumPy arrays."""
-
-    mean: np.ndarray
-    mean_low: np.ndarray
-    matrix: np.ndarray
-    bias: np.ndarray | None = None
-
-    def bias_about(self, origin: np.ndarray) -> np.ndarray:
-        """The bias with which `(rows - origin) @ matrix + bias` is the same map."""
-        bias = ((origin - self.mean) - self.mean_low) @ self.matrix
-        return bias if self.bias is None else bias + self.bias
-
-
 Projector: TypeAlias = Callable[[Array, Array], Array]
 """`project(values, out)` fills the C-ordered float32 or float64 `out`, and returns whether it is all finite.
 
@@ -57,10 +43,33 @@ class Kernel(Protocol):
     """A small, picklable choice of arithmetic. Its results never depend on how `spread` runs."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """For `fit_info_`."""
+
+    @property
+    def precision(self) -> Precision:
+        """The narrowest arithmetic in its `moments` and `scatter_product`."""
+
+    @property
+    def compiles(self) -> bool:
+        """Whether it compiles code on first use, which a tiny job does not repay."""
+
+    @property
+    def takes_sparse(self) -> bool:
+        """Whether its blocks are CSR arrays."""
+
+    @property
+    def dense(self) -> "Kernel":
+        """The kernel for the same job's dense blocks: itself, unless it takes sparse ones."""
 
     def block_rows(self, n_features: int) -> int:
-        """The most rows that a block may have, and the number that suits the kernel best."""
+        """The most rows that a block for `moments` may have, and the number that suits the kernel best."""
+
+    def projection_rows(self, n_features: int, n_outputs: int) -> int:
+        """The same for `projector` and `distances`."""
+
+    def product_rows(self, n_features: int) -> int:
+        """The same for `scatter_product`."""
 
     def workspace(self, n_features: int) -> int:
         """The most bytes that one call of `moments` holds, its result included."""
@@ -71,5 +80,17 @@ class Kernel(Protocol):
         A NaN, an infinity or values outside the arithmetic's range give moments that are not finite.
         """
 
+    def column_stats(self, values: Array, weights: np.ndarray) -> ColumnStats:
+        """Over the values that are present. An infinity or an overflow leaves a column's `squares` not finite."""
+
+    def scatter_product(self, blocks: Iterable[Block], affine: Affine, off_centre: np.ndarray) -> np.ndarray:
+        """The blocks' scatter about `affine`'s mean, times its matrix, on the host.
+
+        `off_centre` marks the columns whose mean is so large that even sparse rows must be shifted first.
+        """
+
     def projector(self, affine: Affine) -> Projector:
         """A function that applies `affine` to a block, centring before it multiplies. One thread uses it."""
+
+    def distances(self, affine: Affine, distance: Distance) -> Projector:
+        """The same for one number a row, about `affine`'s mean. Its blocks may be sparse for any kernel."""

@@ -1,14 +1,10 @@
-"""Which CPU kernel suits a job. The compiler is imported only for a job that will use it."""
+"""Which arithmetic and which kernel suit a job. The compiler is imported only for a job that will use it."""
 
-from typing import Literal
-
-import numpy as np
-
-from bigpca.kernels.base import Kernel
+from bigpca.core.schema import Schema
+from bigpca.kernels.base import Arithmetic, Kernel, Lanes
+from bigpca.kernels.cuda import choice as cuda
 from bigpca.kernels.portable import PortableKernel
-from bigpca.kernels.simd.recipe import Lanes
 from bigpca.kernels.simd.targets import best_target
-from bigpca.sources.base import Schema
 
 TINY_JOB = 2**29
 """In products. A larger job is worth compiling for, which takes about 0.1 s once in a process."""
@@ -29,52 +25,54 @@ WIDEST_PACKED = 2**15
 """A generated projection packs many whole rows at once, which past this width no cache holds."""
 
 
-def moments_kernel(
-    n_rows: int | None, n_features: int, dtype: np.dtype, *, n_axes: int | None, weighted: bool
-) -> Kernel:
-    """The fastest kernel expected to get `n_axes` axes right. None asks for float64-grade products."""
-    target = None if is_tiny(n_rows, n_features, n_features) else best_target()
+def choose_arithmetic(schema: Schema, *, may_round: bool, weighted: bool) -> Arithmetic:
+    """The one rule for the CPU and the GPU. A caller that `may_round` checks the result's error terms."""
+    if schema.dtype.itemsize == 1 and not weighted:
+        return "integer"
+    is_narrow = schema.dtype.kind == "f" and schema.dtype.itemsize <= 4
+    return "rounded" if may_round and is_narrow and schema.n_features > NARROW else "float64"
+
+
+def moments_kernel(n_rows: int | None, schema: Schema, *, may_round: bool, weighted: bool, gpu: bool = False) -> Kernel:
+    arithmetic, d = choose_arithmetic(schema, may_round=may_round, weighted=weighted), schema.n_features
+    if gpu:
+        return cuda.moments_kernel(arithmetic, n_rows, d)
+    target = None if is_tiny(n_rows, d, d) else best_target()
     if target is None:
-        return PortableKernel()
-    if dtype.itemsize == 1 and not weighted:
-        return simd_kernel("exact16")
-    may_round = dtype.kind == "f" and dtype.itemsize <= 4 and n_features > NARROW
-    if not may_round or n_rows is None or n_axes is None or n_axes > n_features // 2:
-        return simd_kernel("float64")
-    rows_needed = ROWS_FOR_INT16 * (4 if weighted else 1)  # uneven weights leave fewer rows that count
-    return simd_kernel("int16" if target.pair_product and n_rows >= rows_needed else "float32")
+        return for_rows(PortableKernel(), schema)
+    lanes: Lanes = "exact16" if arithmetic == "integer" else "float64"
+    if arithmetic == "rounded":
+        rows_needed = ROWS_FOR_INT16 * (4 if weighted else 1)  # uneven weights leave fewer rows that count
+        lanes = "int16" if target.pair_product and (n_rows or 0) >= rows_needed else "float32"
+    return for_rows(simd_kernel(lanes), schema)
 
 
-def projection_kernel(
-    n_rows: int | None, n_features: int, n_outputs: int, dtype: np.dtype, lanes: Literal["float32", "float64"]
-) -> Kernel:
-    if max(n_features, n_outputs) > WIDEST_PACKED:
-        return PortableKernel()
-    if is_tiny(n_rows, n_features, n_outputs) or best_target() is None:
-        return PortableKernel(lanes)
-    return simd_kernel(lanes)
+def projection_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes: Lanes, *, gpu: bool = False) -> Kernel:
+    if gpu:
+        return cuda.projection_kernel(lanes)
+    if max(schema.n_features, n_outputs) > WIDEST_PACKED:
+        return for_rows(PortableKernel(), schema)
+    return _thin_kernel(n_rows, schema, n_outputs, lanes)
 
 
-def thin_kernel(n_rows: int | None, n_features: int, n_outputs: int) -> Kernel:
-    """For the passes that do not form a square matrix. It only says whether they should compile."""
-    return (
-        PortableKernel() if is_tiny(n_rows, n_features, n_outputs) or best_target() is None else simd_kernel("float64")
-    )
+def product_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes: Lanes, *, gpu: bool = False) -> Kernel:
+    """For `scatter_product` and `column_stats`. Its `precision` tells whether it has the `lanes` asked for."""
+    return cuda.product_kernel(lanes) if gpu else _thin_kernel(n_rows, schema, n_outputs, lanes)
 
 
-def dense_kernel(kernel: Kernel) -> Kernel:
-    return getattr(kernel, "dense", kernel)
+def _thin_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes: Lanes) -> Kernel:
+    portable = is_tiny(n_rows, schema.n_features, n_outputs) or best_target() is None
+    return for_rows(PortableKernel(lanes) if portable else simd_kernel(lanes), schema)
 
 
-def suited(kernel: Kernel, schema: Schema) -> Kernel:
+def for_rows(kernel: Kernel, schema: Schema) -> Kernel:
     """The job's kernel for these rows. A Dask chunk or an iterator's block need not be stored as the first was."""
-    kernel = dense_kernel(kernel)
     if not schema.sparse or schema.density > DENSE_FROM:
-        return kernel
+        return kernel.dense
     from bigpca.kernels.sparse import SparseKernel
 
-    tiny = isinstance(kernel, PortableKernel) and schema.n_features <= WIDEST_PACKED
-    return SparseKernel(density=schema.density, dense=kernel, tiny=tiny)
+    tiny = not kernel.dense.compiles and schema.n_features <= WIDEST_PACKED
+    return SparseKernel(density=schema.density, for_dense=kernel.dense, tiny=tiny)
 
 
 def describe() -> str:

@@ -2,34 +2,57 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations_with_replacement
-from typing import Literal
 
 import numpy as np
 
-from bigpca.arrays import Array, namespace
-from bigpca.kernels.base import Affine, Block, Projector, Spread
-from bigpca.moments import Moments, pool
-from bigpca.rounding import Rounding
+from bigpca._util.arrays import Array, namespace
+from bigpca.core.block import Block
+from bigpca.core.column_stats import ColumnStats
+from bigpca.core.moments import Moments, pool
+from bigpca.core.projection import Affine, Distance
+from bigpca.core.rounding import Precision, Rounding
+from bigpca.kernels.base import BLOCK_VALUES, Kernel, Lanes, Projector, Spread
+from bigpca.kernels.centring import CACHED_VALUES, for_each_row, subtract
+from bigpca.kernels.column_stats import column_stats
+from bigpca.kernels.distances import distances
+from bigpca.kernels.scatter_product import PRODUCT_ROWS, DenseProduct, scatter_product
 
 BAND = 512
 """Columns on a side of the squares into which a wide product is cut, so that threads can share it."""
-CACHED_VALUES = 2**16
-"""The float64 values that a core's cache holds beside their source."""
-SHORT_ROW = 32
-"""NumPy's broadcasting pays for each row. Under this many columns, it is quicker to write a vector out for each."""
 
 
 @dataclass(frozen=True)
 class PortableKernel:
     """Sums of products are always float64: long float32 sums lose small terms after a large one."""
 
-    lanes: Literal["float32", "float64"] = "float64"
-    """The arithmetic of projections."""
+    lanes: Lanes = "float64"
+    """The arithmetic of projections: float32 or float64."""
+    compiles = False
+    takes_sparse = False
 
     @property
     def name(self) -> str:
         return "portable"
+
+    @property
+    def precision(self) -> Precision:
+        return "float64"
+
+    @property
+    def dense(self) -> Kernel:
+        return self
+
+    def projection_rows(self, n_features: int, n_outputs: int) -> int:
+        """What stays in cache, but enough to repay BLAS's packing of the matrix."""
+        narrowest, widest = sorted((n_features, n_outputs))
+        return min(
+            self.block_rows(widest), max(1, BLOCK_VALUES // widest), max(CACHED_VALUES // widest, 16 * narrowest)
+        )
+
+    def product_rows(self, n_features: int) -> int:
+        return max(8, min(PRODUCT_ROWS, 2 * BLOCK_VALUES // n_features))
 
     def block_rows(self, n_features: int) -> int:
         return max(CACHED_VALUES // n_features, min(4 * n_features, 1024))
@@ -40,7 +63,8 @@ class PortableKernel:
     def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread, seed: int) -> Moments:
         count, groups, scatter = 0, [], None
         with np.errstate(over="ignore", invalid="ignore"):
-            for values, weights in blocks:
+            for block in blocks:
+                values, weights = block.values, block.weights
                 count += values.shape[0]
                 weight = values.shape[0] if weights is None else weights.sum()
                 if weight == 0:
@@ -48,7 +72,7 @@ class PortableKernel:
                 xp = namespace(values)
                 if scatter is None:
                     scatter = xp.zeros((n_features, n_features))
-                groups.append((weight, *self.add_block(scatter, Block(values, weights), spread)))
+                groups.append((weight, *self.add_block(scatter, block, spread)))
             if scatter is None:
                 return Moments.empty(n_features, count)
             sizes, origins, offsets = zip(*groups, strict=True)
@@ -58,6 +82,16 @@ class PortableKernel:
                 self.add_products(scatter, deviations, spread)
         self.mirror(scatter)
         return Moments(count, weight, mean, mean_low, scatter, "float64", Rounding.none(mean))
+
+    def column_stats(self, values: Array, weights: np.ndarray) -> ColumnStats:
+        return column_stats(values, weights)
+
+    def scatter_product(self, blocks: Iterable[Block], affine: Affine, off_centre: np.ndarray) -> np.ndarray:
+        product = cache(lambda xp: DenseProduct(xp, affine))
+        return scatter_product(blocks, affine, lambda values: (values, product(namespace(values))))
+
+    def distances(self, affine: Affine, distance: Distance) -> Projector:
+        return distances(affine, distance)
 
     def projector(self, affine: Affine) -> Projector:
         constants: list[Array] = []  # made where the first block is
@@ -81,15 +115,15 @@ class PortableKernel:
 
         The origin is one of the rows, so a large mean costs no digits and a constant column becomes zero.
         """
-        values, weights = block
+        values, weights = block.values, block.weights
         xp = namespace(values)
         origin = values[0 if weights is None else int(weights.argmax())].astype(np.float64)
         centred = subtract(values, origin)
-        on_hand = xp.ones(len(values)) if weights is None else xp.asarray(weights)
-        offset = on_hand @ centred / (len(values) if weights is None else weights.sum())
+        row_weights = xp.ones(len(values)) if weights is None else xp.asarray(weights)
+        offset = row_weights @ centred / (len(values) if weights is None else weights.sum())
         centred -= for_each_row(offset, centred)
         if weights is not None:
-            centred *= xp.sqrt(on_hand)[:, None]
+            centred *= xp.sqrt(row_weights)[:, None]
         self.add_products(scatter, centred, spread)
         return origin, offset
 
@@ -118,25 +152,3 @@ class PortableKernel:
 
 def bands(n_features: int) -> list[slice]:
     return [slice(start, start + BAND) for start in range(0, n_features, BAND)]
-
-
-def subtract(values: Array, origin: Array) -> Array:
-    """`values - origin` as a new array of `origin`'s type, without first rounding 64-bit integers."""
-    xp, origin = namespace(values), for_each_row(origin, values)
-    if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and not _float64_holds(values):
-        low = values & 0x7FF  # what is left has 53 bits, as a float64 does
-        difference = xp.subtract(values - low, origin, dtype=origin.dtype)
-        difference += low
-        return difference
-    return xp.subtract(values, origin).astype(origin.dtype, copy=False)
-
-
-def for_each_row(vector: Array, rows: Array) -> Array:
-    """`vector`, in the form that is quickest to add to each of `rows`."""
-    short = isinstance(rows, np.ndarray) and rows.shape[1:] == vector.shape and len(vector) < SHORT_ROW
-    return vector[None].repeat(len(rows), axis=0) if short and rows.flags.c_contiguous else vector
-
-
-def _float64_holds(integers: Array) -> bool:
-    """Looking takes a third of the time that splitting them does. On a GPU it would make the host wait."""
-    return isinstance(integers, np.ndarray) and -(2**53) <= integers.min(initial=0) <= integers.max(initial=0) <= 2**53

@@ -4,6 +4,7 @@ That loses a factor of 1 / (1 - p) in accuracy in a column that is filled in a s
 columns that are mostly filled are first shifted, entry by entry, as a dense kernel would centre them.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any
@@ -11,9 +12,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from bigpca.arrays import Array, is_sparse
-from bigpca.kernels.base import Affine, Block, Kernel, Projector, Spread
-from bigpca.kernels.portable import PortableKernel, bands, subtract
+from bigpca._util.arrays import Array, is_sparse, summed, with_values
+from bigpca.core.block import Block
+from bigpca.core.projection import Affine
+from bigpca.kernels.base import BLOCK_VALUES, Kernel, Projector, Spread
+from bigpca.kernels.centring import subtract
+from bigpca.kernels.portable import PortableKernel, bands
+from bigpca.kernels.scatter_product import scatter_product
 from bigpca.kernels.simd.targets import Target, best_target
 
 CACHED_ENTRIES, BLOCK_ENTRIES = 2**18, 2**20
@@ -25,10 +30,11 @@ LONGEST_SUM = 2**14
 @dataclass(frozen=True)
 class SparseKernel(PortableKernel):
     density: float = 1.0
-    dense: Kernel = field(default_factory=PortableKernel)
+    for_dense: Kernel = field(default_factory=PortableKernel)
     """The kernel for the same job's dense blocks."""
     tiny: bool = False
     """Whether the job is too small to compile for. Then SciPy multiplies."""
+    takes_sparse = True
 
     @property
     def name(self) -> str:
@@ -37,6 +43,16 @@ class SparseKernel(PortableKernel):
     @property
     def target(self) -> Target | None:
         return None if self.tiny else best_target()
+
+    @property
+    def dense(self) -> Kernel:
+        return self.for_dense
+
+    def projection_rows(self, n_features: int, n_outputs: int) -> int:
+        return min(self.block_rows(n_features), max(1, BLOCK_VALUES // (8 * n_outputs)))
+
+    def product_rows(self, n_features: int) -> int:
+        return self.block_rows(n_features)
 
     def block_rows(self, n_features: int) -> int:
         entries = min(BLOCK_ENTRIES, max(CACHED_ENTRIES, n_features**2 // 16))
@@ -71,6 +87,10 @@ class SparseKernel(PortableKernel):
         for square in (scatter[band, band] for band in bands(len(scatter))):
             np.copyto(square, square.T, where=np.tri(len(square), dtype=bool))
 
+    def scatter_product(self, blocks: Iterable[Block], affine: Affine, off_centre: np.ndarray) -> np.ndarray:
+        product = SparseProduct(self, affine, off_centre)
+        return scatter_product(blocks, affine, lambda values: (values, product))
+
     def projector(self, affine: Affine) -> Projector:
         matrix, for_dense = self.operand(affine.matrix), cache(lambda: self.dense.projector(affine))
 
@@ -98,6 +118,23 @@ class SparseKernel(PortableKernel):
         return Panelled(self.target, matrix)
 
 
+class SparseProduct:
+    def __init__(self, kernel: SparseKernel, affine: Affine, off_centre: np.ndarray) -> None:
+        self.origin = np.where(off_centre, affine.mean, 0)
+        self.matrix = kernel.operand(affine.matrix)
+        self.total = kernel.operand(np.broadcast_to(0.0, affine.matrix.shape))
+
+    def forward(self, values: Array) -> np.ndarray:
+        self.rows = shifted(values, self.origin)
+        return self.matrix.product(self.rows)
+
+    def back(self, scores: np.ndarray) -> None:
+        self.total.add_transposed(self.rows, scores)
+
+    def result(self) -> np.ndarray:
+        return self.total.to_array()
+
+
 @dataclass
 class Operand:
     matrix: np.ndarray
@@ -121,7 +158,7 @@ def about_origin(block: Block) -> tuple[np.ndarray, csr_array]:
 
 
 def filled_shares(block: Block) -> np.ndarray:
-    rows, weights = block
+    rows, weights = block.values, block.weights
     if weights is None:
         return np.bincount(rows.indices, minlength=rows.shape[1]) / rows.shape[0]
     return np.bincount(rows.indices, np.repeat(weights, np.diff(rows.indptr)), rows.shape[1]) / weights.sum()
@@ -138,21 +175,6 @@ def shifted(rows: csr_array, origin: np.ndarray) -> csr_array:
         result.data = np.where(origin.take(rows.indices) == 0, result.data, 0)
         result = result + csr_array((full.data, moved[full.indices], full.indptr), rows.shape)
     result.indices, result.indptr = (np.ascontiguousarray(array, np.int32) for array in (result.indices, result.indptr))
-    return result
-
-
-def summed(rows: csr_array) -> csr_array:
-    """The same rows with their entries in order, and repeats added up."""
-    if not rows.has_canonical_format:
-        rows = rows.copy()
-        rows.sum_duplicates()
-    return rows
-
-
-def with_values(rows: csr_array, values: np.ndarray) -> csr_array:
-    """Rows that share a pattern with `rows`. SciPy's constructor would copy it."""
-    result = csr_array(rows.shape, dtype=values.dtype)
-    result.data, result.indices, result.indptr = values, rows.indices, rows.indptr
     return result
 
 

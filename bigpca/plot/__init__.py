@@ -9,24 +9,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from bigpca.extras import require
+from bigpca._util.extras import require
 
 # ruff: noqa: E402
 require("matplotlib", "Plotting", "plot")
 
 from matplotlib.axes import Axes
 
-from bigpca.attributes import FittedAttributes
-from bigpca.fitted import Fit
-from bigpca.grid import Grid
+from bigpca._util.atomic import PathLike
+from bigpca.core.grid import Grid
+from bigpca.core.variance_cut import USUAL_SHARE
+from bigpca.engine.attributes import FittedAttributes
+from bigpca.engine.result import Fit
+from bigpca.io.scan import several
 from bigpca.options import Options
 from bigpca.plot import maps, neighbours, points, spectrum
 from bigpca.plot.fitting import open_and_fit
 from bigpca.plot.neighbours import Embedding
 from bigpca.plot.view import Opened, View, check_components, look
-from bigpca.scanning import several
-from bigpca.shares import USUAL_SHARE
-from bigpca.sources.files import PathLike
 
 if TYPE_CHECKING:
     from bigpca.estimator import PCA
@@ -124,7 +124,7 @@ def report(
 
     `labels` names the columns that say which row is which: by default, the first three that are set aside.
     """
-    from bigpca.report import write_report
+    from bigpca.plot.page import write_report
 
     fit, options = _fit_and_options(pca)
     write_report(X, path, options, fit, color=color, labels=None if labels is None else several(labels), tsne=tsne)
@@ -153,7 +153,7 @@ def _embedded(X: Any, color: Any, pca: "PCA | None", sample_size: int, perplexit
         )
     given, options = _fit_and_options(pca)
     opened, fit = open_and_fit(X, color, options, given, find_cut=False)
-    view = look(opened, fit.model, options, range(min(neighbours.AXES, len(fit.model.axes))), sample_size)
+    view = look(opened, fit.model, options, range(min(neighbours.AXES, len(fit.model.components))), sample_size)
     return view, neighbours.embed(view, options, sample_size, perplexity)
 
 

@@ -15,8 +15,8 @@ from matplotlib.colors import Normalize, to_hex, to_rgba_array
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
+from bigpca.plot.sampling.labels import Untyped
 from bigpca.plot.text import literal, short
-from bigpca.survey.labels import Untyped
 
 PALETTE = ("#3f90da", "#ffa90e", "#bd1f01", "#92dadd", "#832db6", "#b9ac70", "#e76300", "#717581", "#a96b59", "#000000")
 """Petroff's ten colours for colour-blind readers (Matplotlib's "petroff10"), with black for the paler grey."""

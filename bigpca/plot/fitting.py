@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from bigpca import fitting
-from bigpca.fitted import Fit
+from bigpca.engine import fitting
+from bigpca.engine.result import Fit
+from bigpca.io.scan import as_scan
 from bigpca.options import Options
 from bigpca.plot.neighbours import AXES
 from bigpca.plot.view import Opened
-from bigpca.scanning import as_scan
 
 ALL_AXES_UP_TO = 2048
 """Columns. Every axis is then cheap, and the cut can be found wherever it is."""

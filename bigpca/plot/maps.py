@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from bigpca.grid import Grid
-from bigpca.model import Model
+from bigpca.core.grid import Grid
+from bigpca.core.model import Model
 from bigpca.plot.colors import BLUE
 from bigpca.plot.spectrum import loadings_of
 from bigpca.plot.text import axis_name, caption, literal, short

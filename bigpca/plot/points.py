@@ -9,10 +9,10 @@ from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from bigpca.plot.colors import INK, MARKERS, Coloring
+from bigpca.plot.sampling.density import Density
 from bigpca.plot.spectrum import heaviest, loadings_of
 from bigpca.plot.text import axis_name, caption, column_name, literal, rows_shown, short, width
 from bigpca.plot.view import MOST_POINTS_3D, View
-from bigpca.survey.density import Density
 
 LAYERS = 8
 """Classes take turns in this many layers of a crowded plot, so that the last one drawn does not bury the others."""

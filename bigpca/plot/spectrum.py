@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from bigpca import shares
-from bigpca.model import Model
+from bigpca.core import variance_cut
+from bigpca.core.model import Model
 from bigpca.plot.colors import BLUE, INK, ORANGE, RED
 from bigpca.plot.text import axis_name, caption, column_name, literal, short
 
@@ -16,7 +16,7 @@ MOST_BARS = 50
 
 def scree(ax: Axes, model: Model, share: float) -> None:
     """A long tail is left out from a little past the cut."""
-    cut, total = shares.cut(model.ratios, share), len(model.ratios)
+    cut, total = variance_cut.cut(model.ratios, share), len(model.ratios)
     ratios = model.ratios[: max(MOST_BARS, (cut or total) * 5 // 4)]
     counts, few = np.arange(1, len(ratios) + 1), len(ratios) <= MOST_BARS
     if few:
@@ -27,7 +27,7 @@ def scree(ax: Axes, model: Model, share: float) -> None:
     ax.axhline(share, color=RED, ls="--", lw=1)
     if cut:
         ax.plot([cut, cut], [0, ratios[:cut].sum()], color=RED, ls="--", lw=1, marker="D", markevery=[1])
-    caption(ax, shares.verdict(model.ratios, share))
+    caption(ax, variance_cut.verdict(model.ratios, share))
     ax.set_xlabel("number of axes" + (f" (the first {len(ratios):,} of {total:,})" if len(ratios) < total else ""))
     ax.set(ylabel="share of the variance", ylim=(0, 1.04))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
@@ -51,7 +51,7 @@ def loadings(ax: Axes, model: Model, component: int, top: int) -> None:
 
 def loadings_of(model: Model, components: Sequence[int]) -> np.ndarray:
     """Those columns of `PCA.loadings_`, as rows."""
-    return model.axes[list(components)] * np.sqrt(model.variances[list(components), None])
+    return model.components[list(components)] * np.sqrt(model.variances[list(components), None])
 
 
 def heaviest(sizes: np.ndarray, top: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
 
-from bigpca.model import Model
+from bigpca.core.model import Model
 
 CJK_FONTS = (
     "Noto Sans CJK SC",

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from bigpca.model import Model
+from bigpca.core.model import Model
+from bigpca.core.schema import Columns
+from bigpca.io.base import Source, TableSource
+from bigpca.io.containers.labelled import is_frame
+from bigpca.io.opening import is_dask, matched, open_source
+from bigpca.io.rules.labels import stored_labels
+from bigpca.io.scan import Scan, as_scan
 from bigpca.options import Options
 from bigpca.plot import colors
-from bigpca.scanning import Scan, as_scan
-from bigpca.sources import is_dask, matched, open_source
-from bigpca.sources.base import Columns, Source, TableSource
-from bigpca.sources.labelled import is_frame
-from bigpca.sources.labels import stored_labels
-from bigpca.survey import Survey, survey
-from bigpca.survey.labels import from_columns, from_vector
+from bigpca.plot.sampling import Survey, survey
+from bigpca.plot.sampling.labels import from_columns, from_vector
 
 MOST_POINTS = 30_000
 """Past this, points hide each other, and a 2-D plot is a density picture."""
@@ -83,7 +84,7 @@ def look(
 
 def check_components(model: Model, components: Sequence[int]) -> None:
     for component in components:
-        if not (isinstance(component, int | np.integer) and 0 <= component < len(model.axes)):
+        if not (isinstance(component, int | np.integer) and 0 <= component < len(model.components)):
             raise ValueError(
-                f"There is no component {component!r}: they count from 0, and this PCA has {len(model.axes)}."
+                f"There is no component {component!r}: they count from 0, and this PCA has {len(model.components)}."
             )

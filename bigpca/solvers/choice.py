@@ -10,11 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bigpca.arrays import score_dtype
-from bigpca.kernels.choice import DENSE_FROM, ROWS_FOR_INT16, suited
+from bigpca._util.arrays import score_dtype
+from bigpca.core.schema import Schema
+from bigpca.io.base import Partition, Source, TableSource
+from bigpca.io.files.urls import Url
+from bigpca.io.views.transposed import RESCAN_BYTES, transposing_bytes
+from bigpca.kernels.choice import DENSE_FROM, ROWS_FOR_INT16, for_rows
 from bigpca.kernels.portable import PortableKernel
 from bigpca.options import Options
-from bigpca.plan import DEFAULT_MEMORY, plan_moments, plan_projection, with_room_for_gaps
+from bigpca.passes.plan import DEFAULT_MEMORY, plan_moments, plan_projection, with_room_for_gaps
 from bigpca.solvers.plans import (
     FEWEST_AXES,
     gram_bytes,
@@ -23,9 +27,6 @@ from bigpca.solvers.plans import (
     plan_survey,
     with_room_to_prepare,
 )
-from bigpca.sources.base import Partition, Schema, Source, TableSource
-from bigpca.sources.transposed import RESCAN_BYTES, transposing_bytes
-from bigpca.sources.urls import Url
 
 ALWAYS_COVARIANCE = 256
 """Up to this width its matrix costs next to nothing."""
@@ -163,7 +164,7 @@ class Job:
         schema, entries = self.source.schema, side * side
         if self.sparse:
             stored = terms * side * schema.density
-            blocks = terms / suited(PortableKernel(), schema).block_rows(side)
+            blocks = terms / for_rows(PortableKernel(), schema).block_rows(side)
             products = terms * schema.density**2 * entries / 2
             return products * SPARSE_PRODUCT + stored * SPARSE_ENTRY + entries * (MATRIX_ENTRY + 0.2 * blocks)
         lanes = "float64"

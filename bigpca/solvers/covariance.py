@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from bigpca.arrays import Array, device_of, namespace, on_device
-from bigpca.blas import blas_threads
-from bigpca.cuda import namespace_on
-from bigpca.model import Model
-from bigpca.options import Options, usable_cores
-from bigpca.plan import STEEP_MATRICES, check_limit
-from bigpca.solvers.eigen import leading_eigenpairs
+from bigpca._util.arrays import Array, device_of, namespace, on_device
+from bigpca._util.blas import blas_threads
+from bigpca._util.devices import namespace_on
+from bigpca._util.machine import usable_cores
+from bigpca.core.model import Model
+from bigpca.core.summary import Summary
+from bigpca.options import Options
+from bigpca.passes.plan import STEEP_MATRICES, check_limit
 from bigpca.solvers.finish import axes_to_keep
-from bigpca.solvers.graded import NULL
+from bigpca.solvers.linalg.eigen import leading_eigenpairs
+from bigpca.solvers.linalg.graded import NULL
 from bigpca.solvers.profile import Profile
 from bigpca.solvers.scaling import Scaling
-from bigpca.summary import Summary
 
 THREADED_FROM = 1024
 """The width, with four more for each axis, from which LAPACK gains from threads.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bigpca.core.variance_cut import cut
 from bigpca.options import Options
-from bigpca.shares import cut
 
 
 def check_size(n_rows: int | None, n_features: int, weight: float | None, options: Options) -> None:

@@ -4,16 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigpca.kernels.base import Affine, Block, Spread
-from bigpca.model import Model
-from bigpca.solvers.algebra import threads_for
+from bigpca.core.block import Block
+from bigpca.core.model import Model
+from bigpca.core.projection import Affine
+from bigpca.core.summary import Summary
+from bigpca.kernels.base import Spread
+from bigpca.passes.runner import Reader
 from bigpca.solvers.covariance import eigenpairs
 from bigpca.solvers.finish import axes_to_keep
+from bigpca.solvers.linalg.algebra import threads_for
 from bigpca.solvers.profile import Mender, Profile
-from bigpca.solvers.reader import Reader
 from bigpca.solvers.rotated import ROTATION_NOISE, refined
 from bigpca.solvers.scaling import Scaling
-from bigpca.summary import Summary
 
 
 def solve(reader: Reader, summary: Summary) -> Model:

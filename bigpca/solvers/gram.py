@@ -7,26 +7,27 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bigpca.arrays import to_host
+from bigpca._util.arrays import to_host
 from bigpca.backends.base import Context
-from bigpca.kernels.base import Affine, Kernel
-from bigpca.kernels.choice import suited
-from bigpca.model import Model
-from bigpca.plan import check_memory, plan_projection, projection_rows
-from bigpca.solvers.algebra import orthonormalized, threads_for
+from bigpca.core.model import Model
+from bigpca.core.projection import Affine
+from bigpca.io.base import Partition
+from bigpca.io.views.transposed import transposed
+from bigpca.kernels.base import Kernel
+from bigpca.kernels.choice import for_rows
+from bigpca.passes.plan import check_memory, plan_projection
+from bigpca.passes.runner import Reader
 from bigpca.solvers.covariance import NEIGHBOURS, tolerance_for
-from bigpca.solvers.eigen import RESOLVED, plain_eigenpairs
 from bigpca.solvers.finish import axes_to_keep
-from bigpca.solvers.graded import NULL
+from bigpca.solvers.linalg.algebra import orthonormalized, threads_for
+from bigpca.solvers.linalg.eigen import RESOLVED, plain_eigenpairs
+from bigpca.solvers.linalg.graded import NULL
 from bigpca.solvers.plans import gram_bytes, with_room_to_prepare
-from bigpca.solvers.reader import Reader
 from bigpca.solvers.remainder import with_remainder
 from bigpca.solvers.rotated import ROTATION_NOISE, Prepare, prepared, products, projected, refined
 from bigpca.solvers.scaling import SUBTRACTED_FROM_NARROW, Scaling
 from bigpca.solvers.standardize import Standardize
 from bigpca.solvers.survey import row_weights
-from bigpca.sources.base import Partition
-from bigpca.sources.transposed import transposed
 
 
 def solve(reader: Reader, scaling: Scaling, n_axes: int | None, *, full: bool = False) -> Model:
@@ -126,12 +127,12 @@ class Loadings:
     varies: np.ndarray
 
     def __call__(self, partition: Partition, context: Context) -> list[np.ndarray]:
-        kernel, (n, width) = suited(self.kernel, partition.table.schema), self.scores.matrix.shape
+        kernel, (n, width) = for_rows(self.kernel, partition.table.schema), self.scores.matrix.shape
         project, blocks = (
             kernel.projector(self.scores),
-            prepared(kernel, partition, projection_rows(kernel, n, width), self.prepare, context),
+            prepared(kernel, partition, kernel.projection_rows(n, width), self.prepare, context),
         )
-        loadings = np.concatenate([to_host(projected(project, values, width)) for values, _ in blocks])
+        loadings = np.concatenate([to_host(projected(project, block.values, width)) for block in blocks])
         varies = self.varies[partition.first_row :][: len(loadings)]
         return [loadings if varies.all() else loadings[varies]]
 

@@ -8,21 +8,21 @@ from typing import Literal
 import numpy as np
 
 from bigpca.backends.base import Context
-from bigpca.kernels.base import Affine, Kernel
-from bigpca.kernels.choice import suited
-from bigpca.kernels.sandwich import scatter_times
-from bigpca.model import Model
-from bigpca.plan import Plan
+from bigpca.core.model import Model
+from bigpca.core.projection import Affine
+from bigpca.io.base import Partition
+from bigpca.kernels.base import Kernel
+from bigpca.kernels.choice import for_rows
+from bigpca.passes.plan import Plan
+from bigpca.passes.runner import Reader, added
+from bigpca.passes.tasks import blocks_for
 from bigpca.solvers.finish import axes_to_keep
-from bigpca.solvers.graded import NULL
-from bigpca.solvers.lanczos import Estimate, estimates
-from bigpca.solvers.plans import FEWEST_AXES, krylov_rows, krylov_width, plan_krylov
+from bigpca.solvers.linalg.graded import NULL
+from bigpca.solvers.linalg.lanczos import Estimate, estimates
+from bigpca.solvers.plans import FEWEST_AXES, krylov_width, plan_krylov
 from bigpca.solvers.profile import Mender
-from bigpca.solvers.reader import Reader, added
 from bigpca.solvers.remainder import with_remainder
 from bigpca.solvers.scaling import SUBTRACTED_FROM_NARROW, Scaling
-from bigpca.sources.base import Partition
-from bigpca.tasks import blocks_for
 
 MOST_PASSES = 1000
 FEWEST_PASSES = 3
@@ -87,9 +87,9 @@ class Search:
         start[:, : min(count, self.guess.shape[1])] = self.guess[:, :count]
         reader = self.reader
         plan, blocks = plan_krylov(
-            reader.source, width, gpu=reader.backend.gpu, memory_limit=reader.options.memory_bytes
+            reader.source, width, lanes, gpu=reader.backend.gpu, memory_limit=reader.options.memory_bytes
         )
-        multiply = partial(self._multiply, plan, lanes)
+        multiply = partial(self._multiply, lanes, plan)
         shortfalls = []
         for estimate in estimates(multiply, start, locked, blocks):
             allowed = self._allowed(estimate, count, earlier, lanes)
@@ -131,7 +131,7 @@ class Search:
                 "for. Ask for another number of axes, raise memory_limit, or use another svd_solver."
             )
 
-    def _multiply(self, plan: Plan, lanes: Literal["float32", "float64"], block: np.ndarray) -> np.ndarray:
+    def _multiply(self, lanes: Literal["float32", "float64"], plan: Plan, block: np.ndarray) -> np.ndarray:
         reader, scaling, profile = self.reader, self.scaling, self.scaling.profile
         # Half of the unit goes on each side, and the weight is kept out of it, to suit float32's range.
         factors = np.where(scaling.varies, scaling.factors, 0)[:, None] * math.sqrt(profile.weight / self.unit)
@@ -141,13 +141,15 @@ class Search:
             matrix = np.zeros((len(factors), block.shape[1]))
             matrix[scaling.varies] = block * factors[scaling.varies]
         affine = Affine(scaling.mean, scaling.mean_low, matrix)
-        task = Multiply(plan.kernel, affine, scaling.off_centre(8), profile.mender, lanes)
+        task = Multiply(plan.kernel, affine, scaling.off_centre(8), profile.mender)
         image = reader.run("Iterating", task, added, plan)
         assert image is not None
         if lanes == "float32" and not np.isfinite(image).all():
-            return self._multiply(plan, "float64", block)
-        reader.kernel = plan.kernel.name.replace("float64", lanes)
-        reader.precision = "float32" if reader.kernel.endswith("float32") else "float64"
+            wide = plan_krylov(
+                reader.source, block.shape[1], gpu=reader.backend.gpu, memory_limit=reader.options.memory_bytes
+            )[0]
+            return self._multiply("float64", wide, block)
+        reader.kernel, reader.precision = plan.kernel.name, plan.kernel.precision
         image *= factors / profile.weight
         return image if scaling.varies.all() else image[scaling.varies]
 
@@ -158,11 +160,9 @@ class Multiply:
     affine: Affine
     off_centre: np.ndarray
     mender: Mender
-    lanes: Literal["float32", "float64"]
 
     def __call__(self, partition: Partition, context: Context) -> np.ndarray:
         schema = partition.table.schema
-        kernel = suited(self.kernel, schema)
-        blocks = map(self.mender, blocks_for(kernel, partition, krylov_rows(kernel, schema.n_features), context))
-        with np.errstate(over="ignore", invalid="ignore"):
-            return scatter_times(kernel, blocks, self.affine, self.off_centre, self.lanes)
+        kernel = for_rows(self.kernel, schema)
+        blocks = map(self.mender, blocks_for(kernel, partition, kernel.product_rows(schema.n_features), context))
+        return kernel.scatter_product(blocks, self.affine, self.off_centre)

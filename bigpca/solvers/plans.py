@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-from bigpca.kernels.base import Kernel
-from bigpca.kernels.choice import dense_kernel, suited, thin_kernel
-from bigpca.kernels.cuda import CudaKernel
-from bigpca.kernels.margins import NATIVE_ROWS
-from bigpca.kernels.sandwich import ROWS
-from bigpca.plan import BLOCK_VALUES, Plan, plan_pass, values_held
-from bigpca.projection import SPARSE_VALUES
-from bigpca.sources.base import Schema, Source
+from bigpca.core.schema import Schema
+from bigpca.io.base import Source
+from bigpca.kernels.base import BLOCK_VALUES, Lanes
+from bigpca.kernels.choice import product_kernel
+from bigpca.kernels.column_stats import NATIVE_ROWS
+from bigpca.kernels.distances import SPARSE_VALUES
+from bigpca.passes.plan import Plan, plan_pass, values_held
 
 COLUMN_VECTORS = 14
 """What a solver keeps of each column: its sums, factors and the like."""
@@ -28,7 +27,13 @@ def plan_survey(source: Source, *, gpu: bool, memory_limit: int | None) -> Plan:
         block_bytes = max(block_bytes, 16 * min(SPARSE_VALUES, (source.n_rows or rows) * schema.n_features))
     margins = 120 * schema.n_features
     return plan_pass(
-        source, _kernel(source, 1, gpu), rows, NATIVE_ROWS, margins, margins + int(block_bytes), memory_limit
+        source,
+        product_kernel(source.n_rows, schema, 1, "float64", gpu=gpu),
+        rows,
+        NATIVE_ROWS,
+        margins,
+        margins + int(block_bytes),
+        memory_limit,
     )
 
 
@@ -46,7 +51,7 @@ def with_room_to_prepare(plan: Plan, schema: Schema, *, rotated: bool) -> Plan:
     d = schema.n_features
     extra = 24 * plan.block_rows * values_held(plan.kernel, schema)
     if rotated:
-        extra += 24 * d * d + 16 * dense_kernel(plan.kernel).block_rows(d) * d
+        extra += 24 * d * d + 16 * plan.kernel.dense.block_rows(d) * d
     return replace(plan, task_bytes=plan.task_bytes + extra)
 
 
@@ -60,19 +65,15 @@ def krylov_width(n_axes: int) -> int:
     return -(-(n_axes + n_axes // 8 + 4) // 32) * 32
 
 
-def krylov_rows(kernel: Kernel, n_features: int) -> int:
-    if isinstance(kernel, CudaKernel) or kernel is not dense_kernel(kernel):
-        return kernel.block_rows(n_features)
-    return max(8, min(ROWS, 2 * BLOCK_VALUES // n_features))
-
-
-def plan_krylov(source: Source, width: int, *, gpu: bool, memory_limit: int | None) -> tuple[Plan, int]:
+def plan_krylov(
+    source: Source, width: int, lanes: Lanes = "float64", *, gpu: bool, memory_limit: int | None
+) -> tuple[Plan, int]:
     """The plan of each pass, and the number of blocks in the basis: as many as leave room for two tasks."""
-    d, kernel = source.schema.n_features, _kernel(source, 2 * width, gpu)
-    rows, held = krylov_rows(kernel, d), values_held(kernel, source.schema)
+    d, kernel = source.schema.n_features, product_kernel(source.n_rows, source.schema, 2 * width, lanes, gpu=gpu)
+    rows, held = kernel.product_rows(d), values_held(kernel, source.schema)
     task_bytes = 8 * (4 * d * width + 3 * (rows if gpu else min(rows, source.n_rows or rows)) * (held + width))
     # A partition's d x width result must cost little beside its products.
-    fewest_rows = (64 if kernel is dense_kernel(kernel) else 48) * width * d // held
+    fewest_rows = (64 if not kernel.takes_sparse else 48) * width * d // held
     plan = plan_pass(source, kernel, rows, fewest_rows, 0, task_bytes, memory_limit)
 
     def basis_bytes(blocks: int) -> int:
@@ -84,9 +85,3 @@ def plan_krylov(source: Source, width: int, *, gpu: bool, memory_limit: int | No
         (count for count in range(MOST_BLOCKS, FEWEST_BLOCKS, -1) if basis_bytes(count) <= room), FEWEST_BLOCKS
     )
     return replace(plan, shared_bytes=0 if gpu else basis_bytes(blocks), chunk_rows=2 * width), blocks
-
-
-def _kernel(source: Source, n_outputs: int, gpu: bool) -> Kernel:
-    if gpu:
-        return CudaKernel()
-    return suited(thin_kernel(source.n_rows, source.schema.n_features, n_outputs), source.schema)

@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from bigpca.arrays import Array, is_sparse, namespace, to_host
-from bigpca.gaps import Gaps, worst_column
-from bigpca.grid import Grid
-from bigpca.kernels.base import Block
-from bigpca.sources.base import Columns
-from bigpca.summary import Summary
+from bigpca._util.arrays import Array, is_sparse, namespace, to_host
+from bigpca.core.block import Block
+from bigpca.core.grid import Grid
+from bigpca.core.missing import Gaps, worst_column
+from bigpca.core.schema import Columns
+from bigpca.core.summary import Summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,13 +23,13 @@ class Mender:
     """If given, a row with a gap in one of these columns weighs nothing."""
 
     def __call__(self, block: Block) -> Block:
-        values, weights = block
+        values, weights = block.values, block.weights
         if self.mean is None:
             return block
         if self.needed is not None and (dropped := self.dropped(values)).any():
             weights = np.where(dropped, 0.0, 1.0 if weights is None else weights)
         if is_sparse(values):
-            from bigpca.kernels.sparse import summed, with_values
+            from bigpca._util.arrays import summed, with_values
 
             values = summed(values)
             return Block(with_values(values, self._filled(values.data, self.mean.take(values.indices))), weights)

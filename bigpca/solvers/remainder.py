@@ -4,16 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bigpca.arrays import namespace, to_host
+from bigpca._util.arrays import namespace, to_host
 from bigpca.backends.base import Context
+from bigpca.core.model import Model
+from bigpca.core.projection import Projection
+from bigpca.io.base import Partition
 from bigpca.kernels.base import Kernel
-from bigpca.model import Model
-from bigpca.projection import Projection
+from bigpca.kernels.projection import projector_for
+from bigpca.passes.runner import Reader, added
 from bigpca.solvers.plans import plan_survey, survey_rows
 from bigpca.solvers.profile import Mender
-from bigpca.solvers.reader import Reader, added
 from bigpca.solvers.scaling import Scaling
-from bigpca.sources.base import Partition
 
 
 def with_remainder(reader: Reader, scaling: Scaling, model: Model, null: float) -> Model:
@@ -26,7 +27,7 @@ def with_remainder(reader: Reader, scaling: Scaling, model: Model, null: float) 
     plan = plan_survey(reader.source, gpu=reader.backend.gpu, memory_limit=reader.options.memory_bytes)
     task = Residuals(plan.kernel, model.reconstruction_error("error"), scaling.profile.mender)
     squares = reader.run("Measuring", task, added, plan) or 0.0
-    return replace(model, remainder=scaling.above_rounding(squares, model.axes, null) / divisor)
+    return replace(model, remainder=scaling.above_rounding(squares, model.components, null) / divisor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +39,9 @@ class Residuals:
     mender: Mender
 
     def __call__(self, partition: Partition, context: Context) -> float:
-        schema, measure, total = partition.table.schema, self.distance.projector(self.kernel), 0.0
-        for values, weights in map(self.mender, partition.stored_blocks(survey_rows(schema))):
+        schema, measure, total = partition.table.schema, projector_for(self.kernel, self.distance), 0.0
+        for block in map(self.mender, partition.stored_blocks(survey_rows(schema))):
+            values, weights = block.values, block.weights
             n_rows = values.shape[0]
             squares = namespace(values).empty((n_rows, 1), np.float64)
             measure(values, squares)

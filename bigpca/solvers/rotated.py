@@ -10,18 +10,20 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bigpca.arrays import Array, namespace
+from bigpca._util.arrays import Array, namespace
 from bigpca.backends.base import Context
-from bigpca.kernels.base import Affine, Block, Kernel, Spread
-from bigpca.kernels.choice import dense_kernel, suited
-from bigpca.moments import Moments, merge
-from bigpca.plan import plan_moments
-from bigpca.solvers.algebra import threads_for
-from bigpca.solvers.graded import graded_eigenpairs
+from bigpca.core.block import Block
+from bigpca.core.moments import Moments, merge
+from bigpca.core.projection import Affine
+from bigpca.io.base import Partition, Source
+from bigpca.kernels.base import Kernel, Spread
+from bigpca.kernels.choice import for_rows
+from bigpca.passes.plan import plan_moments
+from bigpca.passes.runner import Reader
+from bigpca.passes.tasks import blocks_for
+from bigpca.solvers.linalg.algebra import threads_for
+from bigpca.solvers.linalg.graded import graded_eigenpairs
 from bigpca.solvers.plans import with_room_to_prepare
-from bigpca.solvers.reader import Reader
-from bigpca.sources.base import Partition, Source
-from bigpca.tasks import blocks_for
 
 Prepare: TypeAlias = Callable[[Block, int, Spread], Block]
 """It is given a block, the number of its first row, and threads to share the work with."""
@@ -37,14 +39,14 @@ class Products:
     rotation: Affine | None
 
     def __call__(self, partition: Partition, context: Context) -> Moments:
-        kernel, width = suited(self.kernel, partition.table.schema), partition.table.schema.n_features
+        kernel, width = for_rows(self.kernel, partition.table.schema), partition.table.schema.n_features
         if self.rotation is None:
             blocks = prepared(kernel, partition, kernel.block_rows(width), self.prepare, context)
             return kernel.moments(blocks, width, context.spread, partition.first_row)
-        wide, project = dense_kernel(kernel), kernel.projector(self.rotation)
+        wide, project = kernel.dense, kernel.projector(self.rotation)
         blocks = prepared(kernel, partition, wide.block_rows(width), self.prepare, context)
         width = self.rotation.matrix.shape[1]
-        rotated = (Block(projected(project, values, width), weights) for values, weights in blocks)
+        rotated = (Block(projected(project, block.values, width), block.weights) for block in blocks)
         return wide.moments(rotated, width, context.spread, partition.first_row)
 
 

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from bigpca.model import Model, in_float32_range
+from bigpca.core.model import Model, in_float32_range
+from bigpca.core.summary import OVERFLOW
 from bigpca.options import Options
+from bigpca.solvers.feature_weights import column_weights
 from bigpca.solvers.finish import check_size, with_signs_fixed
 from bigpca.solvers.profile import Profile
-from bigpca.summary import OVERFLOW
-from bigpca.weighting import column_weights
 
 SMALLEST_SCATTER = 1e-280
 """Below this, a column's squares have lost digits to underflow."""
@@ -93,7 +93,7 @@ class Scaling:
             absent=profile.absent,
             fill=self.fill,
             column_variances=self.diagonal / divisor,
-            axes=with_signs_fixed(axes, profile.dtype),
+            components=with_signs_fixed(axes, profile.dtype),
             variances=values / divisor,
             count=profile.count,
             weight=profile.weight,

@@ -6,9 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from bigpca.arrays import Array, is_sparse, namespace, on_device
-from bigpca.kernels.base import Block, Spread
-from bigpca.kernels.portable import subtract
+from bigpca._util.arrays import Array, is_sparse, namespace, on_device
+from bigpca.core.block import Block
+from bigpca.kernels.base import Spread
+from bigpca.kernels.centring import subtract
 from bigpca.solvers.scaling import Scaling
 
 STRIP_VALUES = 2**18
@@ -90,7 +91,8 @@ class Standardize:
         return centred
 
     def _sparse(self, values: Array, columns: slice) -> Array:
-        from bigpca.kernels.sparse import shifted, summed, with_values
+        from bigpca._util.arrays import summed, with_values
+        from bigpca.kernels.sparse import shifted
 
         values = summed(values)
         if self.fill is not None:

@@ -6,19 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from bigpca.arrays import Array, score_dtype
+from bigpca._util.arrays import Array, score_dtype
 from bigpca.backends.base import Context
-from bigpca.gaps import Gaps
-from bigpca.kernels.choice import dense_kernel
-from bigpca.kernels.margins import NATIVE_ROWS, block_sums
-from bigpca.kernels.portable import PortableKernel
-from bigpca.kernels.simd.targets import best_target
-from bigpca.margins import Margins, Sums, merge_margins
+from bigpca.core.column_stats import ColumnStats, Margins, merge_margins
+from bigpca.core.missing import Gaps
+from bigpca.io.base import Partition
+from bigpca.kernels.base import Kernel
+from bigpca.kernels.column_stats import NATIVE_ROWS
+from bigpca.passes.runner import Reader, added
+from bigpca.passes.tasks import FindGap, refuse_missing
 from bigpca.solvers.plans import plan_survey, survey_rows
 from bigpca.solvers.profile import Mender, Profile
-from bigpca.solvers.reader import Reader, added
-from bigpca.sources.base import Partition
-from bigpca.tasks import FindGap, refuse_missing
 
 TILE_VALUES = 2**20
 """A block on the host is taken in tiles of this size, which threads can share."""
@@ -28,11 +26,9 @@ def survey(reader: Reader) -> Profile:
     """Which rows are dropped depends on which columns are absent, so dropping any takes a second pass."""
     schema, options = reader.source.schema, reader.options
     plan = plan_survey(reader.source, gpu=reader.backend.gpu, memory_limit=options.memory_bytes)
-    task = MeasureColumns(
-        not isinstance(dense_kernel(plan.kernel), PortableKernel), options.missing != "error" or bool(schema.grid)
-    )
+    task = MeasureColumns(plan.kernel.dense, options.missing != "error" or bool(schema.grid))
     found = reader.run("Surveying", task, merge_margins, plan) or Margins.empty(schema.n_features)
-    sums, absent, gaps = Sums(*found.sums), np.zeros(schema.n_features, bool), None
+    sums, absent, gaps = ColumnStats(*found.sums), np.zeros(schema.n_features, bool), None
     if sums.missing.any():
         counts = sums.missing.astype(np.int64)
         absent = sums.weight == 0 if options.missing == "mean" else counts == found.count
@@ -42,7 +38,7 @@ def survey(reader: Reader) -> Profile:
             found = (
                 reader.run("Surveying", replace(task, mender=Mender(sums.mean, ~absent)), merge_margins, plan) or found
             )
-            sums = Sums(*found.sums)
+            sums = ColumnStats(*found.sums)
         gaps = Gaps(counts, found.rows_dropped)
     return Profile(
         *(found.count, found.weight, sums.mean, sums.mean_low, sums.squares, absent, gaps),
@@ -61,7 +57,7 @@ def row_weights(reader: Reader, profile: Profile) -> np.ndarray:
 
 @dataclass(frozen=True)
 class MeasureColumns:
-    native: bool
+    kernel: Kernel
     nan_allowed: bool
     mender: Mender | None = None
     """Given to drop rows."""
@@ -74,7 +70,7 @@ class MeasureColumns:
             total = part if total is None else merge_margins([total, part])
             context.tick(n_rows)
         total = total or Margins.empty(partition.table.schema.n_features)
-        if not np.isfinite(total.sums).all() or (Sums(*total.sums).missing.any() and not self.nan_allowed):
+        if not np.isfinite(total.sums).all() or (ColumnStats(*total.sums).missing.any() and not self.nan_allowed):
             refuse_missing(partition, self.nan_allowed)
         return total
 
@@ -88,20 +84,20 @@ class MeasureColumns:
             return
         for block in partition.stored_blocks(rows):
             rows_dropped = int(self.mender.dropped(block.values).sum()) if self.mender else 0
-            values, weights = self.mender(block) if self.mender else block
-            yield values.shape[0], weights, partial(_columns, values), rows_dropped
+            block = self.mender(block) if self.mender else block
+            yield block.n_rows, block.weights, partial(_columns, block.values), rows_dropped
 
     def _sums(
         self, partition: Partition, columns: Callable[[int, int], Array], weights: np.ndarray, context: Context
     ) -> np.ndarray:
         schema = partition.table.schema
-        d, target = schema.n_features, best_target() if self.native else None
+        d = schema.n_features
         step = d if schema.sparse or schema.device is not None else max(1, TILE_VALUES // len(weights))
-        sums = np.empty((len(Sums._fields), d))
+        sums = np.empty((len(ColumnStats._fields), d))
 
         def add_tile(index: int) -> None:
             start, stop = index * step, min(d, index * step + step)
-            sums[:, start:stop] = block_sums(columns(start, stop), weights, target)
+            sums[:, start:stop] = self.kernel.column_stats(columns(start, stop), weights)
             if step < d:
                 partition.table.release()
 
@@ -115,4 +111,4 @@ def _columns(values: Array, start: int, stop: int) -> Array:
 
 def _weights_of(mender: Mender, partition: Partition, context: Context) -> list[np.ndarray]:
     blocks = map(mender, partition.stored_blocks(survey_rows(partition.table.schema)))
-    return [np.ones(values.shape[0]) if weights is None else weights for values, weights in blocks]
+    return [np.ones(block.n_rows) if block.weights is None else block.weights for block in blocks]

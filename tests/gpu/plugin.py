@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from bigpca.cuda import require_cupy
+from bigpca._util.devices import require_cupy
 from tests.gpu import double as cupy_double
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import bigpca
-from bigpca.kernels import cuda
+from bigpca.kernels.cuda import kernel
 from tests.distributions import DISTRIBUTIONS
 from tests.reference import assert_promises, assert_scores, gaussian
 
@@ -65,7 +65,7 @@ def test_products_do_not_hide_a_missing_value(cupy, value):
 
 @pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
 def test_many_blocks_with_a_drifting_mean(cupy, monkeypatch, dtype):
-    monkeypatch.setattr(cuda, "BLOCK_BYTES", 2**17)
+    monkeypatch.setattr(kernel, "BLOCK_BYTES", 2**17)
     X = (5 * gaussian(ROWS, 20) + np.linspace(60, 180, ROWS)[:, None]).astype(dtype)
     assert_promises(bigpca.PCA(1).fit(cupy.asarray(X)), X)
 
@@ -96,6 +96,6 @@ def test_projections_of_any_shape(cupy, n_features, n_axes, dtype, order):
 
 
 def test_wide_data_by_syrk(cupy, monkeypatch):
-    monkeypatch.setattr(cuda, "SYRK_FROM", 64)
+    monkeypatch.setattr(kernel, "SYRK_FROM", 64)
     X = gaussian(2000, 70) + 1e6
     assert_promises(bigpca.PCA(5).fit(cupy.asarray(X)), X)

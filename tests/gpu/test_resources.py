@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import bigpca
-from bigpca import cuda as devices
+from bigpca._util import devices
 from bigpca.backends import gpu
 from bigpca.backends.gpu import ring
-from bigpca.kernels import cuda
+from bigpca.kernels.cuda import kernel
 from tests.gpu.double import CUDARuntimeError, streams
 from tests.reference import assert_promises, assert_scores, gaussian
 
@@ -19,7 +19,7 @@ from tests.reference import assert_promises, assert_scores, gaussian
 def test_the_host_does_not_wait_for_each_block(double, cupy, monkeypatch, dtype):
     X, waits = cupy.asarray(gaussian(40_000, dtype=dtype)), []
     for block_bytes in (2**29, 2**15):
-        monkeypatch.setattr(cuda, "BLOCK_BYTES", block_bytes)
+        monkeypatch.setattr(kernel, "BLOCK_BYTES", block_bytes)
         double.waits = 0
         bigpca.PCA(2).fit_transform(X)
         waits.append(double.waits)
@@ -122,7 +122,7 @@ def test_no_driver_or_no_device(double, cupy, status, cause):
 
 def test_a_gpus_workspace_is_not_counted_against_the_host(double, monkeypatch):
     pytest.importorskip("dask")
-    monkeypatch.setattr("bigpca.plan.installed_memory", lambda: 2**30)
+    monkeypatch.setattr("bigpca.passes.plan.usable_memory", lambda: 2**30)
     X = gaussian()
     pca = bigpca.PCA(1, backend="dask-cupy").fit(X)
     assert_scores(pca.transform(X), pca, assert_promises(pca, X))

@@ -11,17 +11,17 @@ from pathlib import Path
 import dask
 import numpy as np
 
-from bigpca.arrays import Array
+from bigpca._util.arrays import Array
+from bigpca._util.progress import Progress
 from bigpca.backends.base import Backend, Combine, Context, T, Task
 from bigpca.backends.dask.graph import Tree, chunk_leaves, file_leaves
 from bigpca.backends.dask.scheduler import active_client, check_cluster, run_graph, run_remotely
 from bigpca.backends.local import Local
 from bigpca.backends.threads import Threads
-from bigpca.plan import Plan
-from bigpca.progress import Progress
-from bigpca.sinks.base import Sink
-from bigpca.sources.base import Partition, Source
-from bigpca.sources.chunked import ChunkedSource
+from bigpca.io.base import Partition, Source
+from bigpca.io.containers.chunked import ChunkedSource
+from bigpca.io.writers.base import Sink
+from bigpca.passes.plan import Plan
 
 SENT_BYTES = 2**26
 """The most rows that one message carries between this process and a worker."""

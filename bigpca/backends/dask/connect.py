@@ -12,7 +12,7 @@ from typing import Any
 
 import dask
 
-from bigpca.extras import require
+from bigpca._util.extras import require
 
 LOOPBACK = "127.0.0.1"
 WAIT_SECONDS = 10.0

@@ -9,10 +9,10 @@ from uuid import uuid4
 import numpy as np
 from dask.sizeof import sizeof
 
+from bigpca._util.blas import blas_threads
 from bigpca.backends.base import Combine
-from bigpca.blas import blas_threads
-from bigpca.sources.base import Partition
-from bigpca.sources.chunked import ChunkedSource
+from bigpca.io.base import Partition
+from bigpca.io.containers.chunked import ChunkedSource
 
 FAN_IN = 4
 """A merge holds this many results and its own, which is what the plan allows for."""

@@ -14,11 +14,11 @@ from dask.callbacks import Callback
 from dask.delayed import Delayed
 
 from bigpca import __version__
+from bigpca._util.progress import Progress
 from bigpca.backends.dask.graph import Tree
-from bigpca.progress import Progress
-from bigpca.sources.array import ArrayTable
-from bigpca.sources.base import Partition
-from bigpca.sources.urls import File
+from bigpca.io.base import Partition
+from bigpca.io.containers.array import ArrayTable
+from bigpca.io.files.urls import File
 
 FILES_CHECKED = 16
 """Each worker looks for this many of the files before a pass. A task reports any other that it cannot open."""

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from bigpca.arrays import on_device
+from bigpca._util.arrays import on_device
+from bigpca._util.devices import free_device_bytes, namespace_on, require_cupy
+from bigpca._util.progress import Progress
 from bigpca.backends.base import Backend, Combine, Context, T, Task
 from bigpca.backends.gpu.download import Download
 from bigpca.backends.gpu.ring import Ring
 from bigpca.backends.gpu.upload import BUFFERS, uploaded, within
-from bigpca.cuda import free_device_bytes, namespace_on, require_cupy
-from bigpca.plan import Plan, check_limit, in_megabytes
-from bigpca.progress import Progress
-from bigpca.sinks.base import Sink
-from bigpca.sources.base import Source
+from bigpca.io.base import Source
+from bigpca.io.writers.base import Sink
+from bigpca.passes.plan import Plan, check_limit, in_megabytes
 
 BATCH_BYTES = 2**28
 """Host rows reach the kernels in batches of this size: a few milliseconds of the bus."""

@@ -3,9 +3,9 @@
 from collections import deque
 from concurrent.futures import Future
 
-from bigpca.arrays import Array
+from bigpca._util.arrays import Array
 from bigpca.backends.gpu.ring import Ring, Slot, as_matrix
-from bigpca.sinks.base import Sink
+from bigpca.io.writers.base import Sink
 
 
 class Download(Sink):

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from bigpca.arrays import Array
-from bigpca.cuda import require_cupy
+from bigpca._util.arrays import Array
+from bigpca._util.devices import require_cupy
 
 SLOT_BYTES = 2**23
 MOST_THREADS = 12

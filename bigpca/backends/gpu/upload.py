@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from bigpca.arrays import Array
+from bigpca._util.arrays import Array
 from bigpca.backends.gpu.ring import Ring, as_matrix
-from bigpca.sources.array import ArrayTable
-from bigpca.sources.base import Partition, Table
+from bigpca.io.base import Partition, Table
+from bigpca.io.containers.array import ArrayTable
 
 BUFFERS = 3
 """Device buffers: one for the kernels, one being filled, and one queued so that the bus never waits."""

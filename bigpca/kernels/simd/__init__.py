@@ -2,7 +2,7 @@
 
 kernel                           the `Kernel` itself
 accumulator, weights, projector  Python that owns the buffers and calls the native code
-scatter, project                 the two native programs
+scatter, project                 the two main native programs
 read, pack, tile, winograd       their steps
 recipe, targets                  what a program is specialised for
 vectors, jit                     typed values over the IR builder, and the compiler

@@ -6,7 +6,10 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from bigpca.kernels.base import Block, Spread
+from bigpca.core.block import Block
+from bigpca.core.moments import Moments, pool
+from bigpca.core.rounding import FLOAT32_SLACK, Precision, Rounding
+from bigpca.kernels.base import Spread
 from bigpca.kernels.simd.jit import Buffer, compiled
 from bigpca.kernels.simd.pack import SMALLEST_NORM, norm_in_units
 from bigpca.kernels.simd.read import by_column, stride
@@ -14,8 +17,6 @@ from bigpca.kernels.simd.recipe import CHUNK, Recipe
 from bigpca.kernels.simd.scatter import UNROLL, Job, panel_start, slot_size, write_scatter
 from bigpca.kernels.simd.tile import pace
 from bigpca.kernels.simd.weights import Weights
-from bigpca.moments import Moments, pool
-from bigpca.rounding import FLOAT32_SLACK, Precision, Rounding
 
 SHARED_ABOVE = 128
 """Up to this many columns, a block is too little work to share between threads."""

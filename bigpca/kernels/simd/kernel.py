@@ -7,29 +7,47 @@ from itertools import groupby
 
 import numpy as np
 
-from bigpca.kernels.base import Affine, Block, Projector, Spread
+from bigpca._util.arrays import Array, is_sparse
+from bigpca.core.block import Block
+from bigpca.core.column_stats import ColumnStats
+from bigpca.core.moments import Moments, merge
+from bigpca.core.projection import Affine
+from bigpca.core.rounding import Precision
+from bigpca.kernels.base import BLOCK_VALUES, Lanes, Projector, Spread
+from bigpca.kernels.column_stats import NATIVE_ROWS
 from bigpca.kernels.portable import PortableKernel
+from bigpca.kernels.scatter_product import Product, scatter_product
 from bigpca.kernels.simd.accumulator import BAND, SHARED_ABOVE, Accumulator, block_chunks, ledger_chunks
+from bigpca.kernels.simd.column_stats import column_stats
 from bigpca.kernels.simd.projector import PackedAffine
 from bigpca.kernels.simd.read import by_column, readable
-from bigpca.kernels.simd.recipe import CHUNK, Lanes, Recipe
+from bigpca.kernels.simd.recipe import CHUNK, Recipe
+from bigpca.kernels.simd.scatter_product import NativeProduct, recipe_of
 from bigpca.kernels.simd.targets import Target, best_target
-from bigpca.moments import Moments, merge
 
 
 @dataclass(frozen=True)
-class SimdKernel:
+class SimdKernel(PortableKernel):
     """Compiles what it needs when it first meets a type and layout, in the process where it runs."""
 
     lanes: Lanes = "float64"
     """A block that these lanes do not suit, such as one of 32-bit integers, gets float64 lanes."""
     target: Target | None = None
     """None is the best that the running CPU has. On one with none, the portable kernel does the work."""
+    compiles = True
 
     @property
     def name(self) -> str:
         target = self.running_target()
         return f"{target.name} {self.lanes}" if target else PortableKernel().name
+
+    @property
+    def precision(self) -> Precision:
+        return "float64" if self.lanes == "exact16" or not self.running_target() else self.lanes
+
+    def projection_rows(self, n_features: int, n_outputs: int) -> int:
+        widest = max(n_features, n_outputs)
+        return min(self.block_rows(widest), max(1, BLOCK_VALUES // widest))
 
     def block_rows(self, n_features: int) -> int:
         return block_chunks(n_features) * CHUNK
@@ -54,6 +72,23 @@ class SimdKernel:
                 accumulator.add(block)
             parts = [merge([*parts, accumulator.moments()])]
         return parts[0] if parts else Moments.empty(n_features)
+
+    def column_stats(self, values: Array, weights: np.ndarray) -> ColumnStats:
+        target = self.running_target()
+        if not target or is_sparse(values) or len(values) > NATIVE_ROWS or values.strides[1] != values.itemsize:
+            return super().column_stats(values, weights)
+        return column_stats(target, values, weights)
+
+    def scatter_product(self, blocks: Iterable[Block], affine: Affine, off_centre: np.ndarray) -> np.ndarray:
+        if (target := self.running_target()) is None:
+            return super().scatter_product(blocks, affine, off_centre)
+        product = cache(lambda recipe: NativeProduct(recipe, affine.mean, affine.matrix))
+
+        def product_for(values: np.ndarray) -> tuple[np.ndarray, Product]:
+            values, recipe = recipe_of(target, values, self.lanes)
+            return values, product(recipe)
+
+        return scatter_product(blocks, affine, product_for)
 
     def projector(self, affine: Affine) -> Projector:
         """Projections use float32 lanes if those were asked for and hold the input exactly."""
@@ -80,7 +115,8 @@ class SimdKernel:
     def prepared(self, blocks: Iterable[Block], n_features: int) -> Iterator[Block]:
         """The blocks as native code must have them, since it checks no bounds itself."""
         most = self.block_rows(n_features)
-        for values, weights in blocks:
+        for block in blocks:
+            values, weights = block.values, block.weights
             if values.shape[1] != n_features:
                 raise ValueError(f"A block has {values.shape[1]} columns, not {n_features}.")
             for start in range(0, len(values), most):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bigpca.kernels.base import Affine
+from bigpca.core.projection import Affine
 from bigpca.kernels.simd.jit import Buffer, compiled
 from bigpca.kernels.simd.project import Task, batch_rows, write_project
 from bigpca.kernels.simd.read import stride

@@ -1,14 +1,11 @@
 """What one compiled program is specialised for. Sizes are not part of it: they are arguments."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 import numpy as np
 
+from bigpca.kernels.base import Lanes
 from bigpca.kernels.simd.targets import Target
-
-Lanes: TypeAlias = Literal["float64", "float32", "int16", "exact16"]
-"""What a tile multiplies. "int16" is floats scaled and rounded with dither; "exact16" is 8-bit integers."""
 
 CACHE_LINE = 64
 FLOAT64 = np.dtype(np.float64)

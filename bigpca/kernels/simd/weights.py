@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bigpca.kernels.base import Block
+from bigpca.core.block import Block
 from bigpca.kernels.simd.jit import Buffer
 from bigpca.kernels.simd.recipe import CHUNK
 

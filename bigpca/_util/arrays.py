@@ -1,0 +1,83 @@
+"""The little that code shared by NumPy and CuPy needs to know about either."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any
+"""A NumPy or CuPy array."""
+
+
+def on_device(array: Array) -> bool:
+    return not isinstance(array, np.ndarray) and isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def device_of(array: Array) -> int | None:
+    """The GPU that holds `array`, if one does."""
+    return array.device.id if on_device(array) else None
+
+
+def namespace(array: Array) -> Any:
+    """The module, `numpy` or `cupy`, whose functions work on `array`."""
+    return sys.modules["cupy"] if on_device(array) else np
+
+
+def to_host(array: Array) -> np.ndarray:
+    return array.get() if on_device(array) else array
+
+
+def is_sparse(data: Any) -> bool:
+    sparse = None if isinstance(data, np.ndarray) else sys.modules.get("scipy.sparse")
+    return bool(sparse and sparse.issparse(data))
+
+
+def dense(rows: Any) -> Array:
+    return rows.toarray() if is_sparse(rows) else rows
+
+
+def checked_indices(matrix: Any) -> Any:
+    """SciPy builds a CSR or CSC matrix from any indices at all, and its native code and ours would follow them."""
+    indices, starts, limit = matrix.indices, matrix.indptr, matrix.shape[matrix.format == "csr"]
+    in_range = not len(indices) or (indices.min() >= 0 and indices.max() < limit)
+    if not (in_range and starts[-1] <= len(indices) and (starts[1:] >= starts[:-1]).all()):
+        raise ValueError("The sparse matrix is damaged: its indices or indptr point outside it.")
+    return matrix
+
+
+def row_range(rows: Any, start: int, stop: int) -> Any:
+    """A view of some rows of a dense or CSR array. SciPy's slicing, and its constructor too, would copy them."""
+    if not is_sparse(rows):
+        return rows[start:stop]
+    first, last = rows.indptr[[start, stop]]
+    view = type(rows)((stop - start, rows.shape[1]), dtype=rows.dtype)
+    view.data, view.indices = rows.data[first:last], rows.indices[first:last]
+    view.indptr = rows.indptr[start : stop + 1] - first
+    return view
+
+
+def stacked(parts: list[Any]) -> Any:
+    """The rows of one or more arrays, in a new one that is sparse if they all are."""
+    if all(map(is_sparse, parts)):
+        return sys.modules["scipy.sparse"].vstack(parts, format="csr")
+    return namespace(parts[0]).concatenate([dense(part) for part in parts])
+
+
+def score_dtype(stored: np.dtype) -> np.dtype:
+    """The type of axes and scores for data stored as `stored`."""
+    return np.dtype(np.float32 if stored.kind == "f" and stored.itemsize <= 4 else np.float64)
+
+
+def summed(rows: Any) -> Any:
+    """The same rows with their entries in order, and repeats added up."""
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
+
+
+def with_values(rows: Any, values: np.ndarray) -> Any:
+    """Rows that share a pattern with `rows`. SciPy's constructor would copy it."""
+    result = sys.modules["scipy.sparse"].csr_array(rows.shape, dtype=values.dtype)
+    result.data, result.indices, result.indptr = values, rows.indices, rows.indptr
+    return result

@@ -1,0 +1,1 @@
+"""Plain records, their merges and their saved arrays."""

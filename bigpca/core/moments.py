@@ -1,0 +1,159 @@
+"""The numbers that PCA needs from a set of rows, and the one formula that merges them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from bigpca._util.arrays import Array, device_of, namespace, on_device, to_host
+from bigpca.core.missing import Gaps, Pairs, pool_present, recentred
+from bigpca.core.rounding import Precision, Rounding
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Count, mean and centred scatter matrix of some rows, in float64, on the host or on a GPU."""
+
+    count: int
+    weight: float
+    mean: Array
+    """(d,)"""
+    mean_low: Array
+    """(d,) What `mean` lacks of the true mean. It keeps merges exact however large the mean is."""
+    scatter: Array
+    """(d, d) The weighted sum of the centred rows' outer products."""
+    precision: Precision
+    rounding: Rounding
+    gaps: Gaps | None = None
+
+    @classmethod
+    def empty(cls, n_features: int, count: int = 0) -> "Moments":
+        """The moments of no rows, or of `count` rows that weigh nothing."""
+        zeros = np.zeros(n_features)
+        scatter = np.zeros((n_features, n_features))
+        return cls(count, 0.0, zeros, zeros, scatter, "float64", Rounding.none(zeros))
+
+    @property
+    def rows_dropped(self) -> int:
+        return self.gaps.rows_dropped if self.gaps else 0
+
+    @property
+    def absent(self) -> np.ndarray:
+        """(d,) Whether each column is missing in every row. Its mean and scatter are then zero."""
+        if self.gaps is None:
+            return np.zeros(len(self.mean), bool)
+        if self.gaps.pairs:
+            return self.gaps.pairs.weights.diagonal() == 0
+        return self.gaps.counts == self.count + self.rows_dropped
+
+    @property
+    def nbytes(self) -> int:
+        return self.scatter.nbytes * (3 if self.gaps and self.gaps.pairs else 1)
+
+    def is_finite(self) -> bool:
+        """False if the rows held a NaN or an infinity, or their products overflowed."""
+        return bool(namespace(self.mean).isfinite(self.mean + self.scatter.diagonal()).all())
+
+    def to_host(self) -> "Moments":
+        if not on_device(self.mean):
+            return self
+        mean, mean_low, scatter = map(to_host, (self.mean, self.mean_low, self.scatter))
+        return replace(self, mean=mean, mean_low=mean_low, scatter=scatter, rounding=self.rounding.to_host())
+
+
+class Pooled(NamedTuple):
+    weight: float
+    mean: Array
+    mean_low: Array
+    deviations: Array
+    """(groups, d) Add `deviations.T @ deviations` to the groups' own scatter to get that of the whole."""
+
+
+def pool(weights: np.ndarray, origins: Array, offsets: Array) -> Pooled:
+    """Pool groups of rows, where group `i` weighs `weights[i]` and has mean `origins[i] + offsets[i]`.
+
+    The two parts of a mean are never added: origins are subtracted from each other first, which is
+    exact when they are large and close. `weights` is a NumPy array with a positive sum.
+    """
+    xp = namespace(origins)
+    total = float(weights.sum())
+    heaviest = int(weights.argmax())
+    origin, offset = origins[heaviest], offsets[heaviest]
+    if len(weights) == 1:
+        mean = origin + offset
+        return Pooled(total, mean, (origin - mean) + offset, xp.zeros(origins.shape))
+    deviations = (origins - origin) + (offsets - offset)
+    shares, roots = xp.asarray(np.stack([weights / total, np.sqrt(weights)]))
+    shift = shares @ deviations
+    deviations -= shift
+    deviations *= roots[:, None]
+    shift += offset
+    mean = origin + shift
+    return Pooled(total, mean, (origin - mean) + shift, deviations)
+
+
+def merge(parts: Sequence[Moments]) -> Moments:
+    """The moments of all the parts' rows together. The parts are left as they are."""
+    gaps = [part.gaps for part in parts if part.gaps]
+    if not gaps or len(parts) == 1:
+        return _merge_complete(parts)
+    counts = np.sum([found.counts for found in gaps], axis=0)
+    if any(found.pairs for found in gaps):
+        return _merge_filled([part.to_host() for part in parts], counts)
+    n_rows = sum(part.count + part.rows_dropped for part in parts)
+    alike = [part for part in parts if np.array_equal(part.absent, counts == n_rows)]
+    moments = _merge_complete(alike) if alike else Moments.empty(len(counts))
+    return replace(moments, gaps=Gaps(counts, n_rows - moments.count))
+
+
+def _merge_complete(parts: Sequence[Moments]) -> Moments:
+    count = sum(part.count for part in parts)
+    parts = [part for part in parts if part.weight > 0] or parts[:1]
+    if len(parts) == 1:
+        return replace(parts[0], count=count)
+    if len({device_of(part.mean) for part in parts}) > 1:
+        parts = [part.to_host() for part in parts]
+    xp = namespace(parts[0].mean)
+    with np.errstate(over="ignore", invalid="ignore"):
+        weight, mean, mean_low, deviations = pool(
+            np.array([part.weight for part in parts]),
+            xp.stack([part.mean for part in parts]),
+            xp.stack([part.mean_low for part in parts]),
+        )
+        # The copy avoids NumPy's syrk, whose mirroring of the triangle costs more than this thin product.
+        scatter = deviations.T.copy() @ deviations
+        for part in parts:
+            scatter += part.scatter
+    return Moments(count, weight, mean, mean_low, scatter, *_errors(parts))
+
+
+def _merge_filled(parts: Sequence[Moments], counts: np.ndarray) -> Moments:
+    """Each part's gaps hold its own mean. In the result they hold the mean of all the parts."""
+    d = len(counts)
+    pairs = [
+        (part.gaps and part.gaps.pairs) or Pairs(*(np.broadcast_to(value, (d, d)) for value in (part.weight, 0.0)))
+        for part in parts
+    ]
+    scatter, total = np.zeros((d, d)), Pairs(np.zeros((d, d)), np.zeros((d, d)))
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean, mean_low, shifts = pool_present(
+            np.stack([own.weights.diagonal() for own in pairs]),
+            np.stack([part.mean for part in parts]),
+            np.stack([part.mean_low for part in parts]),
+        )
+        for part, own, shift in zip(parts, pairs, shifts, strict=True):
+            gain, sums = recentred(own, shift)
+            scatter += gain
+            scatter += part.scatter
+            total.weights[...] += own.weights
+            total.sums[...] += sums
+    count, weight = sum(part.count for part in parts), sum(part.weight for part in parts)
+    return Moments(count, weight, mean, mean_low, scatter, *_errors(parts), Gaps(counts, 0, total))
+
+
+def _errors(parts: Sequence[Moments]) -> tuple[Precision, Rounding]:
+    precision = min((part.precision for part in parts), key=get_args(Precision).index)
+    return precision, reduce(add, (part.rounding for part in parts))

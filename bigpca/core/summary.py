@@ -1,0 +1,131 @@
+"""Summary: all that PCA needs to know about some rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bigpca._util.arrays import device_of
+from bigpca._util.atomic import PathLike
+from bigpca._util.devices import namespace_on
+from bigpca.core.grid import Grid, check_same_grid
+from bigpca.core.missing import worst_column
+from bigpca.core.moments import Moments, merge
+from bigpca.core.rounding import Precision
+from bigpca.core.schema import Columns, check_same_columns
+from bigpca.core.shards import Shard, joined
+
+OVERFLOW = (
+    "The data is outside the range of float64: its sums of squares overflow. "
+    "Rescale it so that no value is larger than about 1e140."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """The count, mean and centred scatter matrix of some rows, as `bigpca.summarize` returns them.
+
+    Summaries of different rows add up exactly, with `+` or `sum`, and `PCA.fit` takes one in place of data.
+    """
+
+    moments: Moments
+    dtype: np.dtype
+    """The type of the axes that a fit gives: float32 or float64."""
+    columns: Columns = None
+    shards: tuple[Shard, ...] = ()
+    """Those that `bigpca summarize --shard` made. Adding refuses one that is repeated, and a fit needs them all."""
+    missing: str = "error"
+    """What was done about missing values. Only summaries that did the same can be added."""
+    grid: Grid | None = None
+
+    @property
+    def count(self) -> int:
+        """The number of rows, not counting those that were dropped."""
+        return self.moments.count
+
+    @property
+    def weight(self) -> float:
+        """The sum of the rows' weights."""
+        return self.moments.weight
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The weighted mean, of shape (n_features,)."""
+        return _read_only(self.moments.mean)
+
+    @property
+    def scatter(self) -> np.ndarray:
+        """The covariance matrix times `weight - 1`, of shape (n_features, n_features)."""
+        return _read_only(self.moments.scatter)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.moments.mean)
+
+    @property
+    def precision(self) -> Precision:
+        """The narrowest arithmetic that went into `scatter`."""
+        return self.moments.precision
+
+    @property
+    def rows_dropped(self) -> int:
+        return self.moments.rows_dropped
+
+    @property
+    def missing_counts(self) -> np.ndarray:
+        """The number of values that each column lacks, in kept and dropped rows alike."""
+        return self.moments.gaps.counts.copy() if self.moments.gaps else np.zeros(self.n_features, np.int64)
+
+    def check_same_missing(self, missing: str, other_name: str, own_name: str) -> None:
+        if missing != self.missing:
+            raise ValueError(
+                f"missing is {missing!r} for {other_name}, but {self.missing!r} for {own_name}. They must match."
+            )
+
+    def check_none_dropped(self) -> None:
+        """With `missing="error"`, a grid's cell may be missing only if it is missing in every row."""
+        if self.missing == "error" and self.rows_dropped:
+            worst = worst_column(self.missing_counts, self.moments.absent, self.columns)
+            raise ValueError(f"{worst}, and missing='error'. Pass missing='drop' or missing='mean'.")
+
+    def __add__(self, other: "Summary") -> "Summary":
+        if not isinstance(other, Summary):
+            return NotImplemented
+        return self.plus(other, "the new summary", "the summary so far")
+
+    def plus(self, other: "Summary", other_name: str, own_name: str) -> "Summary":
+        """`self + other`, with what to call each in an error."""
+        check_same_columns((other.n_features, other.columns), (self.n_features, self.columns), other_name, own_name)
+        check_same_grid(other.grid, self.grid, other_name, own_name)
+        self.check_same_missing(other.missing, other_name, own_name)
+        shards = joined(self.shards, other.shards)
+        dtype = np.result_type(*[part.dtype for part in (self, other) if part.count] or [self.dtype])
+        with namespace_on(device_of(other.moments.mean if other.weight else self.moments.mean)):
+            moments = merge([self.moments, other.moments])
+            if not moments.is_finite():
+                raise ValueError(OVERFLOW)
+        total = Summary(moments, dtype, self.columns or other.columns, shards, self.missing, self.grid or other.grid)
+        total.check_none_dropped()
+        return total
+
+    def __radd__(self, other: Any) -> "Summary":
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"Summary({self.count:,} rows, {self.n_features:,} columns)"
+
+    def to_host(self) -> "Summary":
+        return replace(self, moments=self.moments.to_host())
+
+    def save(self, path: PathLike) -> None:
+        """Write a .npz file that `bigpca.load` reads."""
+        from bigpca.engine.storage import save
+
+        save(self, path)
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """Sums of summaries, and the estimators fitted on them, may share this memory."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,1 @@
+"""A whole fit or transform, without scikit-learn."""

@@ -1,0 +1,85 @@
+"""Fit: a summary, the model solved from it, and a record of how both were made."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bigpca.core.missing import Gaps
+from bigpca.core.model import Model
+from bigpca.core.schema import Columns
+from bigpca.core.shards import check_complete
+from bigpca.core.summary import Summary
+from bigpca.options import Options
+from bigpca.solvers.covariance import solve
+
+
+@dataclass(frozen=True)
+class FitInfo:
+    """How a fit ran."""
+
+    solver: str
+    backend: str
+    kernel: str
+    """"none" if the input was a summary."""
+    precision: str
+    """The narrowest arithmetic in the result: "int16", "float32" or "float64"."""
+    passes: int
+    """The times that the data was read: 0 for a summary, 2 if the first pass was not precise enough."""
+    rows_dropped: int = 0
+    seconds: float = 0.0
+    values_filled: int = 0
+    """The missing values that counted as their column's mean."""
+    columns_left_out: tuple[int | str, ...] = ()
+    """Those that are missing in every row: their names if they have names, or else their numbers."""
+    columns_set_aside: tuple[str, ...] = ()
+    """The input's columns that were not features."""
+
+    def with_gaps(self, gaps: Gaps | None, absent: np.ndarray, columns: Columns) -> "FitInfo":
+        if gaps is None:
+            return self
+        filled = 0 if gaps.rows_dropped else int(gaps.counts[~absent].sum())
+        left_out = tuple(columns[column] if columns else column for column in np.flatnonzero(absent).tolist())
+        return replace(self, rows_dropped=gaps.rows_dropped, values_filled=filled, columns_left_out=left_out)
+
+
+@dataclass(eq=False)
+class Fit:
+    """A summary with the options to solve it by. It is solved when the model is first asked for."""
+
+    summary: Summary | None
+    """It may be on a GPU, where the next batch is added to it without a transfer. Only `covariance_eigh` has one."""
+    options: Options
+    info: FitInfo
+    solved: Model | None = None
+
+    @property
+    def rows(self) -> Summary | Model:
+        """Whichever can tell the rows' count, weight, type, columns and grid without a solve."""
+        return self.summary or self.model
+
+    @property
+    def model(self) -> Model:
+        if self.solved is not None:
+            return self.solved
+        assert self.summary
+        check_complete(self.summary.shards)
+        self.solved = solve(self.summary, self.options)
+        if self.solved is None:
+            raise ValueError(
+                f"Earlier rows were summarized with {self.summary.precision} products, too coarse for the axes "
+                'now asked for. Fit those rows again with precision="float64".'
+            )
+        return self.solved
+
+    def continued(self) -> Summary:
+        """The summary to which more rows are added."""
+        if self.summary is None:
+            raise ValueError(
+                f"A fit by the {self.info.solver} solver keeps no summary, so rows cannot be added to it. "
+                "Fit all the rows together, or redo the first fit with svd_solver='covariance_eigh' or partial_fit."
+            )
+        return self.summary
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"summary": self.summary and self.summary.to_host()}

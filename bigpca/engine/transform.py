@@ -1,0 +1,104 @@
+"""A whole transform: rows through a model, into an array, a file or a mean."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bigpca._util.arrays import Array, score_dtype
+from bigpca._util.atomic import PathLike
+from bigpca._util.devices import namespace_on
+from bigpca._util.progress import Progress
+from bigpca.backends import choose_backend
+from bigpca.backends.base import Backend
+from bigpca.core.grid import check_same_grid
+from bigpca.core.projection import Projection
+from bigpca.core.schema import check_same_columns
+from bigpca.io.base import Source
+from bigpca.io.opening import matched, open_source
+from bigpca.io.rules.labels import stored_labels
+from bigpca.io.scan import as_scan
+from bigpca.io.writers import output
+from bigpca.io.writers.base import Sink
+from bigpca.io.writers.memory import ArraySink, GrowingSink
+from bigpca.io.writers.npy import NpySink
+from bigpca.options import Options
+from bigpca.passes.plan import Plan, plan_projection
+from bigpca.passes.tasks import Project, Total
+
+
+def project(source: Source, projection: Projection, options: Options) -> Array:
+    """The projected rows, in an array that is where the source's rows are, and as lazy as they are."""
+    width, dtype = projection.width, projection.dtype(source.schema.dtype)
+    if source.lazy:
+        backend, plan = prepare_projection(source, projection, dtype, options)
+        return backend.collect(partial(Project, plan.kernel, projection), width, dtype, source, plan)
+    with namespace_on(source.schema.device) as xp:
+        n_rows = source.n_rows
+        sink = GrowingSink(xp, width, dtype) if n_rows is None else ArraySink(xp, n_rows, width, dtype)
+        _project_into(sink, source, projection, options)
+        return sink.result()
+
+
+def average(source: Source, projection: Projection, options: Options) -> float:
+    """The mean of what `project` would give, without the rows that are dropped."""
+    backend, plan = prepare_projection(source, projection, np.dtype(np.float64), options)
+    with Progress("Scoring", source.n_rows, options.progress) as progress:
+        total = backend.reduce(Total(plan.kernel, projection), partial(np.sum, axis=0), source, plan, progress)
+    if total is None or not total[1]:
+        raise ValueError("There is no row to score: X is empty, or every row has a missing value.")
+    return float(total[0] / total[1])
+
+
+def project_to_file(
+    data: Any, path: PathLike, projection: Projection, options: Options, dtype: Any, keep: Sequence[str] = ()
+) -> int:
+    """Stream the projected rows to a file, after the columns `keep` and as `dtype` if it is given, and count them."""
+    writer = output.writer_for(path, keep)
+    if dtype is not None and np.dtype(dtype).char not in "efd":
+        raise ValueError(f"dtype must be float16, float32 or float64, but is {dtype!r}.")
+    if taken := set(keep) & set(output.score_names(projection.width)):
+        raise ValueError(f"The column {min(taken)!r} cannot be kept, since a score has that name.")
+    data = output.guarded(data, path)
+    source = open_source(matched(data, projection.columns))
+    keep = list(dict.fromkeys(keep))
+    if keep:  # a wrong name should not cost a pass
+        next(stored_labels(data, source, keep), None)
+    computed = score_dtype(source.schema.dtype)
+    stored = computed if dtype is None else np.dtype(dtype)
+    with output.drafted(path, output.storage_options(as_scan(data), path)) as draft:
+        scores = draft.with_suffix(".npy") if writer else draft
+        scores.touch()
+        sink = NpySink(scores, projection.width, np.promote_types(computed, stored), stored)
+        n_rows = _project_into(sink, source, projection, options)
+        sink.finish(n_rows)
+        if writer:
+            labels = writer.read_labels(data, source, keep) if keep else None
+            with Progress("Writing", n_rows, options.progress) as progress:
+                writer.write(draft, output.batches(scores, labels, progress, options.memory_bytes))
+    return n_rows
+
+
+def _project_into(sink: Sink, source: Source, projection: Projection, options: Options) -> int:
+    backend, plan = prepare_projection(source, projection, sink.dtype, options)
+    with Progress("Transforming", source.n_rows, options.progress) as progress:
+        return backend.write(partial(Project, plan.kernel, projection), sink, source, plan, progress)
+
+
+def prepare_projection(
+    source: Source, projection: Projection, dtype: np.dtype, options: Options
+) -> tuple[Backend, Plan]:
+    found, expected = (source.schema.n_features, source.schema.columns), len(projection.affine.mean)
+    check_same_columns(found, (expected, projection.columns), "X", "PCA")
+    check_same_grid(source.schema.grid, projection.grid, "X", "PCA")
+    narrow = dtype == np.float32 and projection.suits_float32 and options.precision == "auto"
+    backend = choose_backend(source, options)
+    plan = plan_projection(
+        source,
+        projection.width,
+        "float32" if narrow else "float64",
+        gpu=backend.gpu,
+        memory_limit=options.memory_bytes,
+    )
+    return backend, plan

@@ -1,0 +1,1 @@
+"""Reading rows from containers and files, and writing results."""

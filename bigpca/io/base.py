@@ -1,0 +1,162 @@
+"""Tables hold rows, a source cuts them into partitions, and a partition reads them in blocks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bigpca._util.arrays import Array, dense, row_range, stacked
+from bigpca.core.block import Block, Labels
+from bigpca.core.schema import Schema
+from bigpca.io.files.urls import File
+
+
+class Table(ABC):
+    """A run of rows in one container. Slices are cheap, and any thread may read them."""
+
+    schema: Schema
+    n_rows: int
+    read_bytes = 0
+    """The size below which a read costs more in overhead than in copying."""
+    column_major = False
+    """Whether it is quicker to read into an array in Fortran order."""
+    encoded = False
+    """Whether rows come in chunks that are decoded from their start, so that reading small slices repeats work."""
+    decode_bytes = 0
+    """The memory that a reader holds besides the rows that it asked for."""
+    reads_columns = False
+    """Whether `read_columns` passes over the other columns."""
+
+    @abstractmethod
+    def slice(self, start: int, stop: int) -> "Table":
+        """Rows `start` to `stop`, where `0 <= start <= stop <= n_rows`."""
+
+    @abstractmethod
+    def read(self) -> Array:
+        """All the rows, in the schema's type, with NaN for missing values. It may be a view of the input."""
+
+    def read_columns(self, start: int, stop: int) -> Array:
+        """As `read`, for columns `start` to `stop`."""
+        parts = []
+        for block in Partition(self).stored_blocks(max(1, 2**24 // self.schema.stored_bytes)):
+            parts.append(block.values[:, start:stop].copy())
+        return stacked(parts)
+
+    def read_into(self, out: Array) -> None:
+        """Fill a dense array, even if the rows are sparse."""
+        out[...] = dense(self.read())
+        self.release()
+
+    def pieces(self, rows: int) -> Iterator["Table"]:
+        """Slices of `rows` rows, and then what is left. Reading them in turn decodes nothing twice."""
+        return (self.slice(start, min(start + rows, self.n_rows)) for start in range(0, self.n_rows, rows))
+
+    def runs(self) -> Iterator[Array]:
+        """All the rows, in arrays of whatever lengths are quickest to read."""
+        return (piece.read() for piece in self.pieces(max(1, max(self.read_bytes, 2**20) // self.schema.stored_bytes)))
+
+    def chunk_around(self, row: int) -> tuple[int, int]:
+        """The start and the end of the chunk that holds a row."""
+        return row, row + 1
+
+    def release(self) -> None:  # noqa: B027
+        """Give back the memory that reading took."""
+
+    def locate(self, row: int) -> str | None:
+        """Where a row is stored, if that says more than its number in the whole input."""
+        return None
+
+    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
+        """Any columns as they are stored, features or not, for all the rows in order, in one or more batches."""
+        raise ValueError(f"There is no column {names[0]!r}: only tables, data frames and AnnData have label columns.")
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """The rows that one task works on."""
+
+    table: Table
+    first_row: int = 0
+    """The number of its first row in the whole input."""
+    weights: np.ndarray | None = None
+
+    def split(self, rows: int) -> Iterator["Partition"]:
+        """Parts of at most `rows` rows, for any thread to read. A chunk is never cut, even if it is larger."""
+        return self._parts(self._whole_chunks(rows))
+
+    def pieces(self, rows: int) -> Iterator["Partition"]:
+        """Parts of exactly `rows` rows, and then what is left. Asking for each may decode it."""
+        return self._parts(self.table.pieces(rows))
+
+    def _whole_chunks(self, rows: int) -> Iterator[Table]:
+        table, start = self.table, 0
+        while start + rows < table.n_rows:
+            low, high = table.chunk_around(start + rows)
+            yield table.slice(start, start := low if low > start else high)
+        if start < table.n_rows:
+            yield table.slice(start, table.n_rows)
+
+    def _parts(self, tables: Iterator[Table]) -> Iterator["Partition"]:
+        start = 0
+        for table in tables:
+            weights = None if self.weights is None else self.weights[start : start + table.n_rows]
+            yield Partition(table, self.first_row + start, weights)
+            start += table.n_rows
+
+    def blocks(self, rows: int) -> Iterator[Block]:
+        """Dense blocks of `rows` rows, and then what is left."""
+        return (replace(block, values=dense(block.values)) for block in self.stored_blocks(rows))
+
+    def stored_blocks(self, rows: int) -> Iterator[Block]:
+        """As `blocks`, but sparse if the table is."""
+        blocks_per_read = max(1, self.table.read_bytes // (rows * self.table.schema.stored_bytes))
+        for piece in self.pieces(rows * blocks_per_read):
+            values = piece.table.read()
+            weights = None if piece.weights is None else np.ascontiguousarray(piece.weights, np.float64)
+            for start in range(0, values.shape[0], rows):
+                stop = min(start + rows, values.shape[0])
+                yield Block(row_range(values, start, stop), None if weights is None else weights[start:stop])
+            piece.table.release()
+
+    def locate(self, row: int) -> str:
+        return self.table.locate(row) or f"row {self.first_row + row}"
+
+
+class Source(ABC):
+    """A whole input."""
+
+    schema: Schema
+    n_rows: int | None
+    weights: np.ndarray | None = None
+    repeatable = True
+    """Whether it can be read twice."""
+    lazy = False
+    """Whether its rows exist only inside Dask's tasks."""
+    task_bytes = 0
+    """The memory that a task holds to read it."""
+    partition_bytes = 0
+    """The size below which a partition is not worth its reading."""
+    paths: tuple[File, ...] = ()
+    """The files that hold it, if its partitions only name them and so can be read by another process."""
+    reading = ""
+    """The options by which the files are read, as far as they shape the values."""
+
+    @abstractmethod
+    def partitions(self, rows: int) -> Iterator[Partition]:
+        """The rows in order, in partitions of at most `rows`, or of one larger chunk."""
+
+    def count_rows(self) -> int | None:
+        """`n_rows`, after finding it out if the source is repeatable. That may cost a pass."""
+        return self.n_rows
+
+
+class TableSource(Source):
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.schema = table.schema
+        self.n_rows = table.n_rows
+        self.task_bytes = 3 * min(table.read_bytes, table.n_rows * table.schema.stored_bytes) + table.decode_bytes
+
+    def partitions(self, rows: int) -> Iterator[Partition]:
+        return Partition(self.table, 0, self.weights).split(rows)

@@ -1,0 +1,1 @@
+"""Objects in memory, a module for each kind."""

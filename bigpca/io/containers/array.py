@@ -1,0 +1,110 @@
+"""NumPy and CuPy arrays, masked arrays and memory maps."""
+
+import mmap
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from bigpca._util.arrays import Array, is_sparse, on_device
+from bigpca._util.devices import require_cupy
+from bigpca.core.schema import Columns, Schema
+from bigpca.io.base import Table
+from bigpca.io.checks import schema_of
+
+DLPACK_CUDA = (2, 13)  # device memory and managed memory
+
+
+class ArrayTable(Table):
+    reads_columns = True
+
+    def __init__(self, values: Array, schema: Schema) -> None:
+        self.values = values
+        self.schema = schema
+        self.n_rows = len(values)
+        if values.dtype != schema.dtype:  # so reading makes a copy, which the plan must count
+            self.read_bytes = max(self.read_bytes, 2**19)
+        self.column_major = abs(values.strides[0]) < abs(values.strides[1])
+
+    def slice(self, start: int, stop: int) -> Table:
+        return self if stop - start == self.n_rows else type(self)(self.values[start:stop], self.schema)
+
+    def read(self) -> Array:
+        return self.values.astype(self.schema.dtype, copy=False)
+
+    def read_columns(self, start: int, stop: int) -> Array:
+        return type(self)(self.values[:, start:stop], self.schema).read()
+
+
+class MaskedTable(ArrayTable):
+    read_bytes = 2**19
+
+    def read(self) -> Array:
+        return self.values.astype(self.schema.dtype).filled(np.nan)
+
+
+class MappedTable(ArrayTable):
+    """A shared memory map. Its pages are unmapped after use, or the resident set would grow to the file's size."""
+
+    read_bytes = 2**22
+
+    def release(self) -> None:
+        if (mapping := _shared_mapping(self.values)) is not None and self.values.size:
+            base = np.frombuffer(mapping, np.uint8).ctypes.data
+            low, high = byte_bounds(self.values)
+            start = (low - base) // mmap.PAGESIZE * mmap.PAGESIZE
+            mapping.madvise(mmap.MADV_DONTNEED, start, high - base - start)
+
+
+def array_table(data: Any, columns: Columns = None) -> Table:
+    """A table over anything that is, or converts to, an array."""
+    if isinstance(data, list | tuple) and data and len(getattr(data[0], "shape", ())) == 2:
+        raise ValueError("A list is read as rows, but this one holds matrices. To read blocks, pass iter(blocks).")
+    if is_sparse(data):
+        from bigpca.io.containers.sparse import sparse_table
+
+        return sparse_table(data, columns)
+    values = as_array(data)
+    if values.shape == () and values.dtype.kind == "O":
+        raise ValueError(
+            f"X is a {type(data).__name__}, which bigpca cannot read. Pass a 2D array, a data frame, "
+            "the path of a file or an iterator of blocks."
+        )
+    schema = schema_of(values.shape, values.dtype, columns=columns)
+    if on_device(values):
+        return ArrayTable(values, replace(schema, device=values.device.id))
+    if np.ma.is_masked(values):
+        return MaskedTable(values, replace(schema, dtype=np.result_type(schema.dtype, np.float32)))
+    mapped = _shared_mapping(values) is not None and hasattr(mmap, "MADV_DONTNEED")
+    return (MappedTable if mapped else ArrayTable)(np.asarray(values), schema)
+
+
+def memmap_under(values: Any) -> Any:
+    """The `np.memmap` of which `values` is any kind of view, or None."""
+    while isinstance(values, np.ndarray):
+        if isinstance(values, np.memmap) and isinstance(values.base, mmap.mmap):
+            return values
+        values = values.base
+    return None
+
+
+def _shared_mapping(values: Any) -> mmap.mmap | None:
+    """Unmapping a copy-on-write map would lose the user's changes."""
+    mapped = memmap_under(values)
+    return None if mapped is None or mapped.mode == "c" else mapped.base
+
+
+def as_array(data: Any) -> Array:
+    """`data` as a NumPy or CuPy array, where it already is and without a copy if it is a tensor."""
+    if isinstance(data, np.ndarray) or on_device(data):
+        return data
+    if is_sparse(data):
+        raise TypeError("Expected a dense array here, but this one is sparse.")
+    if getattr(data, "requires_grad", False):
+        data = data.detach()
+    if hasattr(data, "__dlpack_device__") and data.__dlpack_device__()[0] in DLPACK_CUDA:
+        cupy = require_cupy()
+        with cupy.cuda.Device(data.__dlpack_device__()[1]):
+            return cupy.from_dlpack(data)
+    return np.asanyarray(data)

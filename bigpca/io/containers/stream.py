@@ -1,0 +1,117 @@
+"""Iterators of blocks."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, groupby
+
+import numpy as np
+
+from bigpca._util.arrays import Array, stacked
+from bigpca._util.devices import require_cupy
+from bigpca.core.grid import check_same_grid
+from bigpca.core.schema import Schema, check_same_columns
+from bigpca.io.base import Partition, Source, Table, TableSource
+from bigpca.io.checks import checked_weights
+from bigpca.io.containers.array import ArrayTable, array_table
+
+
+class StreamSource(Source):
+    """Blocks are copied into partitions as they come, so an iterator may reuse its buffer or yield single rows."""
+
+    n_rows = None
+    repeatable = False
+
+    def __init__(self, tables: Iterator[Table]) -> None:
+        first = None
+        for first in tables:
+            if first.n_rows:
+                break
+        if first is None:
+            raise ValueError("The iterator gave no rows. It may have been used up by an earlier call.")
+        self.schema = first.schema
+        self.tables = chain([first], tables)
+
+    def partitions(self, rows: int) -> Iterator[Partition]:
+        first_row = 0
+        for table in self._regrouped(rows):
+            stop = first_row + table.n_rows
+            if self.weights is not None and stop > len(self.weights):
+                raise ValueError(f"sample_weight has {len(self.weights)} numbers, but there are more rows.")
+            yield Partition(table, first_row, None if self.weights is None else self.weights[first_row:stop])
+            first_row = stop
+        if self.weights is not None and first_row < len(self.weights):
+            raise ValueError(f"sample_weight has {len(self.weights)} numbers, but there are {first_row} rows.")
+
+    def gathered(self, most_bytes: float) -> Source:
+        """A copy of all the rows, which can be read again, if they fit in `most_bytes`. Or else this source."""
+        held: list[Table] = []
+        for table in map(self._checked, self.tables):
+            most_bytes -= table.n_rows * table.schema.stored_bytes
+            if most_bytes < 0:
+                self.tables = chain(_given_up(held), [table], self.tables)
+                return self
+            held.append(_table_of(table.read().copy(), table.schema))
+        source = TableSource(_table_of(stacked([table.read() for table in held]), self.schema))
+        source.weights = None if self.weights is None else checked_weights(self.weights, source.n_rows)
+        return source
+
+    def _regrouped(self, rows: int) -> Iterator[Table]:
+        for sparse, run in groupby(map(self._checked, self.tables), lambda table: table.schema.sparse):
+            yield from (self._sparse_groups if sparse else self._dense_groups)(run, rows)
+
+    def _sparse_groups(self, tables: Iterator[Table], rows: int) -> Iterator[Table]:
+        parts, filled = [], 0
+        for table in tables:
+            done = 0
+            while done < table.n_rows:
+                size = min(rows - filled, table.n_rows - done)
+                parts.append(table.slice(done, done + size).read().copy())
+                done, filled = done + size, filled + size
+                if filled == rows:
+                    yield _table_of(stacked(parts), self.schema)
+                    parts, filled = [], 0
+        if filled:
+            yield _table_of(stacked(parts), self.schema)
+
+    def _dense_groups(self, tables: Iterator[Table], rows: int) -> Iterator[Table]:
+        schema, buffer, filled = self.schema, np.empty(0), 0
+        for table in tables:
+            done = 0
+            while done < table.n_rows:
+                if filled and (filled == rows or table.schema.dtype != schema.dtype):
+                    yield ArrayTable(buffer[:filled], schema)
+                    filled = 0
+                if not filled:
+                    schema, buffer = table.schema, _empty(rows, table.schema)
+                size = min(rows - filled, table.n_rows - done)
+                table.slice(done, done + size).read_into(buffer[filled : filled + size])
+                done, filled = done + size, filled + size
+        if filled:
+            yield ArrayTable(buffer[:filled], schema)
+
+    def _checked(self, table: Table) -> Table:
+        first, schema = self.schema, table.schema
+        found = schema.n_features, schema.columns
+        check_same_columns(found, (first.n_features, first.columns), "a later block", "the first block")
+        check_same_grid(schema.grid, first.grid, "a later block", "the first block")
+        if schema.device != first.device:
+            raise ValueError("An iterator's blocks must all be on the host, or all on one GPU.")
+        return table
+
+
+def _table_of(values: Array, like: Schema) -> Table:
+    table = array_table(values, like.columns)
+    table.schema = replace(table.schema, grid=like.grid)
+    return table
+
+
+def _given_up(held: list[Table]) -> Iterator[Table]:
+    """Each table in turn, taken off the list so that its memory can go."""
+    held.reverse()
+    while held:
+        yield held.pop()
+
+
+def _empty(rows: int, schema: Schema) -> Array:
+    xp = np if schema.device is None else require_cupy()
+    return xp.empty((rows, schema.n_features), schema.dtype)

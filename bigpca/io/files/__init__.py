@@ -1,0 +1,1 @@
+"""Finding files, locally and at URLs, and telling when they change."""

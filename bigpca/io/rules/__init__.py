@@ -1,0 +1,1 @@
+"""What decides the rows, features, labels and missing values of any input."""

@@ -1,0 +1,56 @@
+"""Label columns of a whole input, to be carried along with its scores."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from bigpca._util.extras import require
+from bigpca.core.block import Labels
+from bigpca.io.base import Source, TableSource
+from bigpca.io.containers.labelled import frame_labels
+from bigpca.io.opening import is_dask
+from bigpca.io.scan import as_scan
+
+UNTYPED = {b"bigpca": b"untyped"}
+"""The metadata of a field that is text only because its format has no types."""
+SPELLINGS = {
+    "int64": r"^(NA|-?(0|[1-9]\d{0,17}))$",
+    "float64": r"^(NA|-?((0|[1-9]\d{0,14})(\.\d+)?|\.\d+)([eE][+-]\d+)?)$",
+}
+"""Not 007, 12E3 or a number of 20 digits, which are ids that a conversion would change."""
+
+
+def stored_labels(data: Any, source: Source, names: Sequence[str]) -> Iterator[Labels]:
+    """Those columns of `data`, which `source` was opened from, in batches. CSV gives text."""
+    if isinstance(source, TableSource):
+        return source.table.labels(names)
+    if is_dask(frame := as_scan(data).data) and hasattr(frame, "columns"):
+        return (frame_labels(part.compute(), names) for part in frame.partitions)
+    raise ValueError("keep needs files or a data frame: an iterator or a Dask array has no label columns.")
+
+
+def typed_labels(data: Any, source: Source, names: Sequence[str]) -> Iterator[Labels]:
+    """The same with one schema throughout, in which a CSV column that holds only numbers is numeric."""
+    pa, compute = require("pyarrow", "keep"), require("pyarrow.compute", "keep")
+    if (first := next(stored_labels(data, source, names), None)) is None:
+        return
+    fitting = {field.name: list(SPELLINGS) for field in first.schema if field.metadata == UNTYPED}
+    for batch in stored_labels(data, source, list(fitting)) if fitting else ():
+        for name, kinds in fitting.items():
+            texts = batch[name].cast(pa.string())
+            tests = {kind: compute.match_substring_regex(texts, SPELLINGS[kind]) for kind in kinds}
+            fitting[name] = [kind for kind in kinds if compute.all(tests[kind], min_count=0).as_py()]
+        if not any(fitting.values()):
+            break
+
+    def converted(column: Any, name: str) -> Any:
+        if fitting.get(name):
+            column = column.cast(pa.string())
+            return compute.if_else(compute.equal(column, "NA"), None, column).cast(fitting[name][0])
+        kind = first[name].type
+        try:
+            return column.cast(kind.value_type if pa.types.is_dictionary(kind) else kind)
+        except pa.ArrowException:
+            raise ValueError(f"Column {name!r} starts as {kind}, but is {column.type} further on.") from None
+
+    for batch in stored_labels(data, source, names):
+        yield pa.table({name: converted(batch[name], name) for name in names})

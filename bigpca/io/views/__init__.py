@@ -1,0 +1,1 @@
+"""Tables that rearrange other tables."""

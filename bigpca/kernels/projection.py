@@ -1,0 +1,48 @@
+"""Applies a model's projection to blocks, with its rule for missing values."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bigpca._util.arrays import Array, dense, namespace, to_host
+from bigpca.core.projection import Affine, Projection
+from bigpca.kernels.base import Kernel, Projector
+from bigpca.kernels.centring import subtract
+from bigpca.kernels.distances import spans
+
+
+def projector_for(kernel: Kernel, projection: Projection) -> Projector:
+    """As a kernel's, but a NaN that is meant to be in the output does not count against it."""
+
+    def applying(affine: Affine) -> Projector:
+        return kernel.distances(affine, projection.distance) if projection.distance else kernel.projector(affine)
+
+    direct = applying(projection.affine)
+    if projection.missing == "error" and not np.count_nonzero(projection.absent) and projection.blank is None:
+        return direct
+    zeros = np.zeros(len(projection.absent))
+    from_centred = applying(replace(projection.affine, mean=zeros, mean_low=zeros))
+
+    def project(values: Array, out: Array) -> bool:
+        finite = bool(direct(values, out)) or _redo(projection, values, out, from_centred)
+        if projection.blank is not None:
+            out[:, namespace(out).asarray(projection.blank)] = np.nan
+        return finite
+
+    return project
+
+
+def _redo(projection: Projection, values: Array, out: Array, from_centred: Projector) -> bool:
+    """Work out again the rows that did not come out finite, this time minding their missing values."""
+    xp, affine, missing = namespace(values), projection.affine, projection.missing
+    failed = np.flatnonzero(~to_host(xp.isfinite(out).all(axis=1)))
+    mean, mean_low, fill, absent = map(xp.asarray, (affine.mean, affine.mean_low, projection.fill, projection.absent))
+    for span in spans(len(failed), values):
+        rows = xp.asarray(failed[span])
+        with np.errstate(over="ignore", invalid="ignore"):
+            centred = xp.where(absent, 0.0, subtract(dense(values[rows]), mean) - mean_low)
+        lacking, result = xp.isnan(centred), xp.empty((len(rows), projection.width), out.dtype)
+        if (missing == "error" and lacking.any()) or not from_centred(xp.where(lacking, fill, centred), result):
+            return False
+        out[rows] = xp.where(lacking.any(axis=1)[:, None], np.nan, result) if missing == "drop" else result
+    return True

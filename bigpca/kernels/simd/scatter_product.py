@@ -1,0 +1,135 @@
+"""The native program that multiplies a thin matrix by centred rows, and then by their transpose."""
+
+from typing import Generic, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+
+from bigpca.kernels.base import Lanes
+from bigpca.kernels.simd.jit import Buffer, compiled
+from bigpca.kernels.simd.read import Panels, Window, by_column, read, readable, stride
+from bigpca.kernels.simd.recipe import CACHE_LINE, RUN, Recipe
+from bigpca.kernels.simd.targets import Target
+from bigpca.kernels.simd.tile import Tile
+from bigpca.kernels.simd.vectors import Code, Integer, Value, Variable
+
+SIDE = 256
+"""Rows are taken this many at a time, and centred in squares that stay in a core's cache."""
+
+
+class Step(NamedTuple, Generic[Integer]):
+    """The arguments of both functions."""
+
+    values: Integer
+    stride: Integer
+    n_rows: Integer
+    n_columns: Integer
+    n_outputs: Integer
+    """A whole number of tiles."""
+    origin: Integer
+    square: Integer
+    matrix: Integer
+    """A row for each column of the values if going forward, and for each of their rows if going back."""
+    sums: Integer
+    """The float64 product, which is added to."""
+
+
+def recipe_of(target: Target, values: np.ndarray, lanes: Lanes) -> tuple[np.ndarray, Recipe]:
+    """The block as native code can read it, and how. Lanes are float32 only if they hold the values exactly."""
+    values = readable(values)
+    lanes = lanes if np.can_cast(values.dtype, np.float32) else "float64"
+    return values, Recipe(target, lanes, values.dtype, by_column(values))
+
+
+class NativeProduct:
+    """Products with `rows - origin`, for at most `SIDE` rows at a time."""
+
+    def __init__(self, recipe: Recipe, origin: np.ndarray, matrix: np.ndarray) -> None:
+        self.program, (self.n_features, self.width) = compiled(write_product, recipe), matrix.shape
+        self.padded = -(-self.width // (2 * recipe.width)) * 2 * recipe.width
+        length = recipe.padded(self.n_features)
+        self.centre, self.square = Buffer((length,), recipe.real), Buffer((SIDE, SIDE + 1), recipe.real)
+        self.matrix, self.scores = (Buffer((rows, self.padded), recipe.real) for rows in (length, SIDE))
+        self.sums, self.total = (Buffer((rows, self.padded), np.float64) for rows in (SIDE, length + 8))
+        self.centre.array[: self.n_features] = origin
+        self.origin = self.centre.array[: self.n_features]
+        self.matrix.array[: self.n_features, : self.width] = matrix
+
+    def forward(self, values: np.ndarray) -> np.ndarray:
+        """`(values - origin) @ matrix`"""
+        self.sums.array.fill(0)
+        self.rows = values
+        self._run("forward", self.matrix, self.sums)
+        return self.sums.array[: len(values), : self.width]
+
+    def back(self, scores: np.ndarray) -> None:
+        """Add the transpose of the last rows, times `scores`, to the result."""
+        self.scores.array[: len(scores), : self.width] = scores
+        self._run("back", self.scores, self.total)
+
+    def result(self) -> np.ndarray:
+        return self.total.array[: self.n_features, : self.width]
+
+    def _run(self, name: str, matrix: Buffer, sums: Buffer) -> None:
+        values = self.rows
+        assert len(values) <= SIDE and values.shape[1] == self.n_features
+        sizes = stride(values), len(values), self.n_features, self.padded
+        buffers = (buffer.address for buffer in (self.centre, self.square, matrix, sums))
+        self.program.run(name, values.ctypes.data, *sizes, *buffers)
+
+
+def write_product(module: ir.Module, recipe: Recipe) -> None:
+    for name in ("forward", "back"):
+        with Code(module, name, len(Step._fields)) as code:
+            step = Step(*code.arguments)
+            for first in code.range(0, step.n_columns, SIDE):
+                Square(code, recipe, step, first).multiply(forward=name == "forward")
+
+
+class Square:
+    """The centred values of the columns from `first` on."""
+
+    def __init__(self, code: Code, recipe: Recipe, step: Step[Value], first: Value) -> None:
+        self.code, self.recipe, self.step, self.first = code, recipe, step, first
+        whole = Window(recipe, code.pointer(step.values, recipe.stored), step.stride, step.n_rows, step.n_columns)
+        n_columns = (step.n_columns - first).min(SIDE)
+        self.window = Window(recipe, whole.at(0, first), step.stride, step.n_rows, n_columns)
+        self.panels = Panels(code.pointer(step.square, recipe.real), SIDE, recipe.width)
+        self.fetched = Variable(code.index(0))
+        origin = code.pointer(step.origin, recipe.real) + first
+        for column in code.range(0, n_columns, recipe.width):
+            self.panels.origin(column).store((origin + column).load(recipe.width))
+        read(self.window, self.panels)
+
+    def multiply(self, *, forward: bool) -> None:
+        code, step, width, window = self.code, self.step, self.recipe.width, self.window
+        matrix, sums = code.pointer(step.matrix, self.recipe.real), code.pointer(step.sums, np.float64)
+        if forward:
+            matrix, n_tops, n_terms = matrix + self.first * step.n_outputs, window.n_rows, window.n_columns
+        else:
+            sums, n_tops, n_terms = sums + self.first * step.n_outputs, window.n_columns, window.n_rows
+        for output in code.range(0, step.n_outputs, 2 * width):
+            for top in code.range(0, n_tops, self.recipe.target.tile_rows):
+                tile = Tile(code, self.recipe, 2)
+                for start in code.range(0, n_terms, RUN):  # a long float32 sum loses small terms after a large one
+                    run = Tile(code, self.recipe, 2)
+                    for part in code.range(start, (start + RUN).min(n_terms), width):
+                        self.fetch_ahead()
+                        left = self.panels.line(top, part) if forward else self.panels.at(part, top)
+                        along, across = (1, width) if forward else (width, 1)
+                        for term in code.range(0, (n_terms - part).min(width)):
+                            right = matrix + (part + term) * step.n_outputs + output
+                            run.add_outer(left + term * along, across, [right, right + width])
+                    tile += run
+                for line, place, total in tile:
+                    out = sums + (top + line) * step.n_outputs + output + place * width
+                    out.store(out.load(width) + total.astype(np.float64))
+
+    def fetch_ahead(self) -> None:
+        """Ask for half of a row, or of a column, of the next square."""
+        line, half = self.fetched >> 1, (self.fetched & 1) * (SIDE // 2)
+        with self.code.when(line < SIDE):
+            start = self.window.at(half, line + SIDE) if self.recipe.by_column else self.window.at(line, half + SIDE)
+            for byte in range(0, SIDE // 2 * self.recipe.stored.itemsize, CACHE_LINE):
+                start.skip_bytes(byte).prefetch()
+        self.fetched += 1

@@ -1,0 +1,1 @@
+"""Passes over the rows: the one runner, their plans, and what a task does with a partition."""

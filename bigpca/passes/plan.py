@@ -1,0 +1,162 @@
+"""How to run a pass. Kernel and partitions follow from the data's shape and type alone, so results repeat."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from bigpca._util.arrays import score_dtype
+from bigpca._util.machine import usable_memory
+from bigpca.core.schema import Schema
+from bigpca.io.base import Source
+from bigpca.kernels.base import Kernel
+from bigpca.kernels.choice import moments_kernel, projection_kernel
+
+PARTITIONS = 128
+"""Enough to keep a large machine's cores evenly busy."""
+SMALLEST_PARTITION, LARGEST_PARTITION = 2**26, 2**30
+"""In bytes. Smaller ones cost more to start than to run, and larger ones lose too much work if they fail."""
+START_BYTES = 2**23
+"""Starting a partition holds the GIL about as long as one core takes for this much. So a small input is done
+soonest in partitions of the geometric mean of this and its size."""
+ONE_THREAD_BYTES = 2**24
+"""Up to this size, a second thread costs more to start and stop than it saves."""
+ROWS_PER_COLUMN = 128
+"""A partition ends in a few passes over a d x d matrix, which this many times d rows make negligible."""
+SPARSE_PRODUCTS = 256
+"""The same for sparse rows, in products for each entry of that matrix."""
+CHUNK_ROWS_PER_COLUMN = 2
+"""A Dask chunk with fewer rows than this is about as small as its result, so it is joined to its neighbours."""
+MATRICES = 5
+"""The d x d matrices that merging and the eigensolve hold at once."""
+STEEP_MATRICES = 10
+"""The same for a steep spectrum, which takes an SVD. It cannot be foreseen, so `memory_limit` must allow for it."""
+DEFAULT_MEMORY = 2**31
+"""With no `memory_limit`, no more tasks run at once than fit in this. Idle threads help those that run."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    kernel: Kernel
+    block_rows: int
+    partition_rows: int
+    shared_bytes: int
+    task_bytes: int
+    """The memory that each running task adds to `shared_bytes`."""
+    memory_limit: int | None
+    chunk_rows: int = 0
+    """Dask chunks are joined until they have this many rows."""
+
+    @property
+    def least_bytes(self) -> int:
+        """What it takes to run one task at a time."""
+        return self.shared_bytes + self.task_bytes
+
+    def check_memory(self) -> None:
+        check_memory(self.least_bytes, self.memory_limit)
+
+    @property
+    def tasks_at_once(self) -> int:
+        spare = DEFAULT_MEMORY if self.memory_limit is None else self.memory_limit - self.shared_bytes
+        return max(1, spare // self.task_bytes)
+
+
+def plan_moments(
+    source: Source, n_axes: int | None, *, gpu: bool, memory_limit: int | None, prepared: bool = False
+) -> Plan:
+    """Plan a pass that must get `n_axes` axes right. None asks for float64-grade products.
+
+    Rows that are `prepared` reach the kernel as floats, whatever their stored type.
+    """
+    n_rows, d = source.n_rows, source.schema.n_features
+    dtype = score_dtype(source.schema.dtype) if prepared else source.schema.dtype
+    may_round = n_axes is not None and n_rows is not None and n_axes <= d // 2
+    schema = replace(source.schema, dtype=dtype) if prepared else source.schema
+    kernel = moments_kernel(n_rows, schema, may_round=may_round, weighted=source.weights is not None, gpu=gpu)
+    shared_bytes, task_bytes = MATRICES * 8 * d * d, kernel.workspace(d)
+    if memory_limit is not None and not gpu:  # the solve comes after the tasks, and takes over their room
+        shared_bytes = max(shared_bytes, STEEP_MATRICES * 8 * d * d - task_bytes)
+    fewest_rows = ROWS_PER_COLUMN * d
+    if kernel.takes_sparse:
+        fewest_rows = int(SPARSE_PRODUCTS / max(source.schema.density**2, SPARSE_PRODUCTS / (1000 * d)))
+    plan = plan_pass(source, kernel, kernel.block_rows(d), fewest_rows, shared_bytes, task_bytes, memory_limit)
+    return replace(plan, chunk_rows=CHUNK_ROWS_PER_COLUMN * d)
+
+
+def with_room_for_gaps(plan: Plan, schema: Schema, missing: str) -> Plan:
+    """A block with gaps is copied. Under "mean", moments hold three matrices, and so do a merge's temporaries."""
+    if missing == "error" or schema.dtype.kind != "f":
+        return plan
+    d = schema.n_features
+    values, matrix_bytes = plan.kernel.dense.block_rows(d) * d, 8 * d * d
+    if missing == "drop":
+        return replace(plan, task_bytes=plan.task_bytes + values * (3 + 2 * schema.dtype.itemsize))
+    task_bytes = plan.task_bytes + 36 * values + 14 * matrix_bytes
+    return replace(plan, shared_bytes=plan.shared_bytes + 2 * MATRICES * matrix_bytes, task_bytes=task_bytes)
+
+
+def plan_projection(
+    source: Source,
+    n_outputs: int,
+    lanes: Literal["float32", "float64"],
+    *,
+    gpu: bool,
+    memory_limit: int | None,
+) -> Plan:
+    n_rows, d, dtype = source.n_rows, source.schema.n_features, source.schema.dtype
+    kernel = projection_kernel(n_rows, source.schema, n_outputs, lanes, gpu=gpu)
+    block_rows = kernel.projection_rows(d, n_outputs)
+    matrix_bytes = 8 * d * n_outputs
+    task_bytes = 2 * matrix_bytes + 24 * block_rows * (values_held(kernel, source.schema) + n_outputs)
+    written = n_outputs * score_dtype(dtype).itemsize
+    return plan_pass(source, kernel, block_rows, 8 * n_outputs, 2 * matrix_bytes, task_bytes, memory_limit, written)
+
+
+def values_held(kernel: Kernel, schema: Schema) -> int:
+    """What a row of the kernel's blocks takes, in values. A sparse row's have indices, and are copied more."""
+    return schema.n_features if not kernel.takes_sparse else int(3 * schema.density * schema.n_features) + 1
+
+
+def plan_pass(
+    source: Source,
+    kernel: Kernel,
+    block_rows: int,
+    fewest_rows: int,
+    shared_bytes: int,
+    task_bytes: int,
+    memory_limit: int | None,
+    written_bytes: int = 0,
+) -> Plan:
+    """`written_bytes` is the size of what the pass makes of each row."""
+    d, row_bytes = source.schema.n_features, source.schema.stored_bytes
+    if source.n_rows is None:  # a partition is held in memory, in whatever type its blocks come
+        rows = max(1, SMALLEST_PARTITION // 4 // (8 * d), min(fewest_rows, 4 * d))
+        return Plan(kernel, block_rows, rows, shared_bytes + 8 * d * rows, task_bytes + 8 * d * rows, memory_limit)
+    rows = min(source.n_rows // PARTITIONS, LARGEST_PARTITION // row_bytes)
+    moved = max(row_bytes, written_bytes)
+    smallest = min(SMALLEST_PARTITION, max(ONE_THREAD_BYTES, math.isqrt(START_BYTES * source.n_rows * moved)))
+    rows = max(rows, smallest // moved, source.partition_bytes // row_bytes, fewest_rows)
+    count = max(1 + (source.n_rows > rows), source.n_rows // max(1, rows))  # threads do better with one each
+    count = 2 ** (count.bit_length() - 1) if count < PARTITIONS else count  # so that it divides among the cores
+    rows = max(block_rows, -(-source.n_rows // count))
+    if source.task_bytes:  # a read is at least a block, and is converted while the last one is still held
+        task_bytes += max(source.task_bytes, 3 * min(block_rows, source.n_rows) * row_bytes)
+    return Plan(kernel, block_rows, rows, shared_bytes, task_bytes, memory_limit)
+
+
+def check_limit(needed: float, memory_limit: int | None, subject: str = "This job") -> None:
+    if memory_limit is not None and needed > memory_limit:
+        raise MemoryError(f"{subject} needs {in_megabytes(needed)}, but memory_limit is {memory_limit / 1e6:,g} MB.")
+
+
+def check_memory(needed: int, memory_limit: int | None) -> None:
+    """Check the host's memory as well as the limit."""
+    check_limit(needed, memory_limit)
+    if needed > DEFAULT_MEMORY and needed > (installed := usable_memory()):
+        raise MemoryError(
+            f"This job needs {in_megabytes(needed)}, but the machine has {in_megabytes(installed)}. Memory grows with "
+            "the square of the number of columns, unless svd_solver is 'auto' and few axes or few rows allow less."
+        )
+
+
+def in_megabytes(size: float) -> str:
+    return f"{-(-size // 10**6):,.0f} MB"

@@ -1,0 +1,68 @@
+"""`feature_weights`, in any of its forms, as one number a column."""
+
+import sys
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from bigpca.core.grid import Grid, is_data_array
+from bigpca.core.schema import Columns
+from bigpca.io.checks import real_numbers
+from bigpca.options import Options
+
+
+class Layout(Protocol):
+    """A `Schema` or a `Summary`."""
+
+    @property
+    def n_features(self) -> int: ...
+    @property
+    def columns(self) -> Columns: ...
+    @property
+    def grid(self) -> Grid | None: ...
+
+
+def with_weights_checked(options: Options, layout: Layout) -> Options:
+    """The options with their own copy of the weights, which a lazy solve may need after the caller's has changed."""
+    if (given := options.feature_weights) is None:
+        return options
+    may_be_absent = layout.grid is not None or options.missing != "error"
+    return replace(options, feature_weights=_as_vector(given, layout, may_be_absent))
+
+
+def column_weights(given: Any, layout: Layout, absent: np.ndarray) -> np.ndarray:
+    """A column that is left out needs no weight: a file of cell areas has none for land."""
+    return np.ones(layout.n_features) if given is None else np.nan_to_num(_as_vector(given, layout, absent))
+
+
+def _as_vector(given: Any, layout: Layout, may_lack: np.ndarray | bool) -> np.ndarray:
+    """A new float64 vector. Labelled weights are matched by their labels, and others by position."""
+    d, grid = layout.n_features, layout.grid
+    if grid and grid.dims and is_data_array(given):
+        given = grid.aligned(given, "feature_weights")
+    elif layout.columns and _is_labelled_series(given):
+        if absent := [name for name in layout.columns if name not in given.index]:
+            raise ValueError(f"feature_weights has no weight for column {absent[0]!r}.")
+        given = given.loc[list(layout.columns)]
+    weights = real_numbers(given, "feature_weights")
+    if grid and weights.ndim == len(grid.shape) and np.all(np.equal(weights.shape, grid.shape) | _ones(weights)):
+        weights = np.broadcast_to(weights, grid.shape).reshape(d)
+    if weights.shape != (d,):
+        or_grid = f", or the grid's shape {grid.shape} with 1 where it does not vary" if grid else ""
+        raise ValueError(f"feature_weights must have shape ({d},){or_grid}, but has shape {weights.shape}.")
+    if not (valid := (np.isfinite(weights) & (weights >= 0)) | (np.isnan(weights) & may_lack)).all():
+        column = int(valid.argmin())
+        raise ValueError(f"feature_weights must be finite and not negative, but is {weights[column]} at {column}.")
+    if not (weights > 0).any():
+        raise ValueError("feature_weights must not all be zero.")
+    return weights.astype(np.float64)
+
+
+def _ones(weights: np.ndarray) -> np.ndarray:
+    return np.equal(weights.shape, 1)
+
+
+def _is_labelled_series(given: Any) -> bool:
+    is_series = isinstance(given, getattr(sys.modules.get("pandas"), "Series", ()))
+    return is_series and all(isinstance(label, str) for label in given.index)

@@ -1,0 +1,64 @@
+"""The shared limit on BLAS threads."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from bigpca._util import blas
+
+
+def counts():
+    return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
+
+
+def counts_under_limit(threads):
+    with blas.blas_threads(threads):
+        return counts()
+
+
+def test_any_thread_can_set_the_limit():
+    if not counts_under_limit(1):
+        pytest.skip("this BLAS has no thread count to set")
+    with ThreadPoolExecutor(1) as worker:
+        assert worker.submit(counts_under_limit, 1).result() == {1}
+        with threadpool_limits(2):
+            assert counts() == {2}
+            assert worker.submit(counts_under_limit, 1).result() == {1}
+            assert counts() == {2}
+
+
+class Library:
+    internal_api = "mkl"
+
+    def __init__(self, state):
+        self.state = state
+
+    def get_num_threads(self):
+        return getattr(self.state, "count", 8)
+
+    def set_num_threads(self, count):
+        self.state.count = count
+
+    num_threads = property(get_num_threads)
+
+
+def test_counts_of_either_scope_are_set_and_restored(monkeypatch):
+    shared, local = Library(SimpleNamespace()), Library(threading.local())
+    assert blas._is_process_wide(shared)
+    assert not blas._is_process_wide(local)
+    monkeypatch.setattr(blas, "_libraries", lambda: blas.Libraries([shared], [local]))
+
+    def seen():
+        return shared.num_threads, local.num_threads
+
+    with ThreadPoolExecutor(1) as worker:
+        held = blas.blas_threads(1)
+        with blas.blas_threads(1):
+            worker.submit(held.__enter__).result()
+            assert seen() == worker.submit(seen).result() == (1, 1)
+        assert seen() == (1, 8)
+        worker.submit(held.__exit__, None, None, None).result()
+        assert seen() == worker.submit(seen).result() == (8, 8)

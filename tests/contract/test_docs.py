@@ -1,0 +1,76 @@
+"""The manual's examples run, its links lead somewhere, and its reference is complete."""
+
+import doctest
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import bigpca
+from bigpca.engine.attributes import FittedAttributes
+from tests.figures import pyplot  # noqa: F401
+from tests.writers import need_io
+
+ROOT = Path(__file__).parents[2]
+PAGES = {page.stem: page.read_text("utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+ELSEWHERE = re.compile("/shared/|cupy")
+"""Examples that need a cluster's files or a GPU."""
+
+
+def examples(name):
+    blocks = re.findall(r"^```python\n(.*?)^```", PAGES[name], re.MULTILINE | re.DOTALL)
+    return [block for block in blocks if not ELSEWHERE.search(block)]
+
+
+def anchors(text):
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall("(?m)^#+ (.*)", text)}
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if examples(name)])
+def test_examples_run(name, tmp_path, monkeypatch, request):
+    code = "\n".join(examples(name))
+    if re.search("pandas|xarray|as_frame", code):
+        need_io()
+    if "import plot" in code:
+        request.getfixturevalue("pyplot")
+    monkeypatch.chdir(tmp_path)
+    exec(compile(code, name, "exec"), {})
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_to_files_and_headings(name):
+    folder = ROOT if name == "README" else ROOT / "docs"
+    for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", PAGES[name]):
+        assert (folder / target).exists(), target
+        assert not anchor or anchor in anchors(PAGES[Path(target).stem or name]), f"{target}#{anchor}"
+
+
+def test_commands_are_shown_with_their_own_options_and_all_of_those_are_listed():
+    from bigpca.cli import main
+
+    known = {
+        name: {flag for option in command.params for flag in option.opts + option.secondary_opts if flag[0] == "-"}
+        for name, command in main.commands.items()
+    }
+    for line in re.findall(
+        "(?m)^bigpca [a-z]+ .*", "\n".join(re.findall("(?s)```sh(.*?)```", "".join(PAGES.values())))
+    ):
+        _, name, *words = shlex.split(line, comments=True)
+        assert {word for word in words if word[0] == "-"} <= known[name], line
+    listed = set(re.findall(r"(?<!\w)-[\w-]+", PAGES["command-line"]))
+    assert set().union(*known.values()) - listed == {"--center", "--progress"}  # the defaults
+
+
+def test_reference_names_every_option_method_and_attribute():
+    own = [name for name in vars(bigpca.PCA) | vars(FittedAttributes) if not name.startswith(("_", "set_"))]
+    documented = re.findall(r"`(\w+)", PAGES["api"])
+    assert not {*bigpca.__all__, *bigpca.PCA().get_params(), *own} - set(documented)
+
+
+def test_docstring_example():
+    from bigpca import estimator
+
+    failed, attempted = doctest.testmod(estimator)
+    assert attempted
+    assert not failed

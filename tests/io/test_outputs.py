@@ -1,0 +1,159 @@
+"""Files of scores: their rows, their labels, and what they never overwrite."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bigpca
+from tests import writers
+from tests.reference import gaussian
+
+pandas = pytest.importorskip("pandas")
+X = gaussian(1000)
+NAMES = [f"row {row}" for row in range(len(X))]
+SUFFIXES = ["parquet", "csv", "tsv", "zarr"]
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    writers.use_small_chunks(monkeypatch)
+    monkeypatch.chdir(tmp_path)
+
+
+def read_back(name):
+    """The scores, and a dictionary of the other columns."""
+    if name.endswith("zarr"):
+        root = pytest.importorskip("zarr").open(name, mode="r")
+        arrays = {key: array[:] for key, array in root.arrays()} if hasattr(root, "arrays") else {"scores": root[:]}
+        return arrays.pop("scores"), {key: values.tolist() for key, values in arrays.items()}
+    sep = "\t" if name.endswith("tsv") else ","
+    table = pandas.read_parquet(name) if name.endswith("parquet") else pandas.read_csv(name, sep=sep)
+    scores = table.filter(regex="^pca")
+    return scores.to_numpy(), table.drop(columns=scores.columns).to_dict("list")
+
+
+def labelled():
+    return writers.arrow_table(X).to_pandas()
+
+
+INPUTS = {
+    "parquet": lambda: (writers.parquet(X, Path()), "name"),
+    "arrow-stream": lambda: (writers.arrow(X, Path(), stream=True), "name"),
+    "csv": lambda: (labelled().to_csv("in.csv.gz") or "in.csv.gz", "name"),
+    "h5ad": lambda: (writers.h5ad(X, Path()), "index"),
+    "pandas": lambda: (labelled(), "name"),
+    "polars": lambda: (pytest.importorskip("polars").from_pandas(labelled()), "name"),
+    "dask": lambda: (pytest.importorskip("dask.dataframe").from_pandas(labelled(), npartitions=7), "name"),
+}
+
+
+@pytest.mark.parametrize("kind", INPUTS)
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_rows_are_in_order_beside_their_labels(kind, suffix):
+    data, label = INPUTS[kind]()
+    pca = bigpca.PCA(3, n_jobs=3).fit(bigpca.scan(data))
+    pca.transform_to(data, f"out.{suffix}", keep=label)
+    scores, kept = read_back(f"out.{suffix}")
+    np.testing.assert_allclose(scores, (X - X.mean(0)) @ pca.components_.T, atol=1e-13)
+    assert kept == {label: NAMES}
+    assert not list(Path().glob(".*"))
+
+
+@pytest.mark.parametrize("backend", ["dask", pytest.param("cupy", marks=pytest.mark.gpu)])
+def test_other_backends(backend, request, tmp_path):
+    request.getfixturevalue("client" if backend == "dask" else "cupy")
+    pca = bigpca.PCA(3, backend=backend).fit(path := writers.parquet(X, tmp_path))
+    pca.transform_to(path, "out.parquet", keep=["name", "c0"])
+    scores, kept = read_back("out.parquet")
+    np.testing.assert_allclose(scores, (X - X.mean(0)) @ pca.components_.T, atol=1e-13)
+    assert kept == {"name": NAMES, "c0": list(X[:, 0])}
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("n_rows", [0, 1000])
+def test_dtype_and_replacing_an_older_output(suffix, n_rows):
+    pca = bigpca.PCA(2).fit(X)
+    pca.transform_to(X[:7], f"out.{suffix}")
+    pca.transform_to(X[:n_rows], f"out.{suffix}", dtype="float16")
+    scores, _ = read_back(f"out.{suffix}")
+    assert scores.dtype == np.float16 or suffix.endswith("sv")
+    np.testing.assert_array_equal(scores.astype("f2"), pca.transform(X[:n_rows]).astype("f2"))
+
+
+def test_batches_shrink_to_the_memory_limit(monkeypatch):
+    monkeypatch.setattr("bigpca.io.writers.output.BATCH_BYTES", 2**30)
+    rows = gaussian(50_000, 64)
+    pca = bigpca.PCA(memory_limit="100MB").fit(rows)
+    pca.transform_to(rows, "out.parquet")
+    assert pytest.importorskip("pyarrow.parquet").read_metadata("out.parquet").num_row_groups == 3
+    np.testing.assert_allclose(read_back("out.parquet")[0], (rows - rows.mean(0)) @ pca.components_.T, atol=1e-12)
+
+
+def test_dropped_rows_keep_their_place():
+    table = labelled()
+    table.loc[5, "c1"] = np.nan
+    bigpca.PCA(2, missing="drop").fit(bigpca.scan(table)).transform_to(table, "out.csv", keep="name")
+    scores, kept = read_back("out.csv")
+    assert np.flatnonzero(np.isnan(scores[:, 0])).tolist() == [5]
+    assert kept["name"] == NAMES
+
+
+def test_csv_labels_become_numbers_only_if_nothing_is_lost():
+    table = labelled().assign(id=range(1000), zip=["1"] * 999 + ["007"], size=["1"] * 998 + ["NA", "2.5"])
+    table.to_csv("in.csv", index=False)
+    bigpca.PCA(2).fit(bigpca.scan("in.csv", "c*")).transform_to("in.csv", "out.parquet", keep=["id", "zip", "size"])
+    last = pandas.read_parquet("out.parquet").iloc[-1]
+    assert (last["id"], last["zip"], last["size"]) == (999, "007", 2.5)
+
+
+def test_formulas_stay_text_in_csv():
+    texts = ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "\t=1", " =1", "-5.5", "+1e3", "plain", "a=b"]
+    table = pandas.DataFrame(X[:10], columns=list("abcdef")).assign(**{"=head": pandas.Categorical(texts)})
+    bigpca.PCA(1).fit(bigpca.scan(table)).transform_to(table, "out.csv", keep="=head")
+    with open("out.csv", newline="") as file:
+        cells = [row[0] for row in csv.reader(file)]
+    assert cells == ["'=head", *(f"'{text}" for text in texts[:6]), *texts[6:]]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_failure_leaves_the_older_output(suffix):
+    pca, name = bigpca.PCA(2).fit(X), f"out.{suffix}"
+    pca.transform_to(X[:7], name)
+    with pytest.raises(ValueError, match="missing value"):
+        pca.transform_to(np.r_[X, [[np.nan] * 6]], name)
+    assert len(read_back(name)[0]) == 7
+    assert [path.name for path in Path().iterdir()] == [name]
+
+
+def test_inputs_and_other_folders_are_never_overwritten():
+    pca, table, store = bigpca.PCA(2).fit(X), writers.parquet(X, Path()), writers.zarr(X, Path())
+    Path("link.parquet").hardlink_to(table)
+    pca.transform_to(table, "group.zarr", keep="name")
+    clashes = [(table, table), (bigpca.scan("r*.parquet"), "link.parquet"), (store, store), (store, store / "c/0.csv")]
+    for data, output in [*clashes, (f"file://{table.absolute()}", table), ("group.zarr/scores", "group.zarr")]:
+        with pytest.raises(ValueError, match="also an input"):
+            pca.transform_to(data, output)
+    Path("notes.zarr").mkdir()
+    with pytest.raises(IsADirectoryError):
+        pca.transform_to(X, "notes.zarr")
+
+
+@pytest.mark.parametrize(
+    ("output", "keep", "message"),
+    [
+        ("out.npy", "name", "only numbers"),
+        ("out.csv", "nmae", "Did you mean 'name'"),
+        ("out.csv", "pca0", "a score has that name"),
+        ("out.csv", "embedding", "CSV cannot hold"),
+        ("out.zarr", "embedding", "Zarr cannot hold"),
+    ],
+)
+def test_what_cannot_be_kept(output, keep, message):
+    pca = bigpca.PCA(2).fit(path := writers.parquet(X, Path(), "fixed"))
+    with pytest.raises(ValueError, match=message):
+        pca.transform_to(path, output, keep=keep)
+    with pytest.raises(ValueError, match="only tables"):
+        pca.transform_to(X, "out.csv", keep="id")
+    assert list(Path().iterdir()) == [path]

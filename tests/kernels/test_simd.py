@@ -1,0 +1,418 @@
+"""Every variant of the generated kernel that this CPU can run, against NumPy and the portable kernel."""
+
+import ctypes
+import mmap
+import pickle
+import re
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from llvmlite import ir
+
+from bigpca.core.block import Block
+from bigpca.core.projection import Affine
+from bigpca.kernels.base import in_turn
+from bigpca.kernels.portable import PortableKernel
+from bigpca.kernels.simd import jit
+from bigpca.kernels.simd import kernel as kernel_module
+from bigpca.kernels.simd.kernel import SimdKernel
+from bigpca.kernels.simd.project import write_project
+from bigpca.kernels.simd.recipe import Recipe
+from bigpca.kernels.simd.scatter import write_scatter
+from bigpca.kernels.simd.targets import AVX2, AVX512_VNNI, NEON, ZEN5, host_targets
+from tests.processes import linux_only, output_of
+
+TARGETS = list(host_targets())
+if AVX2 in TARGETS:  # the IR for Arm names no instruction, so it runs here too
+    TARGETS.append(replace(NEON, features=AVX2.features))
+pytestmark = pytest.mark.skipif(not TARGETS, reason="this CPU has no generated kernel")
+
+STORED = {"float64": np.float64, "float32": np.float32, "int16": np.float32, "exact16": np.uint8}
+TOLERANCE = {"float64": 1e-13, "float32": 2e-6, "int16": 1.5e-4, "exact16": 1e-13}
+"""Of an entry of the scatter matrix, as a share of its two columns' norms."""
+SHAPES = [(1, 1), (2, 3), (31, 7), (256, 16), (257, 33), (700, 100), (300, 137)]
+
+every_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
+every_lanes = pytest.mark.parametrize("lanes", STORED)
+both_orders = pytest.mark.parametrize("order", "CF")
+rounded_lanes = pytest.mark.parametrize("lanes", ["float32", "int16"])
+
+
+def sample(n_rows, n_features, dtype, order="C"):
+    """Correlated columns of several sizes, between 0 and 127."""
+    rng = np.random.default_rng([n_rows, n_features])
+    values = (rng.random((n_rows, 1)) + rng.random((n_rows, n_features))) * rng.uniform(5, 63, n_features)
+    return np.asarray(values.astype(dtype), order=order)
+
+
+def moments(kernel, X, weights=None, *, rows=None, spread=in_turn, seed=0):
+    rows = rows or kernel.block_rows(X.shape[1])
+    spans = [slice(start, start + rows) for start in range(0, len(X), rows)]
+    blocks = (Block(X[span], None if weights is None else weights[span]) for span in spans)
+    return kernel.moments(blocks, X.shape[1], spread, seed)
+
+
+def assert_right(result, X, tolerance, weights=None):
+    weights = np.ones(len(X)) if weights is None else weights
+    origin = X[weights.argmax()].astype(np.float64)
+    rows = X.astype(np.float64) - origin
+    shift = weights @ rows / weights.sum()
+    rows = (rows - shift) * np.sqrt(weights)[:, None]
+    norms = np.linalg.norm(rows, axis=0)
+    assert result.count == len(X)
+    assert result.weight == pytest.approx(weights.sum(), rel=1e-14)
+    mean_error = np.abs((result.mean - origin) + result.mean_low - shift)
+    assert np.all(mean_error <= min(tolerance, 1e-6) * norms / np.sqrt(weights.sum()))
+    assert np.all(np.abs(result.scatter - rows.T @ rows) <= tolerance * np.outer(norms, norms))
+    assert np.array_equal(result.scatter, result.scatter.T)
+
+
+def random_affine(n_features, n_outputs):
+    rng = np.random.default_rng(n_outputs)
+    mean, bias = rng.uniform(20, 40, n_features), rng.standard_normal(n_outputs)
+    return Affine(mean, mean * 1e-17, rng.standard_normal((n_features, n_outputs)), bias)
+
+
+def assert_projects(kernel, X, affine, out):
+    assert kernel.projector(affine)(X, out)
+    centred = X.astype(np.float64) - affine.mean
+    size = np.abs(centred) @ np.abs(affine.matrix) + np.abs(affine.bias) + 1
+    tolerance = 1e-14 if kernel.lanes == out.dtype == "float64" else 2e-6
+    assert np.all(np.abs(out - (centred @ affine.matrix + affine.bias)) <= tolerance * size)
+
+
+@every_target
+@every_lanes
+@both_orders
+def test_moments(target, lanes, order):
+    for shape in SHAPES:
+        X = sample(*shape, STORED[lanes], order)
+        result, portable = moments(SimdKernel(lanes, target), X), moments(PortableKernel(), X)
+        assert_right(result, X, TOLERANCE[lanes])
+        assert result.precision == lanes.replace("exact16", "float64")
+        assert np.abs(result.scatter - portable.scatter).max() <= TOLERANCE[lanes] * portable.scatter.max()
+
+
+@every_target
+@pytest.mark.parametrize("lanes", ["float32", "float64"])
+@both_orders
+def test_projection(target, lanes, order):
+    for n_rows, n_features in SHAPES:
+        X = sample(n_rows, n_features, lanes, order)
+        for n_outputs in (1, 8, 17, 32, 75):
+            affine, (out, portable) = random_affine(n_features, n_outputs), np.empty((2, n_rows, n_outputs), lanes)
+            assert_projects(SimdKernel(lanes, target), X, affine, out)
+            PortableKernel(lanes).projector(affine)(X, portable)
+            assert np.abs(out - portable).max() <= 50 * np.finfo(lanes).eps * max(np.abs(portable).max(), 100)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i4", "u8", "i8", "f2", "f4", ">f4", ">i2", "g"])
+@pytest.mark.parametrize(("place", "order"), [(0, "C"), (-1, "F")], ids=["C", "F"])
+def test_types(place, order, dtype):
+    target, X = TARGETS[place], sample(300, 21, np.float64, order)
+    X = X > 30 if dtype == "?" else (X - 60 * (np.dtype(dtype).kind != "u")).astype(dtype)
+    assert_right(moments(SimdKernel("exact16", target), X), X, 1e-13)
+    assert_projects(SimdKernel("float32", target), X, random_affine(21, 5), np.empty((300, 5), np.float32))
+
+
+@every_target
+def test_half_floats_in_integer_lanes(target):
+    X = sample(300, 21, np.float16)
+    result = moments(SimdKernel("int16", target), X)
+    assert result.precision == "int16"
+    assert_right(result, X, TOLERANCE["int16"])
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda X: X[::-1],
+        lambda X: X[::3, 2:19],
+        lambda X: X[:, ::-2],
+        lambda X: X[:, 5:6],
+        lambda X: np.asfortranarray(X)[7:, ::-2],
+        lambda X: np.asfortranarray(X)[::2],
+        lambda X: np.broadcast_to(X[:, :1], X.shape),
+        lambda X: np.frombuffer(b"\0" + X.tobytes(), X.dtype, offset=1).reshape(X.shape),
+    ],
+)
+def test_views(view):
+    X = view(sample(600, 40, np.float64))
+    assert_right(moments(SimdKernel(), X), X, 1e-13)
+    assert_projects(SimdKernel(), X, random_affine(X.shape[1], 3), np.empty((len(X), 3)))
+
+
+@pytest.mark.parametrize(("dtype", "base"), [(np.int64, 2**60 + 1), (np.int64, -(2**62)), (np.uint64, 2**64 - 200)])
+def test_huge_integers(dtype, base):
+    small = sample(700, 9, dtype)
+    small[:, 0] = 3
+    X, weights = small + dtype(base), np.random.default_rng(0).random(700)
+    result = moments(SimdKernel(), X, weights)
+    np.testing.assert_allclose(result.scatter, moments(PortableKernel(), small, weights).scatter, rtol=1e-11)
+    assert not result.scatter[0].any()
+
+
+@every_target
+@every_lanes
+def test_weights(target, lanes):
+    X, weights = sample(1500, 21, STORED[lanes]), np.random.default_rng(0).exponential(1e6, 1500)
+    weights[::3] = weights[256:768] = 0
+    if lanes != "exact16":
+        X[weights == 0] = 1e30
+    assert_right(moments(SimdKernel(lanes, target), X, weights), X, TOLERANCE[lanes], weights)
+
+
+@rounded_lanes
+@pytest.mark.parametrize("size", [1e-60, 1e60])
+def test_weights_beyond_float32(lanes, size):
+    X, weights = sample(300, 5, np.float32), size * np.random.default_rng(0).random(300)
+    assert_right(moments(SimdKernel(lanes), X, weights), X, 1e-13, weights)
+
+
+def test_no_rows_and_no_weight():
+    X = sample(300, 5, np.float64)
+    for result, count in (moments(SimdKernel(), X[:0]), 0), (moments(SimdKernel(), X, np.zeros(300)), 300):
+        assert (result.count, result.weight, result.is_finite()) == (count, 0, True)
+        assert not result.scatter.any()
+
+
+@every_lanes
+def test_more_chunks_than_the_ledger_holds(lanes):
+    X = sample(9000, 70, STORED[lanes])
+    X[:4000] //= 2
+    assert_right(moments(SimdKernel(lanes), X, rows=13), X, TOLERANCE[lanes])
+
+
+def test_blocks_that_differ_in_type_layout_and_size():
+    parts = sample(300, 9, np.uint8), sample(70_000, 9, np.float32), sample(5, 9, np.int32, "F")
+    result = SimdKernel("exact16").moments(map(Block, parts), 9, in_turn, 0)
+    assert result.precision == "float64"
+    assert_right(result, np.concatenate(parts), 1e-13)
+
+
+def test_shapes_that_do_not_match():
+    with pytest.raises(ValueError, match="3 columns, not 4"):
+        SimdKernel().moments([Block(np.ones((5, 3)))], 4, in_turn, 0)
+    with pytest.raises(ValueError, match="cannot map"):
+        SimdKernel().projector(random_affine(3, 2))(np.ones((5, 3)), np.empty((4, 2)))
+
+
+@every_lanes
+@pytest.mark.parametrize("weighted", [False, True])
+def test_constant_columns_are_exact(lanes, weighted):
+    X = sample(999, 19, STORED[lanes])
+    X[:, [0, 17]] = 123.456, 0.1
+    result = moments(SimdKernel(lanes), X, np.random.default_rng(0).random(999) if weighted else None)
+    for array in (result.scatter, result.mean_low, result.mean - X[0], *vars(result.rounding).values()):
+        assert not array[[0, 17]].any()
+
+
+@every_target
+@pytest.mark.parametrize("lanes", ["int16", "exact16"])
+def test_integer_sums_do_not_overflow(target, lanes):
+    """Columns with all their size in one row, in two, and spread evenly. Dither takes each near its limit."""
+    X = np.zeros((256 * 40, 6), STORED[lanes])
+    X[::256, 0] = X[::128, 1] = X[::2, 2] = 255
+    X[:, 3:] = 255 - X[:, :3]
+    assert_right(moments(SimdKernel(lanes, target), X), X, TOLERANCE[lanes])
+
+
+@pytest.mark.parametrize("lanes", ["int16", "exact16"])
+@both_orders
+def test_winograd_products_keep_every_bit(lanes, order):
+    """Spikes of every size, in neighbouring pairs of rows, take its 16-bit sums up to their limit and past it."""
+    plain, rng = replace(TARGETS[0], spare_adders=False), np.random.default_rng(0)
+    for n_rows in (256 * 60, 256 + 20, 256 + 50, 256 + 90):
+        X = sample(n_rows, 75, STORED[lanes], order)
+        for start in range(0, n_rows - 3, 256):
+            X[start, rng.integers(75)], X[start + 2, rng.integers(75)] = rng.uniform(0, 255, 2)
+        expected = moments(SimdKernel(lanes, plain), X)
+        result = moments(SimdKernel(lanes, replace(plain, spare_adders=True)), X)
+        assert result.scatter.tobytes() == expected.scatter.tobytes()
+        assert_right(result, X, TOLERANCE[lanes])
+
+
+@every_target
+@pytest.mark.parametrize("lanes", ["float64", "float32", "int16"])
+def test_origin_far_from_the_other_rows(target, lanes):
+    """A chunk's size is then the small difference of two large sums."""
+    X = sample(256 * 20, 40, STORED[lanes])
+    X[::256] = np.geomspace(100, 1e9, 40) * (-1) ** np.arange(40)
+    assert_right(moments(SimdKernel(lanes, target), X), X, TOLERANCE[lanes])
+
+
+@pytest.mark.parametrize("lanes", ["float64", "float32", "int16"])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@both_orders
+def test_values_that_are_not_finite_show(lanes, bad, order):
+    for place in (0, 0), (300, 18), (256, 7):
+        X = sample(301, 19, STORED[lanes], order)
+        X[place] = bad
+        assert not moments(SimdKernel(lanes), X).is_finite()
+        if lanes != "int16":
+            assert not SimdKernel(lanes).projector(random_affine(19, 3))(X, np.empty((301, 3), lanes))
+
+
+@pytest.mark.parametrize("lanes", ["float32", "float64"])
+def test_scores_beyond_float32_show(lanes):
+    X = sample(10, 19, np.float32) * np.float32(2e36)
+    assert not SimdKernel(lanes).projector(random_affine(19, 40))(X, np.empty((10, 40), np.float32))
+
+
+@rounded_lanes
+@pytest.mark.parametrize("columns", [slice(None), 3], ids=["all", "one"])
+def test_extreme_sizes_are_right_or_not_finite(lanes, columns):
+    for exponent in range(-44, 37):
+        X = sample(600, 9, np.float32)
+        X[:, columns] *= np.float32(10.0**exponent)
+        result = moments(SimdKernel(lanes), X)
+        if result.is_finite() or abs(exponent) <= 15:
+            assert_right(result, X, TOLERANCE[lanes])
+
+
+@rounded_lanes
+def test_one_chunk_too_quiet_for_float32_is_harmless(lanes):
+    X = sample(600, 9, np.float32)
+    X[:256] *= np.float32(1e-30)
+    assert_right(moments(SimdKernel(lanes), X), X, TOLERANCE[lanes])
+
+
+def at_edge_of_memory(values, order, edge):
+    """A copy that touches, at its "start" or "end", a page that faults on any access."""
+    page = mmap.PAGESIZE
+    inner = -(-values.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
+    for guard in (0, page + inner):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + guard), ctypes.c_size_t(page), 0) == 0
+    offset = page if edge == "start" else page + inner - values.nbytes
+    copy = np.ndarray(values.shape, values.dtype, memory, offset, order=order)
+    copy[...] = values
+    return copy
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@every_target
+@both_orders
+@pytest.mark.parametrize("edge", ["start", "end"])
+def test_nothing_outside_the_arrays_is_touched(target, order, edge):
+    for shape in SHAPES:
+        for lanes, dtype in STORED.items():
+            X = at_edge_of_memory(sample(*shape, dtype), order, edge)
+            assert_right(moments(SimdKernel(lanes, target), X), X, TOLERANCE[lanes])
+            if lanes.startswith("float"):
+                out = at_edge_of_memory(np.zeros((len(X), 19), dtype), "C", edge)
+                assert_projects(SimdKernel(lanes, target), X, random_affine(shape[1], 19), out)
+
+
+def backwards_on_two_threads(work, count):
+    helper = threading.Thread(target=lambda: [work(index) for index in reversed(range(1, count, 2))])
+    helper.start()
+    for index in reversed(range(0, count, 2)):
+        work(index)
+    helper.join()
+
+
+@every_target
+@every_lanes
+@pytest.mark.parametrize("n_features", [139, 523, 811])
+def test_bits_do_not_depend_on_threads(target, lanes, n_features):
+    X = sample(1400, n_features, STORED[lanes])
+    alone, shared = (
+        moments(SimdKernel(lanes, target), X, rows=600, spread=spread) for spread in (in_turn, backwards_on_two_threads)
+    )
+    assert_right(alone, X, TOLERANCE[lanes])
+    assert alone.scatter.tobytes() == shared.scatter.tobytes()
+    assert alone.mean.tobytes() == shared.mean.tobytes()
+
+
+def test_dither_is_unrelated_between_chunks_columns_and_seeds():
+    X = np.tile(np.random.default_rng(0).standard_normal((8, 1), np.float32), (32, 64))
+    exact = moments(PortableKernel(), X).scatter.diagonal()
+
+    def errors(repeats, seed):
+        result = moments(SimdKernel("int16"), np.tile(X, (repeats, 1)), seed=seed)
+        return result.scatter.diagonal() / (repeats * exact) - 1
+
+    by_seed = np.array([errors(1, seed) for seed in range(0, 64 * 256, 256)])
+    size = by_seed.std()
+    assert np.array_equal(errors(1, 0), by_seed[0])
+    for mean_of_64 in by_seed.mean(axis=0), by_seed.mean(axis=1), errors(64, 0):
+        assert 0.7 < np.sqrt(np.mean(mean_of_64**2)) / (size / 8) < 1.3
+
+
+@pytest.mark.parametrize(("lanes", "n_features"), [("float64", 3), ("exact16", 100), ("float64", 900)])
+def test_workspace_is_enough(lanes, n_features):
+    kernel = SimdKernel(lanes)
+    X = sample(kernel.block_rows(n_features), n_features, np.dtype(STORED[lanes]).newbyteorder())
+    moments(kernel, X[:2])
+    tracemalloc.start()
+    try:
+        kernel.moments([Block(X)] * (2 if n_features > 100 else 12), n_features, in_turn, 0)
+        assert tracemalloc.get_traced_memory()[1] <= kernel.workspace(n_features)
+    finally:
+        tracemalloc.stop()
+
+
+def test_threads_share_one_compilation():
+    recipe = Recipe(TARGETS[0], "float64", np.dtype(np.uint32), False)
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(lambda _: jit.compiled(write_project, recipe), range(4)))) == 1
+
+
+@linux_only
+def test_a_child_forked_in_mid_compilation_can_compile():
+    script = """
+        import os, signal, threading
+        from bigpca.kernels.simd import jit, project, recipe, targets
+
+        wanted, writing, forking = recipe.Recipe(targets.best_target(), "float64"), threading.Event(), threading.Event()
+        os.register_at_fork(before=forking.set)
+
+        def write(module, recipe):
+            writing.set()
+            forking.wait()
+            project.write_project(module, recipe)
+
+        threading.Thread(target=jit.compiled, args=(write, wanted)).start()
+        writing.wait()
+        if not os.fork():
+            signal.alarm(120)
+            jit.compiled(project.write_project, wanted)
+            os._exit(0)
+        print(os.wait()[1])
+        """
+    assert output_of(script) == "0"
+
+
+def test_pickled_kernel_runs_on_a_cpu_with_no_target(monkeypatch):
+    kernel, X = pickle.loads(pickle.dumps(SimdKernel("float32"))), sample(300, 9, np.float32)
+    monkeypatch.setattr(kernel_module, "best_target", lambda: None)
+    assert kernel.name == "portable"
+    assert_right(moments(kernel, X), X, 1e-13)
+    assert_projects(kernel, X, random_affine(9, 2), np.empty((300, 2), np.float32))
+
+
+@pytest.mark.parametrize(
+    ("write", "recipe", "instruction"),
+    [
+        (write_scatter, Recipe(NEON, "float32", np.dtype("f2"), True), r"fmla\s+v\d+\.4s"),
+        (write_scatter, Recipe(NEON, "float64", np.dtype("u8"), False), r"fmla\s+v\d+\.2d"),
+        (write_project, Recipe(NEON, "float32", np.dtype("f4"), False), r"fmla\s+v\d+\.4s"),
+        (write_scatter, Recipe(AVX2, "int16", np.dtype("f2"), False), r"vpmaddwd.*ymm"),
+        (write_scatter, Recipe(AVX512_VNNI, "int16", np.dtype("f4"), False), r"vpdpwssd.*zmm"),
+        (write_scatter, Recipe(ZEN5, "int16", np.dtype("f4"), False), r"vpaddw.*zmm"),
+    ],
+)
+def test_compiles_to_the_intended_instructions(write, recipe, instruction):
+    """On any host, for any target, and with no call of a library that the process might lack."""
+    source = ir.Module()
+    write(source, recipe)
+    machine = jit.target_machine(recipe.target, f"{recipe.target.architecture}-unknown-linux-gnu")
+    assembly = machine.emit_assembly(jit.lower(source, machine))
+    assert len(re.findall(instruction, assembly)) >= 2 * recipe.target.tile_rows
+    assert not re.search(r"\b(__\w+|mem(set|cpy)|fmaf?|rintf?|sqrtf?)\b", assembly)
