@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["PCA", "Summary", "load", "scan", "summarize"]
 
-_HOMES = {"PCA": "estimator", "Summary": "summary", "load": "api", "scan": "scanning", "summarize": "api"}
+_HOMES = {"PCA": "estimator", "Summary": "core.summary", "load": "api", "scan": "io.scan", "summarize": "api"}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,13 +6,14 @@ import sys
 import numpy as np
 import pytest
 
+from bigpca.core.schema import Schema
 from bigpca.kernels import choice
 from bigpca.kernels.portable import PortableKernel
 from bigpca.kernels.simd.targets import AVX2, NEON
 
 
-def chosen(n_rows=10**6, n_features=128, dtype="f4", n_axes=16, weighted=False):
-    return choice.moments_kernel(n_rows, n_features, np.dtype(dtype), n_axes=n_axes, weighted=weighted)
+def chosen(n_rows=10**6, n_features=128, dtype="f4", may_round=True, weighted=False):
+    return choice.moments_kernel(n_rows, Schema(n_features, np.dtype(dtype)), may_round=may_round, weighted=weighted)
 
 
 @pytest.mark.parametrize(
@@ -22,13 +23,11 @@ def chosen(n_rows=10**6, n_features=128, dtype="f4", n_axes=16, weighted=False):
         ({"dtype": "f2"}, "int16"),
         ({"n_rows": 20_000}, "float32"),
         ({"n_rows": 50_000, "weighted": True}, "float32"),
-        ({"n_rows": None}, "float64"),
-        ({"n_axes": None}, "float64"),
-        ({"n_axes": 128}, "float64"),
-        ({"n_features": 7, "n_axes": 2}, "float64"),
+        ({"may_round": False}, "float64"),
+        ({"n_features": 7}, "float64"),
         ({"dtype": "f8"}, "float64"),
         ({"dtype": "i2"}, "float64"),
-        ({"dtype": "u1", "n_axes": None}, "exact16"),
+        ({"dtype": "u1", "may_round": False}, "exact16"),
         ({"dtype": "?"}, "exact16"),
         ({"dtype": "u1", "weighted": True}, "float64"),
     ],
@@ -46,7 +45,7 @@ def test_integer_lanes_need_an_instruction_that_gains_from_them(monkeypatch):
 def test_other_cpus_get_the_portable_kernel(monkeypatch):
     monkeypatch.setattr(choice, "best_target", lambda: None)
     assert chosen() == PortableKernel()
-    assert choice.projection_kernel(10**6, 128, 16, np.dtype("f4"), "float32") == PortableKernel("float32")
+    assert choice.projection_kernel(10**6, Schema(128, np.dtype("f4")), 16, "float32") == PortableKernel("float32")
     assert choice.describe() == "portable"
 
 
@@ -58,9 +57,10 @@ def test_a_projection_is_sized_by_its_wider_side(n_rows, tiny):
 def test_tiny_jobs_do_not_import_the_compiler():
     script = """
 import sys, numpy as np
+from bigpca.core.schema import Schema
 from bigpca.kernels.choice import moments_kernel, projection_kernel
-moments_kernel(1000, 20, np.dtype("f4"), n_axes=2, weighted=False)
-projection_kernel(1000, 20, 2, np.dtype("f4"), "float32")
+moments_kernel(1000, Schema(20, np.dtype("f4")), may_round=True, weighted=False)
+projection_kernel(1000, Schema(20, np.dtype("f4")), 2, "float32")
 sys.exit("llvmlite" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
