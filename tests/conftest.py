@@ -1,7 +1,6 @@
-"""The `container` fixture, which runs a test on every kind of input and backend."""
+"""Which tests run, and the fixtures that repeat a test on each container or each arithmetic path."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -10,20 +9,44 @@ from tests.clusters import client, shared_client  # noqa: F401
 
 pytest.register_assert_rewrite("tests.reference")
 pytest_plugins = ["tests.gpu.plugin"]
-collect_ignore = [] if find_spec("click") else ["test_checkpoint.py", "test_cli.py", "test_shards.py"]
 
-REGISTRY = [
-    entry
+REGISTRY = {
+    entry.name: entry
     for path in sorted(Path(__file__).parent.glob("containers*.py"))
     for entry in import_module(f"tests.{path.stem}").CONTAINERS
-]
+}
+ARITHMETIC_PATHS = ["array", "jit", "jit-fortran", "csr-jit", "csc-matrix", "cupy", "gpu-array", "dask", "iterator"]
+"""One container for each way to compute and merge. Every other container hands its blocks to one of these."""
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out the slow tests, unless `-m` mentions them, `--gpu` is given, or they are named as `file::name`."""
+    if "slow" in config.option.markexpr or config.getoption("--gpu"):
+        return
+    named = {
+        ((config.invocation_params.dir / file).resolve(), name)
+        for file, _, name in (argument.partition("::") for argument in config.args)
+    }
+
+    def is_wanted(item):
+        name = item.nodeid.partition("::")[2]
+        return not item.get_closest_marker("slow") or named & {(item.path, name), (item.path, name.partition("[")[0])}
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture
 def jit_for_any_job(monkeypatch):
     """Small test data would otherwise only ever meet the portable kernel."""
-    pytest.importorskip("llvmlite")
     monkeypatch.setattr("bigpca.kernels.choice.TINY_JOB", 0)
+
+
+@pytest.fixture(params=["portable", "jit"])
+def kernel(request):
+    """Runs a test on the portable kernel, and again on the generated one."""
+    if request.param == "jit":
+        request.getfixturevalue("jit_for_any_job")
 
 
 @pytest.fixture
@@ -36,12 +59,25 @@ def sparse_jit(sparse_at_any_density, jit_for_any_job):
     """The generated sparse kernel, whatever the data."""
 
 
-@pytest.fixture(params=[pytest.param(entry, id=entry.name, marks=entry.marks) for entry in REGISTRY])
-def container(request, tmp_path):
+def each(names):
+    return [pytest.param(REGISTRY[name], id=name, marks=REGISTRY[name].marks) for name in names]
+
+
+def harness(request, folder):
     from tests.containers import Harness
 
-    if request.param.options.get("backend", "").startswith("dask"):
-        pytest.importorskip("dask")
     if request.param.fixture:
         request.getfixturevalue(request.param.fixture)
-    return Harness(request.param, tmp_path)
+    return Harness(request.param, folder)
+
+
+@pytest.fixture(params=each(REGISTRY))
+def container(request, tmp_path):
+    """Runs a test on every kind of input. It is for what reading can get wrong, and multiplies a test's cost by 40."""
+    return harness(request, tmp_path)
+
+
+@pytest.fixture(params=each(ARITHMETIC_PATHS))
+def arithmetic(request, tmp_path):
+    """As `container`, but once for each arithmetic path. It is for what computing can get wrong."""
+    return harness(request, tmp_path)

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pytest
 
+from tests import writers
 from tests.containers import Container, is_native, npy_folder, pandas_frame, reused_buffer, uneven_blocks
 from tests.containers_gpu import GPU, to_device
+from tests.containers_sparse import scipy_holds, sparse_chunks
 
 
 def chunked(X: np.ndarray, folder: Path) -> Any:
@@ -36,13 +38,17 @@ def chunks_to_host(scores: Any) -> np.ndarray:
 
 
 ON_DASK = {"backend": "dask"}
+ON_CLUSTER = {"fixture": "client", "marks": (pytest.mark.slow,)}
 
 CONTAINERS = [
     Container("dask", chunked),
     Container("dask-unknown", unknown_lengths),
     Container("dask-frame", dask_frame, holds=is_native),
     Container("dask-iterator", reused_buffer, ON_DASK, repeatable=False),
-    Container("cluster-npy", npy_folder, ON_DASK, fixture="client"),
+    Container("cluster-npy", npy_folder, ON_DASK, **ON_CLUSTER),
+    Container("cluster-parquet", writers.parquet, ON_DASK, holds=is_native, **ON_CLUSTER),
+    Container("cluster-dask", chunked, **ON_CLUSTER),
+    Container("cluster-csr", sparse_chunks, holds=scipy_holds, **ON_CLUSTER),
     Container("dask-cupy", cupy_chunks, to_numpy=chunks_to_host, holds=is_native, **GPU),
     Container("dask-gpu-npy", npy_folder, {"backend": "dask-cupy"}, **GPU),
 ]

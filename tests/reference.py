@@ -111,6 +111,23 @@ def gaussian(n_rows: int = 4000, n_features: int = 6, dtype: Any = np.float64, s
     return (rng.standard_normal((n_rows, n_features)) * np.linspace(2, 0.5, n_features) @ rotation).astype(dtype)
 
 
-def with_gaps(X: np.ndarray, share: float = 0.05, seed: int = 1) -> np.ndarray:
+def with_spectrum(variances, n_rows, n_features, seed=0):
+    """Centred rows whose covariance has exactly these eigenvalues, along random directions."""
+    rng, rank = np.random.default_rng(seed), len(variances)
+    scores = np.linalg.qr(np.column_stack([np.ones(n_rows), rng.standard_normal((n_rows, rank))]))[0][:, 1:]
+    axes = np.linalg.qr(rng.standard_normal((n_features, rank)))[0]
+    return scores * np.sqrt((n_rows - 1) * np.asarray(variances)) @ axes.T
+
+
+def decaying(n_rows=90, n_features=280, dtype=np.float64, seed=0):
+    """Rows about a mean of 3, whose j-th eigenvalue is 1 / j."""
+    rank = min(n_rows - 1, n_features)
+    return (with_spectrum(1 / np.arange(1, rank + 1), n_rows, n_features, seed) + 3).astype(dtype)
+
+
+def with_missing(X: np.ndarray, share: float = 0.05, seed: int = 1) -> np.ndarray:
     """A copy with NaN in that share of its places."""
     return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X).astype(X.dtype)
+
+
+with_gaps = with_missing

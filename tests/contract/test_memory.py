@@ -1,30 +1,13 @@
 """Memory does not grow with the rows, and stays under `memory_limit`."""
 
-import re
-import tracemalloc
-
 import numpy as np
 import pytest
 
 import bigpca
 from tests.containers import npy_file
+from tests.memory import peak_bytes, stated_need
 from tests.processes import PEAK_MB, linux_only, output_of
 from tests.reference import gaussian
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
-def stated_need(call):
-    with pytest.raises(MemoryError, match=r"needs [\d,]+ MB, but memory_limit") as refusal:
-        call(1)
-    return 10**6 * int(re.search(r"needs ([\d,]+) MB", str(refusal.value))[1].replace(",", ""))
 
 
 def rank_deficient(n_rows, n_features):

@@ -4,30 +4,11 @@ import numpy as np
 import pytest
 
 import bigpca
-from tests.reference import assert_promises, assert_scores, gaussian, reference
+from tests.reference import assert_promises, assert_scores, decaying, gaussian, reference, with_spectrum
 
 SOLVERS = ["gram_eigh", "krylov", "full"]
 every_solver = pytest.mark.parametrize("solver", SOLVERS)
 both_types = pytest.mark.parametrize("dtype", ["float32", "float64"])
-
-
-def with_spectrum(variances, n_rows, n_features, seed=0):
-    """Centred rows whose covariance has exactly these eigenvalues, along random axes."""
-    rng, rank = np.random.default_rng(seed), len(variances)
-    scores = np.linalg.qr(np.column_stack([np.ones(n_rows), rng.standard_normal((n_rows, rank))]))[0][:, 1:]
-    axes = np.linalg.qr(rng.standard_normal((n_features, rank)))[0]
-    return scores * np.sqrt((n_rows - 1) * np.asarray(variances)) @ axes.T
-
-
-def decaying(n_rows=90, n_features=280, dtype=np.float64, seed=0):
-    rank = min(n_rows - 1, n_features)
-    return (with_spectrum(1 / np.arange(1, rank + 1), n_rows, n_features, seed) + 3).astype(dtype)
-
-
-@pytest.fixture(params=["portable", "jit"])
-def kernel(request):
-    if request.param == "jit":
-        request.getfixturevalue("jit_for_any_job")
 
 
 @pytest.mark.parametrize(
