@@ -1,13 +1,17 @@
 """Grid: the shape that each row had before it was flattened, such as that of an image or a climate field."""
 
+import re
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bigpca._util.extras import require
+
+UNITS = {"k": "K", "kelvin": "K", "c": "degC", "celsius": "degC"}
 
 
 class Coordinate(NamedTuple):
@@ -18,27 +22,42 @@ class Coordinate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """A row is its cells in C order. A cell that is missing in every row is left out of a fit."""
+    """Cells are numbered in C order. They are the features or, in `Schema.row_grid`, the rows."""
 
     shape: tuple[int, ...]
-    """The stored array's shape without its first axis."""
     dims: tuple[str, ...] | None = None
     """A name for each axis of `shape`, if the container has names."""
     coords: Mapping[str, Coordinate] = field(default_factory=dict)
+    name: str | None = None
+    """Of the variable, such as "sst"."""
+    units: str | None = None
+    latitude: str | None = None
+    """Which of `coords` is the latitude, in degrees."""
 
     @classmethod
-    def of(cls, array: Any, row_axes: int = 1) -> "Grid":
+    def of(cls, array: Any) -> "Grid":
         """The grid of an array or a DataArray."""
         if not is_data_array(array):
-            return cls(tuple(array.shape[row_axes:]))
-        dims = array.dims[row_axes:]
-        stacked = {name for name in dims if name in array.indexes and array.indexes[name].nlevels > 1}  # levels remain
-        coords = {
-            str(name): Coordinate(tuple(map(str, coordinate.dims)), coordinate.to_numpy())
-            for name, coordinate in array.coords.items()
-            if coordinate.dims and set(coordinate.dims) <= set(dims) and name not in stacked
-        }
-        return cls(tuple(array.shape[row_axes:]), tuple(map(str, dims)), coords)
+            return cls(tuple(array.shape[1:]))
+        dims = tuple(map(str, array.dims[1:]))
+        return cls(array.shape[1:], dims, {n: c for n, c in coordinates_of(array).items() if set(c.dims) <= set(dims)})
+
+    def at(self, name: str, cells: np.ndarray) -> np.ndarray:
+        """A coordinate at some cells. Along a dimension that has no coordinate, the cells' positions."""
+        assert self.dims is not None
+        positions = dict(zip(self.dims, np.unravel_index(cells, self.shape), strict=True))
+        if name not in self.coords:
+            return positions[name]
+        dims, values = self.coords[name]
+        return values[tuple(positions[dim] for dim in dims)]
+
+    def taken(self, cells: np.ndarray) -> "Grid":
+        """Some cells, along one dimension, with their coordinates."""
+        if self.dims is None:
+            return replace(self, shape=(len(cells),))
+        dims = self.dims if len(self.dims) == 1 else ("cell",)
+        coords = {name: Coordinate(dims, self.at(name, cells)) for name in self.coords}
+        return replace(self, shape=(len(cells),), dims=dims, coords=coords)
 
     def unflatten(self, values: Any) -> Any:
         """One row or a matrix of them, with each row in the grid's shape. A DataArray if dimensions have names."""
@@ -48,14 +67,15 @@ class Grid:
         coords = {name: tuple(coordinate) for name, coordinate in self.coords.items()}
         xarray = require("xarray", "A grid with named dimensions")
         leading = "row_" if "row" in (*self.dims, *coords) else "row"
-        return xarray.DataArray(shaped, dims=(leading,) * (values.ndim - 1) + self.dims, coords=coords)
+        return xarray.DataArray(shaped, coords, (leading,) * (values.ndim - 1) + self.dims)
 
     def aligned(self, array: Any, name: str) -> np.ndarray:
         """A DataArray over some of the grid's dimensions, with an axis for each of them, in their order."""
         assert self.dims is not None
         if not set(array.dims) <= set(self.dims):
             raise ValueError(f"{name} has the dimensions {array.dims}, but the grid has {self.dims}.")
-        _check_coordinates(Grid.of(array, row_axes=0), self, name, "the data")
+        for label, coordinate in coordinates_of(array).items():
+            _check_coordinate(label, coordinate, self.coords.get(label), name, "the data")
         others = [dim for dim in self.dims if dim not in array.dims]
         return array.expand_dims(others).transpose(*self.dims).to_numpy()
 
@@ -64,22 +84,83 @@ def is_data_array(data: Any) -> bool:
     return isinstance(data, getattr(sys.modules.get("xarray"), "DataArray", ()))
 
 
+def coordinates_of(array: Any) -> dict[str, Coordinate]:
+    """Those of a DataArray that vary. A stacked dimension is left to its levels."""
+    stacked = {name for name in array.dims if name in array.indexes and array.indexes[name].nlevels > 1}
+    return {
+        str(name): Coordinate(tuple(map(str, coordinate.dims)), coordinate.to_numpy())
+        for name, coordinate in array.coords.items()
+        if coordinate.dims and name not in stacked
+    }
+
+
+def joined_grids(grids: Sequence[Grid | None]) -> Grid | None:
+    """The grids of the rows of several files, end to end along their first dimension, if the others agree."""
+    known = [grid for grid in grids if grid]
+    if len(known) < len(grids) or len({(grid.shape[1:], grid.dims) for grid in known}) != 1:
+        return None
+    first, coords = known[0], {}
+    for name, (dims, values) in first.coords.items():
+        parts = [grid.coords[name].values for grid in known if name in grid.coords and grid.coords[name].dims == dims]
+        if len(parts) < len(known):
+            continue
+        if first.dims and first.dims[0] in dims:
+            with suppress(TypeError):  # dates in one file, and numbers in another
+                coords[name] = Coordinate(dims, np.concatenate(parts, axis=dims.index(first.dims[0])))
+        elif all(_same_places(part, values) for part in parts):
+            coords[name] = Coordinate(dims, values)
+    return replace(first, shape=(sum(grid.shape[0] for grid in known), *first.shape[1:]), coords=coords)
+
+
 def check_same_grid(found: Grid | None, expected: Grid | None, name: str, expected_name: str) -> None:
     """Refuse cells that are known to be other ones, or in another order. Flat rows are matched by position."""
     if found is None or expected is None:
         return
-    if found.dims and expected.dims and found.dims != expected.dims and set(found.dims) & set(expected.dims):
-        raise ValueError(f"Rows have the dimensions {found.dims} in {name}, but {expected.dims} in {expected_name}.")
+    remedy = "If other dimensions are the rows, say which with rows (--rows)."
+    if found.dims and expected.dims and _are_reordered(found.dims, expected.dims):
+        raise ValueError(
+            f"Rows have the dimensions {found.dims} in {name}, but {expected.dims} in {expected_name}. {remedy}"
+        )
     if found.shape != expected.shape and 1 not in (len(found.shape), len(expected.shape)):
-        raise ValueError(f"Rows have the shape {found.shape} in {name}, but {expected.shape} in {expected_name}.")
-    _check_coordinates(found, expected, name, expected_name)
+        raise ValueError(
+            f"Rows have the shape {found.shape} in {name}, but {expected.shape} in {expected_name}. {remedy}"
+        )
+    if found.name and expected.name and found.name != expected.name:
+        raise ValueError(
+            f"The variable is {found.name!r} in {name}, but {expected.name!r} in {expected_name}. "
+            "Choose it with dataset (--dataset) or, if they are the same quantity, rename one."
+        )
+    if found.units and expected.units and _spelling(found.units) != _spelling(expected.units):
+        raise ValueError(
+            f"The units are {found.units!r} in {name}, but {expected.units!r} in {expected_name}. Convert one of them."
+        )
+    if found.dims and expected.dims and len(found.dims) == len(expected.dims):
+        renamed = dict(zip(found.dims, expected.dims, strict=True))
+        partners = renamed | ({found.latitude: expected.latitude} if found.latitude and expected.latitude else {})
+        for label, (dims, values) in found.coords.items():
+            theirs = expected.coords.get(label if label in expected.coords else partners.get(label, label))
+            if len(dims) == 1 or label == found.latitude:  # others, such as a surface's height, may be data
+                ours = Coordinate(tuple(renamed[dim] for dim in dims), values)
+                _check_coordinate(label, ours, theirs, name, expected_name)
 
 
-def _check_coordinates(found: Grid, expected: Grid, name: str, expected_name: str) -> None:
-    for label, ours in found.coords.items():
-        theirs = expected.coords.get(label)
-        if theirs and len(ours.dims) == 1 and ours.dims == theirs.dims and not _same_places(ours.values, theirs.values):
-            raise ValueError(f"The coordinate {label!r} is not the same in {name} as in {expected_name}.")
+def _are_reordered(ours: tuple[str, ...], theirs: tuple[str, ...]) -> bool:
+    """Whether a dimension that both have is in another place. The others may just have other names."""
+    return any(len(ours) != len(theirs) or ours.index(dim) != theirs.index(dim) for dim in set(ours) & set(theirs))
+
+
+def _spelling(units: str) -> str:
+    """The same for "m s-1" and "m s**-1", and for "K" and "kelvin"."""
+    short = re.sub(r"[\s_*^.]", "", units)
+    return UNITS.get(re.sub(r"^(degrees?|deg|°)", "", short.lower()), short)
+
+
+def _check_coordinate(label: str, ours: Coordinate, theirs: Coordinate | None, name: str, expected_name: str) -> None:
+    if theirs and ours.dims == theirs.dims and not _same_places(ours.values, theirs.values):
+        raise ValueError(
+            f"The coordinate {label!r} is not the same in {name} as in {expected_name}. "
+            "Sort or regrid one to match the other."
+        )
 
 
 def _same_places(ours: np.ndarray, theirs: np.ndarray) -> bool:
