@@ -5,10 +5,14 @@ from collections.abc import Iterable
 from itertools import groupby
 
 MOST_LISTED = 20
-
-
+MOST_CHARACTERS = 300
+"""In a list of names. A header that was split in the wrong places can have names of any length."""
 ITEM = re.compile(r"(.*)\[\d+\]", re.DOTALL)
 """The name of one feature in a list column, such as embedding[3]."""
+
+
+def shortened(text: str, most: int = 60) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."
 
 
 def listed(names: Iterable[str]) -> str:
@@ -17,5 +21,8 @@ def listed(names: Iterable[str]) -> str:
     for stem, group in groupby(names, lambda name: (match := ITEM.fullmatch(name)) and match[1]):
         run = list(group)
         short += [f"{stem} ({len(run):,} values)"] if stem and len(run) > 1 else run
-    more = f" and {len(short) - MOST_LISTED:,} more" if len(short) > MOST_LISTED else ""
-    return ", ".join(short[:MOST_LISTED]) + more
+    shown = [shortened(name) for name in short[:MOST_LISTED]]
+    while len(", ".join(shown)) > MOST_CHARACTERS:
+        shown.pop()
+    more = f" and {len(short) - len(shown):,} more" if len(short) > len(shown) else ""
+    return ", ".join(shown) + more

@@ -18,6 +18,11 @@ def comma_separated(context: click.Context, parameter: click.Parameter, texts: t
     return [name for row in csv.reader(texts, skipinitialspace=True) for name in row] if texts else None
 
 
+def dimensions(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[int | str] | None:
+    names = comma_separated(context, parameter, texts)
+    return None if names is None else [int(name) if name.removeprefix("-").isdecimal() else name for name in names]
+
+
 def json_object(context: click.Context, parameter: click.Parameter, text: str | None) -> dict[str, Any] | None:
     try:
         return None if text is None else {**json.loads(text)}
@@ -30,19 +35,27 @@ def names_option(name: str, help: str, metavar: str = "A,B") -> Any:
 
 
 OPTIONS = {
-    "columns": names_option("--columns", "The features: names, runs such as Jan:Dec, or patterns such as 'x*'."),
+    "columns": names_option(
+        "--columns", "The features: names, runs such as Jan:Dec or 1:10, or patterns such as 'x*'."
+    ),
     "exclude": names_option("--exclude", "Columns that are not features."),
     "dataset": click.option("--dataset", metavar="NAME", help="The variable, array or layer to read."),
+    "rows": click.option(
+        "--rows", multiple=True, callback=dimensions, metavar="DIM,DIM", help="The dimensions that are rows."
+    ),
+    "transpose": click.option("--transpose", is_flag=True, help="The samples are in columns. The same as --rows 1."),
     "format": click.option("--format", metavar="csv|parquet|...", help="For files whose names do not say."),
     "storage_options": click.option(
         "--storage-options", callback=json_object, metavar="JSON", help="For the fsspec file system of a URL."
     ),
-    "na_values": names_option("--na-values", "CSV: more words that mean missing.", "WORD,WORD"),
+    "na_values": names_option("--na-values", "More numbers or words that mean missing.", "A,B"),
     "sep": click.option("--sep", metavar="CHAR|tab", help="CSV: the separator.  [default: detected]"),
     "decimal": click.option("--decimal", metavar=".|,", help="CSV: the decimal mark.  [default: detected]"),
     "header": click.option("--header/--no-header", default=None, help="CSV: whether the first row holds names."),
     "skip_rows": click.option("--skip-rows", type=int, metavar="N", help="CSV: the lines above that row."),
     "skip_footer": click.option("--skip-footer", type=int, metavar="N", help="CSV: the lines below the last row."),
+    "comment": click.option("--comment", metavar="TEXT", help="CSV: skip the lines that start with this."),
+    "quote": click.option("--quote", metavar="CHAR|none", help="CSV: the quote character.  [default: detected]"),
     "encoding": click.option("--encoding", metavar="NAME", help="CSV: the text encoding.  [default: detected]"),
     "fill_chunks": click.option(
         "--fill-chunks/--no-fill-chunks", default=None, help="Zarr, HDF5: whether absent chunks hold the fill value."
@@ -55,7 +68,11 @@ def scanned(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(inputs: tuple[str, ...], **settings: Any) -> None:
-        data = scan(inputs, **{name: settings.pop(name) for name in OPTIONS})
-        command(inputs=data, **settings)
+        options = {name: settings.pop(name) for name in OPTIONS}
+        if options.pop("transpose"):
+            if options["rows"] is not None:
+                raise click.UsageError("--transpose means --rows 1, so give only one of the two.")
+            options["rows"] = 1
+        command(inputs=scan(inputs, **options), **settings)
 
     return together(*OPTIONS.values())(run)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from importlib import import_module
 from itertools import chain
 from typing import Any
 
@@ -17,9 +18,14 @@ from bigpca.io.containers.gridded import grid_table, on_grid
 from bigpca.io.containers.labelled import frame_features, is_frame, labelled_table
 from bigpca.io.containers.stream import StreamSource
 from bigpca.io.files.finding import find_files, names_files
+from bigpca.io.reading import read
 from bigpca.io.scan import Scan, as_scan
 from bigpca.io.views.picked import picked
 
+CONTAINERS: dict[str, str] = {
+    # "library.Type": "module",
+}
+"""For each type, the reader in `containers`. A library that the user has not imported is never looked at."""
 DASK_TYPES = (("dask.array", "Array"), ("dask.dataframe", "DataFrame"), ("dask.dataframe", "Series"))
 
 
@@ -37,6 +43,12 @@ def open_source(data: Any, sample_weight: Any = None, *, counted: bool = True) -
 def _open_any(data: Any, sample_weight: Any, counted: bool) -> Source:
     """Only a lazy source takes the weights, which it cuts as its rows are cut."""
     scan = as_scan(data)
+    if (opened := _open_container(scan)) is not None:
+        if isinstance(opened, Table):
+            return TableSource(opened)
+        if sample_weight is not None:
+            opened._attach(sample_weight)
+        return opened
     values, grid = on_grid(data) or (scan.data, None)
     if is_dask(values):
         from bigpca.io.containers.chunked import ChunkedSource
@@ -54,7 +66,17 @@ def _open_any(data: Any, sample_weight: Any, counted: bool) -> Source:
     return TableSource(open_table(data))
 
 
+def _open_container(scan: Scan) -> Any:
+    for name, module in CONTAINERS.items():
+        library, _, kind = name.rpartition(".")
+        if isinstance(scan.data, getattr(sys.modules.get(library), kind, ())):
+            return read(import_module(f"bigpca.io.containers.{module}"), scan.data, scan, f"the {kind}")
+    return None
+
+
 def open_table(data: Any) -> Table:
+    if (opened := _open_container(as_scan(data))) is not None:
+        return opened
     if gridded := on_grid(data):
         return grid_table(*gridded)
     if paths := find_files(data):

@@ -1,13 +1,29 @@
 """Scan: some data, and how to read it."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Integral
 from typing import Any, TypeAlias
 
-Names: TypeAlias = tuple[str | int, ...]
+import numpy as np
+
+from bigpca.io.files.urls import redacted
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
+class Mask:
+    """A truth value for each column."""
+
+    flags: tuple[bool, ...]
+    names: tuple[str, ...] | None = None
+    """The columns that the flags belong to, if the mask was a Series with an index."""
+
+
+Names: TypeAlias = tuple[str | int | Mask, ...]
+NOT_OPTIONS = ("data", "expected", "like", "exclude_may_lack")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Scan:
     """What `bigpca.scan` returns. Nothing is read until it is passed to a fit or a transform."""
 
@@ -15,6 +31,7 @@ class Scan:
     columns: Names | None = None
     exclude: Names = ()
     dataset: str | None = None
+    rows: tuple[int | str, ...] | None = None
     format: str | None = None
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
     na_values: tuple[str, ...] = ()
@@ -23,12 +40,48 @@ class Scan:
     header: bool | None = None
     skip_rows: int | None = None
     skip_footer: int | None = None
+    comment: str | None = None
+    quote: str | None = None
+    """One character, or "" for none."""
     encoding: str | None = None
     fill_chunks: bool | None = None
     expected: tuple[str, ...] | None = None
     """The features of the model or the first file, to which these columns are matched by name."""
     like: object = None
     """The first file, if `expected` comes from it."""
+    exclude_may_lack: bool = False
+    """Whether `exclude` may name columns that are not there."""
+
+    def __repr__(self) -> str:
+        shown = (each for each in fields(self) if each.repr and each.name != "data")
+        options = "".join(
+            f", {each.name}={value!r}" for each in shown if (value := vars(self)[each.name]) != each.default
+        )
+        names = self.data if isinstance(self.data, list | tuple) else [self.data]
+        is_text = all(isinstance(name, str) for name in names)
+        return f"scan({', '.join(repr(redacted(name)) for name in names) if is_text else repr(self.data)}{options})"
+
+    def given(self) -> list[str]:
+        """The options that the user set."""
+        return [name for name, default in DEFAULTS.items() if vars(self)[name] != default]
+
+    def allow(self, options: Collection[str], owner: object) -> None:
+        """Refuse every option but these, since one that is ignored would give the wrong numbers."""
+        for name in self.given():
+            if name not in options:
+                raise ValueError(
+                    f"{name} (--{name.replace('_', '-')}) does not apply to {owner}. {HINTS.get(name, TEXT_HINT)}"
+                )
+
+
+DEFAULTS = {each.name: each.default for each in fields(Scan) if each.name not in NOT_OPTIONS}
+TEXT_HINT = "It is for text files such as CSV, so leave it out."
+HINTS = {
+    "dataset": "It chooses among several arrays. To choose columns, use columns (--columns).",
+    "format": "It is for files, so leave it out.",
+    "storage_options": "It is for URLs, so leave it out.",
+    "fill_chunks": "It is for Zarr and HDF5 arrays, so leave it out.",
+}
 
 
 def scan(
@@ -37,41 +90,53 @@ def scan(
     exclude: str | Iterable[str | int] | None = None,
     dataset: str | None = None,
     *,
+    rows: int | str | Iterable[int | str] | None = None,
     format: str | None = None,
     storage_options: Mapping[str, Any] | None = None,
-    na_values: str | Iterable[str] | None = None,
+    na_values: str | float | Iterable[str | float] | None = None,
     sep: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
     skip_rows: int | None = None,
     skip_footer: int | None = None,
+    comment: str | None = None,
+    quote: str | None = None,
     encoding: str | None = None,
     fill_chunks: bool | None = None,
 ) -> Scan:
     """Say how to read `data`, and pass the result wherever data is taken.
 
+    An option that does not apply to `data` is refused when it is read.
+
     Parameters
     ----------
-    data : path, URL, glob, folder, a list of them, data frame or array
-    columns : names or positions
-        The features, in order. "Jan:Dec" is a run of columns, and "gene_*" a pattern. By default they are the one
-        list column, or else every numeric column. The other columns are labels, which `keep` can carry along.
-    exclude : names or positions
+    data : path, URL, glob, folder, a list of them, or any table or array in memory
+    columns : names, positions or a boolean mask
+        The features, in order. "Jan:Dec" is a run of columns, and "gene_*" a pattern. For AnnData it may name a
+        boolean column of `var`. By default the features are the one vector column, or else every numeric column
+        but ids. The other columns are labels, which `keep` can carry along.
+    exclude : names, positions or a boolean mask
         Columns to leave out of the features.
     dataset : str
-        The array to read in a file that holds several: a variable, an HDF5 or Zarr path, or an AnnData layer.
+        The array to read where there are several: a variable, an HDF5 or Zarr path, or an AnnData layer.
+    rows : positions or names of dimensions
+        The dimensions that are rows. All the others are features. `rows=1` reads a table with samples in columns.
     format : str
         "csv", "parquet" and so on, for files whose names do not say.
     storage_options : dict
         For the fsspec file system of a URL.
-    na_values : words
-        More words that mean "missing" in CSV.
+    na_values : numbers or words
+        More values that mean "missing", such as -9999. Words apply only to text files and spreadsheets.
     sep, decimal, header, skip_rows, skip_footer, encoding
-        For CSV files, where detection is unsure or wrong: the separator, the decimal mark, whether the first row
+        For text files, where detection is unsure or wrong: the separator, the decimal mark, whether the first row
         holds names, the number of lines above that row and below the last, and the text encoding.
+    comment : str
+        In text files, lines that start with this are skipped.
+    quote : str
+        In text files, the quote character, or "none" if quotes are ordinary characters.
     fill_chunks : bool
-        Whether the chunks that a Zarr or HDF5 array lacks hold its fill value, or are damage. By default an absent
-        Zarr chunk is an error, as are unwritten last rows in HDF5, unless the fill value means "missing".
+        Whether the chunks that a Zarr or HDF5 array lacks hold its fill value. By default they are an error,
+        unless the fill value means "missing".
     """
     if isinstance(data, Scan):
         raise TypeError("This is a scan already. Give all the options in one call.")
@@ -80,25 +145,31 @@ def scan(
     sep = "\t" if sep in ("\\t", "tab") else sep
     if sep is not None and len(sep.encode()) != 1:
         raise ValueError(f"sep must be one ASCII character, or 'tab', but is {sep!r}.")
+    quote = "" if quote == "none" else quote
+    if quote is not None and len(quote.encode()) > 1:
+        raise ValueError(f"quote must be one ASCII character, or 'none', but is {quote!r}.")
+    if comment is not None and not comment.strip():
+        raise ValueError(f"comment must be what comment lines start with, such as '#', but is {comment!r}.")
     if min(skip_rows or 0, skip_footer or 0) < 0:
         raise ValueError(f"skip_rows and skip_footer must be 0 or more, but are {skip_rows} and {skip_footer}.")
-    chosen = None if columns is None else several(columns)
-    words = tuple(map(str, several(na_values)))
     return Scan(
         data,
-        chosen,
-        several(exclude),
-        dataset,
-        format,
-        storage_options,
-        words,
-        sep,
-        decimal,
-        header,
-        skip_rows,
-        skip_footer,
-        encoding,
-        fill_chunks,
+        columns=None if columns is None else column_choice(columns, "columns"),
+        exclude=column_choice(exclude, "exclude"),
+        dataset=dataset,
+        rows=None if rows is None else _dimensions(rows),
+        format=format,
+        storage_options=storage_options,
+        na_values=tuple(map(str, several(na_values))),
+        sep=sep,
+        decimal=decimal,
+        header=header,
+        skip_rows=skip_rows,
+        skip_footer=skip_footer,
+        comment=comment,
+        quote=quote,
+        encoding=encoding,
+        fill_chunks=fill_chunks,
     )
 
 
@@ -110,3 +181,26 @@ def several(items: Any) -> tuple[Any, ...]:
     if items is None:
         return ()
     return tuple(items) if isinstance(items, Iterable) and not isinstance(items, str) else (items,)
+
+
+def column_choice(given: Any, option: str) -> Names:
+    """Names, positions, or one mask."""
+    if isinstance(given, slice) or getattr(given, "ndim", 1) > 1:
+        raise TypeError(f"{option} takes names, positions such as range(1, 10), or a mask with one dimension.")
+    items = several(next((getattr(given, name)() for name in ("to_pylist", "tolist") if hasattr(given, name)), given))
+    is_flag = [isinstance(item, bool | np.bool_) for item in items]
+    if not any(is_flag):
+        return tuple(int(item) if isinstance(item, Integral) else str(item) for item in items)
+    if not all(is_flag):
+        raise ValueError(
+            f"{option} is a mask, so it must hold only True and False, but has {items[is_flag.index(False)]!r}."
+        )
+    is_indexed = hasattr(given, "iloc") and given.index.tolist() != list(range(len(items)))
+    return (Mask(tuple(map(bool, items)), tuple(map(str, given.index)) if is_indexed else None),)
+
+
+def _dimensions(rows: Any) -> tuple[int | str, ...]:
+    items = several(rows)
+    if not items or not all(isinstance(item, Integral | str) and not isinstance(item, bool) for item in items):
+        raise ValueError(f"rows names dimensions, such as 1, (0, 1) or 'time', but is {rows!r:.60}.")
+    return tuple(item if isinstance(item, str) else int(item) for item in items)

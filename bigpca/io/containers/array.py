@@ -1,7 +1,9 @@
 """NumPy and CuPy arrays, masked arrays and memory maps."""
 
 import mmap
+from collections import deque
 from dataclasses import replace
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,9 @@ from bigpca.core.schema import Columns, Schema
 from bigpca.io.base import Table
 from bigpca.io.checks import schema_of
 
+PLAIN_TYPES = (np.ndarray, list, tuple, range, deque, memoryview, Number)
+ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__cuda_array_interface__")
+"""NumPy would take any other object apart item by item, which can run for hours."""
 DLPACK_CUDA = (2, 13)  # device memory and managed memory
 
 
@@ -65,12 +70,12 @@ def array_table(data: Any, columns: Columns = None) -> Table:
         from bigpca.io.containers.sparse import sparse_table
 
         return sparse_table(data, columns)
-    values = as_array(data)
-    if values.shape == () and values.dtype.kind == "O":
+    if not isinstance(data, PLAIN_TYPES) and not any(hasattr(type(data), name) for name in ARRAY_PROTOCOLS):
         raise ValueError(
             f"X is a {type(data).__name__}, which bigpca cannot read. Pass a 2D array, a data frame, "
             "the path of a file or an iterator of blocks."
         )
+    values = as_array(data)
     schema = schema_of(values.shape, values.dtype, columns=columns)
     if on_device(values):
         return ArrayTable(values, replace(schema, device=values.device.id))

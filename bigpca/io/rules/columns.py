@@ -5,20 +5,44 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from numbers import Integral
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
-from bigpca._util.text import ITEM, listed
-from bigpca.io.scan import Names, Scan
+from bigpca._util.text import ITEM, listed, shortened
+from bigpca.io.scan import Mask, Names, Scan
+
+Kind: TypeAlias = Literal["number", "integer", "list", "index", "label", "unread"]
 
 ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|rownames|__index_level_\d+__|__null_dask_index__")
 """What pandas, R and Dask call an index that has no name."""
+ID_NAMES = re.compile(r"id|index|.*_id", re.IGNORECASE | re.DOTALL)
+NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+VECTOR_TEXT = re.compile(
+    rf"\s*(\w*\(?\[+|[{{(])\s*{NUMBER}[\s,]+\[?{NUMBER}[\s,\])}}]|\s*{NUMBER}([\s,;|]+{NUMBER}){{7}}", re.ASCII
+)
+"""The start of numbers in brackets, as Python, NumPy, Spark and PostgreSQL print them, or eight bare numbers."""
 
 
 class Field(NamedTuple):
+    """A column, as its reader describes it.
+
+    number    real numbers or booleans
+    integer   whole numbers, which are a label if the name is that of an id
+    list      a vector of numbers in each row
+    index     a feature only if it is asked for: a stored index, or text that may turn out to hold numbers
+    label     never a feature: text, dates, categories
+    unread    may hold features in a form that is not read, so the user must choose or exclude
+    """
+
     name: str
-    kind: Literal["number", "list", "index", "label"]
-    """An index is no feature unless it is asked for, though it may hold numbers."""
+    kind: Kind
+    type: str = ""
+    """What it holds, for messages."""
+
+
+def holds_vectors(texts: Iterable[object]) -> bool:
+    """Whether the first values of a text column are printed vectors, which makes it "unread"."""
+    found = [bool(VECTOR_TEXT.match(text)) for text in texts if isinstance(text, str) and text]
+    return 2 * sum(found) >= len(found) > 0
 
 
 def choose(fields: Sequence[Field], scan: Scan, owner: object) -> list[int]:
@@ -26,7 +50,7 @@ def choose(fields: Sequence[Field], scan: Scan, owner: object) -> list[int]:
     names = [field.name for field in fields]
     expected = _expected(names, scan, owner)
     # What is excluded from the first file, or from the model's, need not be in the others.
-    excluded = set(positions(scan.exclude, names, owner, required=expected is None))
+    excluded = set(positions(scan.exclude, names, owner, required=expected is None and not scan.exclude_may_lack))
     if scan.columns is not None:
         chosen = positions(scan.columns, names, owner)
     elif expected is None:
@@ -42,45 +66,80 @@ def choose(fields: Sequence[Field], scan: Scan, owner: object) -> list[int]:
     if not chosen:
         raise ValueError(f"{owner} has no numeric column to use. Its columns are {listed(names)}.")
     counts = Counter(names)
-    for index in chosen:
-        if counts[names[index]] > 1:
-            raise ValueError(f"{owner} has {counts[names[index]]} columns named {names[index]!r}. Rename them.")
-        if fields[index].kind == "label":
-            raise ValueError(f"Column {names[index]!r} of {owner} does not hold numbers, so it cannot be a feature.")
+    for name, kind, held in (fields[index] for index in chosen):
+        if counts[name] > 1:
+            raise ValueError(f"{owner} has {counts[name]} columns named {name!r}. Rename them.")
+        if kind in ("label", "unread"):
+            held = f"holds {shortened(held)}" if held else "does not hold numbers"
+            raise ValueError(f"Column {name!r} of {owner} {held}, so it cannot be a feature.")
     return expected if expected is not None and set(expected) == set(chosen) else chosen
 
 
 def positions(wanted: Names, names: Sequence[str], owner: object, required: bool = True) -> list[int]:
-    """Where the columns are that `wanted` gives by name, position, run (first:last) or pattern."""
+    """Where the columns are that `wanted` gives by name, position, run (first:last), pattern or mask."""
+    if not wanted:
+        return []
     places = {name: index for index, name in enumerate(names)}
+    if not any(name.isdecimal() for name in names):  # so digits, as from the command line, can only be positions
+        places = {**{str(index): index for index in range(len(names))}, **places}
 
-    def find(item: str | int) -> Iterable[int]:
-        if isinstance(item, Integral):
-            if not -len(names) <= int(item) < len(names):
-                raise ValueError(f"{owner} has {len(names)} columns, so there is none at position {item}.")
-            return [int(item) % len(names)]
-        name = str(item)
-        if name in places:
-            return [places[name]]
-        first, _, last = name.partition(":")
+    def find(item: str | int | Mask) -> Iterable[int]:
+        if isinstance(item, Mask):
+            return _flagged(item, names, places, owner)
+        if not isinstance(item, str):
+            return [_at_position(int(item), names, places, owner)]
+        if item in places:
+            return [places[item]]
+        first, _, last = item.partition(":")
         if first in places and last in places and places[first] <= places[last]:
             return range(places[first], places[last] + 1)
-        matches = [index for index, other in enumerate(names) if fnmatchcase(other, name)]
+        matches = [index for index, other in enumerate(names) if fnmatchcase(other, item)]
+        matches = matches or [index for index, other in enumerate(names) if other.startswith(f"{item}[")]
         if matches or not required:
             return matches
-        raise no_such_column(name, names, owner)
+        raise no_such_column(item, names, owner)
 
     return list(dict.fromkeys(index for item in wanted for index in find(item)))
 
 
 def no_such_column(name: str, names: Sequence[str], owner: object) -> ValueError:
     hint = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name, names, 1))
-    return ValueError(f"{owner} has no column {name!r}.{hint} Its columns are {listed(names)}.")
+    return ValueError(f"{owner} has no column {shortened(name)!r}.{hint} Its columns are {listed(names)}.")
 
 
-def set_aside(names: Sequence[str], chosen: Iterable[int]) -> tuple[str, ...]:
+def label_names(names: Sequence[str], chosen: Iterable[int]) -> tuple[str, ...]:
+    """The columns that are not features."""
     features = set(chosen)
     return tuple(name for index, name in enumerate(names) if index not in features)
+
+
+set_aside = label_names
+
+
+def _at_position(position: int, names: Sequence[str], places: dict[str, int], owner: object) -> int:
+    named = places.get(str(position))
+    if not -len(names) <= position < len(names):
+        if named is None:
+            raise ValueError(f"{owner} has {len(names)} columns, so there is none at position {position}.")
+        return named
+    if named not in (None, position % len(names)):
+        raise ValueError(
+            f"In {owner}, {position} is both the name of a column and the position of {names[position]!r}. "
+            f"Give the name as text: '{position}' or {names[position]!r}."
+        )
+    return position % len(names)
+
+
+def _flagged(mask: Mask, names: Sequence[str], places: dict[str, int], owner: object) -> list[int]:
+    """A mask with an index is matched by name, unless the columns have no names."""
+    if mask.names and mask.names != tuple(names) and any(name != str(index) for index, name in enumerate(names)):
+        for name in mask.names:
+            if name not in places:
+                raise no_such_column(name, names, owner)
+        return sorted(places[name] for name, flag in zip(mask.names, mask.flags, strict=True) if flag)
+    if len(mask.flags) != len(names):
+        raise ValueError(f"The mask has {len(mask.flags):,} values, but {owner} has {len(names):,} columns.")
+    return [index for index, flag in enumerate(mask.flags) if flag]
 
 
 def _expected(names: Sequence[str], scan: Scan, owner: object) -> list[int] | None:
@@ -98,10 +157,22 @@ def _expected(names: Sequence[str], scan: Scan, owner: object) -> list[int] | No
 
 def _by_default(fields: Sequence[Field], excluded: set[int], owner: object) -> list[int]:
     """Numbers that sit beside a column of embeddings are ids and counts, which would swamp it."""
-    chosen = [index for index, field in enumerate(fields) if field.kind in ("number", "list") and index not in excluded]
-    chosen = [index for index in chosen if not ROW_NAMES.fullmatch(fields[index].name)]
-    lists = [index for index in chosen if fields[index].kind == "list"]
+    left = {index: field for index, field in enumerate(fields) if index not in excluded}
+    lists = [index for index, field in left.items() if field.kind == "list"]
     if len(lists) > 1:
         names = listed(fields[index].name for index in lists)
         raise ValueError(f"{owner} has several list columns: {names}. Choose with columns (--columns).")
-    return lists or chosen
+    if lists:
+        return lists
+    for name, kind, held in left.values():
+        if kind == "unread":
+            raise ValueError(
+                f"Column {name!r} of {owner} holds {shortened(held or 'vectors written as text')}, which may be "
+                "features but cannot be read. Convert it to lists of numbers, or leave it out with exclude (--exclude)."
+            )
+    return [index for index, field in left.items() if _is_feature(field)]
+
+
+def _is_feature(field: Field) -> bool:
+    is_id = field.kind == "integer" and ID_NAMES.fullmatch(field.name)
+    return field.kind in ("number", "integer") and not is_id and not ROW_NAMES.fullmatch(field.name)
