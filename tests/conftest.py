@@ -7,7 +7,7 @@ import pytest
 
 from tests.clusters import client, shared_client  # noqa: F401
 
-pytest.register_assert_rewrite("tests.reference")
+pytest.register_assert_rewrite("tests.reference", "tests.contract.missing")
 pytest_plugins = ["tests.gpu.plugin"]
 
 REGISTRY = {

@@ -1,21 +1,26 @@
 """The manual's examples run, its links lead somewhere, and its reference is complete."""
 
 import doctest
+import inspect
+import pkgutil
 import re
 import shlex
+import tomllib
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
 
 import bigpca
-from bigpca.engine.attributes import FittedAttributes
+from tests.contract.cases import cases
 from tests.figures import pyplot  # noqa: F401
 from tests.writers import need_io
 
 ROOT = Path(__file__).parents[2]
 PAGES = {page.stem: page.read_text("utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-ELSEWHERE = re.compile("/shared/|cupy")
-"""Examples that need a cluster's files or a GPU."""
+ELSEWHERE = re.compile(r"/shared/|\w://|Client\(|cupy")
+"""Examples that need a cluster, the network or a GPU."""
+COSTLY = {"clusters", "examples", "plots"}
 
 
 def examples(name):
@@ -27,15 +32,15 @@ def anchors(text):
     return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall("(?m)^#+ (.*)", text)}
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if examples(name)])
-def test_examples_run(name, tmp_path, monkeypatch, request):
+@pytest.mark.parametrize("name", cases(filter(examples, PAGES), slow=COSTLY))
+def test_examples_run(name, tmp_path, request):
     code = "\n".join(examples(name))
     if re.search("pandas|xarray|as_frame", code):
         need_io()
-    if "import plot" in code:
+    if "plot" in code:
         request.getfixturevalue("pyplot")
-    monkeypatch.chdir(tmp_path)
-    exec(compile(code, name, "exec"), {})
+    with chdir(tmp_path):
+        exec(compile(code, name, "exec"), {})
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -47,8 +52,7 @@ def test_links_lead_to_files_and_headings(name):
 
 
 def test_commands_are_shown_with_their_own_options_and_all_of_those_are_listed():
-    from bigpca.cli import main
-
+    main = pkgutil.resolve_name(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]["bigpca"])
     known = {
         name: {flag for option in command.params for flag in option.opts + option.secondary_opts if flag[0] == "-"}
         for name, command in main.commands.items()
@@ -63,14 +67,13 @@ def test_commands_are_shown_with_their_own_options_and_all_of_those_are_listed()
 
 
 def test_reference_names_every_option_method_and_attribute():
-    own = [name for name in vars(bigpca.PCA) | vars(FittedAttributes) if not name.startswith(("_", "set_"))]
+    classes = [base for base in bigpca.PCA.__mro__ if base.__module__.startswith("bigpca")]
+    own = [name for base in classes for name in vars(base) if not name.startswith(("_", "set_"))]
     documented = re.findall(r"`(\w+)", PAGES["api"])
     assert not {*bigpca.__all__, *bigpca.PCA().get_params(), *own} - set(documented)
 
 
 def test_docstring_example():
-    from bigpca import estimator
-
-    failed, attempted = doctest.testmod(estimator)
+    failed, attempted = doctest.testmod(inspect.getmodule(bigpca.PCA))
     assert attempted
     assert not failed

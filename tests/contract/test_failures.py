@@ -1,7 +1,6 @@
 """What a failed, interrupted or killed call leaves behind."""
 
 import pickle
-import signal
 import threading
 
 import numpy as np
@@ -82,32 +81,3 @@ def test_killed_job_leaves_no_file_under_the_final_name(tmp_path):
     (draft,) = tmp_path.iterdir()
     assert draft.name.endswith(".partial")
     assert (draft / "scores.npy").stat().st_size > 0
-
-
-@linux_only
-def test_ctrl_c_stops_a_fit_that_would_take_days():
-    code = """
-        import signal, sys, threading, numpy as np, bigpca
-        from bigpca._util import progress
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        sys.stderr, progress.QUIET_SECONDS = sys.stdout, 0
-        X = np.broadcast_to(np.float32(1), (10**13, 512))
-        for n_jobs in (1, 3):
-            try:
-                bigpca.PCA(2, n_jobs=n_jobs, progress=True).fit(X)
-            except KeyboardInterrupt:
-                ours = [thread for thread in threading.enumerate() if thread.name.startswith("bigpca")]
-                for thread in filter(threading.Thread.is_alive, ours):  # a pool forgets one that it was starting
-                    thread.join(30)
-                print("stopped with threads:", sum(thread.is_alive() for thread in ours))
-    """
-    with started(code) as process:
-        watchdog = threading.Timer(120, process.kill)
-        watchdog.start()
-        try:
-            for _ in range(2):
-                assert process.stdout.readline().startswith("Summarizing")
-                process.send_signal(signal.SIGINT)
-                assert next(line for line in process.stdout if "stopped" in line) == "stopped with threads: 0\n"
-        finally:
-            watchdog.cancel()

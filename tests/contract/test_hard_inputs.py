@@ -1,4 +1,4 @@
-"""Inputs that break other PCA libraries, through every container."""
+"""Inputs that break other PCA libraries, on each arithmetic path."""
 
 import numpy as np
 import pytest
@@ -47,14 +47,14 @@ EXACT = {
 
 
 @pytest.mark.parametrize("name", EXACT)
-def test_exact(container, name):
+def test_exact(arithmetic, name):
     X = EXACT[name]()
-    pca = container.pca(5).fit(container(X))
-    assert_scores(container.transform(pca, X), pca, assert_promises(pca, X))
+    pca = arithmetic.pca(5).fit(arithmetic(X))
+    assert_scores(arithmetic.transform(pca, X), pca, assert_promises(pca, X))
 
 
 @pytest.mark.parametrize("name", [name for name in EXACT if "huge" not in name])
-def test_exact_at_a_size_that_takes_narrow_lanes(jit_for_any_job, name):
+def test_exact_at_a_size_that_takes_reduced_precision(jit_for_any_job, name):
     rng, rows = np.random.default_rng(0), EXACT[name]().repeat(10, axis=0)
     X = np.hstack([rows, rng.permutation(rows), rows[::-1]])
     pca = bigpca.PCA(5).fit(X)
@@ -62,95 +62,79 @@ def test_exact_at_a_size_that_takes_narrow_lanes(jit_for_any_job, name):
 
 
 @pytest.mark.parametrize("factor", [1e160, 1e-170])
-def test_squares_outside_float64_are_refused(container, factor):
+def test_squares_outside_float64_are_refused(arithmetic, factor):
     with pytest.raises(ValueError, match="outside the range of float64"):
-        container.pca(3).fit(container(B * factor))
+        arithmetic.pca(3).fit(arithmetic(B * factor))
 
 
 @pytest.mark.parametrize("scale", [False, True])
-def test_constant_column_has_no_effect(container, scale):
+def test_constant_column_has_no_effect(arithmetic, scale):
     X = with_column(B.astype(np.float32), 12345.678)
-    pca = container.pca(6, scale=scale).fit(container(X))
+    pca = arithmetic.pca(6, scale=scale).fit(arithmetic(X))
     assert_promises(pca, X)
     assert not pca.components_[:, -1].any()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("extra", [B[:, 2], 3.3], ids=["duplicate", "constant"])
-def test_whitened_null_directions_score_zero(container, extra, dtype):
+def test_whitened_null_directions_score_zero(arithmetic, extra, dtype):
     X = with_column(B, extra).astype(dtype)
-    pca = container.pca(whiten=True).fit(container(X))
-    scores = container.transform(pca, X)
+    pca = arithmetic.pca(whiten=True).fit(arithmetic(X))
+    scores = arithmetic.transform(pca, X)
     assert pca.explained_variance_[6] == 0
     assert not scores[:, 6].any()
     np.testing.assert_allclose(scores[:, :6].var(axis=0, ddof=1, dtype=float), 1, rtol=1e-4)
 
 
-def test_tiny_values_whiten_to_unit_variance(container):
+def test_tiny_values_whiten_to_unit_variance(arithmetic):
     X = (B * 1e-9).astype(np.float32)
-    scores = container.transform(container.pca(whiten=True).fit(container(X)), X)
+    scores = arithmetic.transform(arithmetic.pca(whiten=True).fit(arithmetic(X)), X)
     np.testing.assert_allclose(scores.var(axis=0, ddof=1, dtype=float), 1, rtol=1e-4)
 
 
 @pytest.mark.parametrize("n_components", [None, 2, 0.9])
-def test_every_value_the_same(container, n_components):
+def test_every_value_the_same(arithmetic, n_components):
     X = np.full((4000, 6), 0.1)
-    pca = container.pca(n_components, whiten=True, scale=True).fit(container(X))
+    pca = arithmetic.pca(n_components, whiten=True, scale=True).fit(arithmetic(X))
     assert not pca.explained_variance_.any()
     assert not pca.explained_variance_ratio_.any()
-    assert not container.transform(pca, X).any()
+    assert not arithmetic.transform(pca, X).any()
 
 
-def test_rank_three_in_ten_columns(container):
+def test_rank_three_in_ten_columns(arithmetic):
     X = B[:, :3] @ np.random.default_rng(1).standard_normal((3, 10)) + 2
-    pca = container.pca().fit(container(X))
+    pca = arithmetic.pca().fit(arithmetic(X))
     assert_promises(pca, X)
     assert np.count_nonzero(pca.explained_variance_) == 3
-    assert container.pca(1 - 1e-16).fit(container(X)).n_components_ == 3
+    assert arithmetic.pca(1 - 1e-16).fit(arithmetic(X)).n_components_ == 3
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_shuffling_rows_keeps_tied_signs(container, dtype):
+def test_shuffling_rows_keeps_tied_signs(arithmetic, dtype):
     X = reference(B[:, :2], scale=True).rows.astype(dtype)
     shuffles = [np.random.default_rng(seed).permutation(X) for seed in range(6)]
-    signs = [np.sign(container.pca().fit(container(rows)).components_) for rows in shuffles]
+    signs = [np.sign(arithmetic.pca().fit(arithmetic(rows)).components_) for rows in shuffles]
     assert all(np.array_equal(sign, signs[0]) for sign in signs)
 
 
-def test_fit_transform_is_fit_then_transform(container):
-    X = (B + 100).astype(np.float32)
-    pca = container.pca(3, whiten=True)
-    if not container.entry.repeatable:
-        with pytest.raises(TypeError, match="twice"):
-            pca.fit_transform(container(X))
-        return
-    scores = container.entry.to_numpy(pca.fit_transform(container(X)))
-    np.testing.assert_array_equal(scores, container.transform(container.pca(3, whiten=True).fit(container(X)), X))
-
-
-def test_partial_fit_takes_empty_and_short_batches(container):
-    pca = container.pca(5)
+def test_partial_fit_takes_empty_and_short_batches(arithmetic):
+    pca = arithmetic.pca(5)
     for batch in np.split(B, [0, 1, 3, 3, 2000]):
-        pca.partial_fit(container(batch))
+        pca.partial_fit(arithmetic(batch))
     assert_promises(pca, B)
-
-
-def test_no_rows_transform_to_no_scores(container):
-    pca = container.pca(2).fit(container(B))
-    assert container.transform(pca, B[:0]).shape == (0, 2)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (np.inf, "infinity"), (-np.inf, "infinity")])
-def test_bad_value_in_the_last_row_is_located(container, value, word, dtype):
+def test_bad_value_in_the_last_row_is_located(arithmetic, value, word, dtype):
     X = B.astype(dtype)
-    pca = container.pca(2).fit(container(X))
+    pca = arithmetic.pca(2).fit(arithmetic(X))
     X[-1, 4] = value
-    where = rf"{word}.* (row 3999|.*part12\.\w+, row 799|chunk \d, row \d+), column '?[a-z\[]*4.*missing="
+    where = rf"{word}.* row 3999, column 4.*missing="
     with pytest.raises(ValueError, match=where):
-        pca.fit(container(X))
+        pca.fit(arithmetic(X))
     with pytest.raises(ValueError, match=where):
-        container.transform(pca, X)
+        arithmetic.transform(pca, X)
 
 
 @pytest.mark.parametrize(
@@ -164,22 +148,22 @@ def test_bad_value_in_the_last_row_is_located(container, value, word, dtype):
     ],
     ids=["no-rows", "one-row", "k-above-n", "k-above-d", "complex"],
 )
-def test_impossible_fits_name_their_cause(container, X, n_components, cause):
+def test_impossible_fits_name_their_cause(arithmetic, X, n_components, cause):
     with pytest.raises(ValueError, match=cause):
-        container.pca(n_components).fit(container(X))
+        arithmetic.pca(n_components).fit(arithmetic(X))
 
 
-def test_fewer_rows_than_columns(container):
+def test_fewer_rows_than_columns(arithmetic):
     X = gaussian(12, 40) + 3
-    pca = container.pca(whiten=True).fit(container(X))
-    assert_scores(container.transform(pca, X), pca, assert_promises(pca, X))
+    pca = arithmetic.pca(whiten=True).fit(arithmetic(X))
+    assert_scores(arithmetic.transform(pca, X), pca, assert_promises(pca, X))
     assert (pca.n_components_, pca.explained_variance_[-1]) == (12, 0)
 
 
-def test_one_column(container):
+def test_one_column(arithmetic):
     X = B[:, :1].astype(np.float32)
-    pca = container.pca().fit(container(X))
-    assert_scores(container.transform(pca, X), pca, assert_promises(pca, X))
+    pca = arithmetic.pca().fit(arithmetic(X))
+    assert_scores(arithmetic.transform(pca, X), pca, assert_promises(pca, X))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])

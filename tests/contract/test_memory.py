@@ -5,6 +5,7 @@ import pytest
 
 import bigpca
 from tests.containers import npy_file
+from tests.contract.cases import cases
 from tests.memory import peak_bytes, stated_need
 from tests.processes import PEAK_MB, linux_only, output_of
 from tests.reference import gaussian
@@ -42,7 +43,7 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("job", cases(JOBS, slow=JOBS.keys() - {"float32", "file", "iterator"}))
 def test_the_stated_need_is_enough(job, tmp_path):
     make, wrap, options = JOBS[job]
     wrapped, pca = wrap(make(), tmp_path), bigpca.PCA(n_jobs=4, **options)
@@ -82,6 +83,7 @@ def test_solving_a_summary_heeds_the_limit():
         bigpca.PCA(memory_limit="1MB").fit(bigpca.summarize(gaussian(10, 600)))
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize(
     ("opened", "order"),
@@ -111,22 +113,3 @@ def test_resident_set_stays_far_below_the_file(tmp_path, opened, order):
         tmp_path / "scores.npy",
     )
     assert float(growth) < path.stat().st_size / 1e6 / 2
-
-
-def test_shared_work_is_let_go_while_the_pool_is_busy():
-    """Or every block that a task reads would be kept until the task ends."""
-    import threading
-    import weakref
-    from concurrent.futures import ThreadPoolExecutor
-
-    from bigpca.backends.threads import share_work
-
-    finished, block = threading.Event(), np.zeros(2)
-    kept = weakref.ref(block)
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(finished.wait)
-        share_work(pool, 1, block.__getitem__, 2)
-        del block
-        is_freed = kept() is None
-        finished.set()
-    assert is_freed

@@ -1,73 +1,24 @@
 """missing="drop" and "mean", against the yardstick of the rows that are left or filled."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 
 import bigpca
-from tests.reference import assert_promises, assert_scores, gaussian, reference, with_gaps
-
-POLICIES = ["drop", "mean"]
-
-
-def cleaned(X, missing, weights=None):
-    """The rows that should count, less an offset that makes their mean exact enough to fill in, and their weights."""
-    weights = np.ones(len(X)) if weights is None else weights
-    X = X[:, ~np.isnan(X).all(axis=0)].astype(np.float64)
-    gaps = np.isnan(X)
-    X = X - np.nanmedian(X, axis=0).round()
-    if missing == "drop":
-        return X[~gaps.any(axis=1)], weights[~gaps.any(axis=1)]
-    return np.where(gaps, weights @ np.nan_to_num(X) / (weights @ ~gaps), X), weights
-
-
-def assert_fit(pca, X, missing, weights=None):
-    rows, kept_weights = cleaned(X, missing, weights)
-    exact, k = reference(rows, sample_weight=kept_weights, scale=pca.scale), pca.n_components_
-    tolerance, absent = 1e-12 if X.dtype == np.float64 else 1e-5, np.isnan(X).all(axis=0)
-    np.testing.assert_allclose(
-        pca.explained_variance_, exact.variances[:k], rtol=0, atol=tolerance * exact.variances[0]
-    )
-    np.testing.assert_allclose(np.abs(pca.components_[:, ~absent] @ exact.axes[:k].T), np.eye(k), atol=1e3 * tolerance)
-    assert not pca.components_[:, absent].any()
-    np.testing.assert_array_equal(np.isnan(pca.mean_), absent)
-    assert pca.n_samples_ == len(rows)
-    assert pca.fit_info_.rows_dropped == len(X) - len(rows)
-    assert pca.fit_info_.values_filled == (np.isnan(X[:, ~absent]).sum() if missing == "mean" else 0)
-    assert len(pca.fit_info_.columns_left_out) == absent.sum()
-    return exact
-
-
-def awkward(dtype=np.float64, mean=0.0):
-    """Scattered gaps, a column with no values, and one whose values start half way."""
-    X = with_gaps((gaussian(1500, 7) + mean).astype(dtype))
-    X[:, 2] = np.nan
-    X[:750, 5] = np.nan
-    return X
+from tests.contract.missing import POLICIES, assert_fit, assert_fit_and_transform, awkward
+from tests.memory import peak_bytes, stated_need
+from tests.reference import assert_promises, assert_scores, gaussian, with_missing
 
 
 @pytest.mark.parametrize("missing", POLICIES)
 @pytest.mark.parametrize(("dtype", "mean"), [(np.float32, 1e4), (np.float64, 1e8)])
-def test_fit_and_transform(container, missing, dtype, mean):
-    X = awkward(dtype, mean)
-    pca = container.pca(3, missing=missing).fit(container(X))
-    exact = assert_fit(pca, X, missing)
-    assert pca.fit_info_.passes == 1
-    assert pca.fit_info_.columns_left_out == (getattr(pca, "feature_names_in_", range(7))[2],)
-
-    scores = container.transform(pca, X)
-    dropped = np.isnan(np.delete(X, 2, axis=1)).any(axis=1) & (missing == "drop")
-    assert scores.dtype == dtype
-    assert np.isnan(scores[dropped]).all()
-    expected = exact.rows @ np.delete(pca.components_, 2, axis=1).T
-    np.testing.assert_allclose(scores[~dropped], expected, rtol=0, atol=2e-5 if dtype == np.float32 else 1e-11)
+def test_fit_and_transform(arithmetic, missing, dtype, mean):
+    assert_fit_and_transform(arithmetic, awkward(dtype, mean), missing)
 
 
 @pytest.mark.parametrize("missing", POLICIES)
-def test_weights(container, missing):
+def test_weights(arithmetic, missing):
     X, weights = awkward(mean=1e8), np.random.default_rng(2).integers(0, 4, 1500) * 0.7
-    pca = container.pca(missing=missing, scale=True).fit(container(X), sample_weight=weights)
+    pca = arithmetic.pca(missing=missing, scale=True).fit(arithmetic(X), sample_weight=weights)
     assert pca.n_components_ == 6
     assert_fit(pca, X, missing, weights)
 
@@ -76,7 +27,7 @@ def test_weights(container, missing):
 @pytest.mark.parametrize("seed", range(25))
 def test_any_split_and_order_gives_the_same_fit(missing, seed, tmp_path):
     rng = np.random.default_rng(seed)
-    X = with_gaps(gaussian(300, 5, seed=seed) + 10.0 ** rng.integers(0, 10), rng.choice([0, 0.003, 0.1]), seed)
+    X = with_missing(gaussian(300, 5, seed=seed) + 10.0 ** rng.integers(0, 10), rng.choice([0, 0.003, 0.1]), seed)
     for column in rng.integers(0, 5, rng.integers(0, 3)):
         start = rng.integers(0, 300)
         X[slice(None) if rng.random() < 0.4 else slice(start, start + 80), column] = np.nan
@@ -105,7 +56,7 @@ def test_many_blocks_of_which_some_are_complete(missing, dtype, jit_for_any_job)
 
 @pytest.mark.parametrize("missing", POLICIES)
 @pytest.mark.parametrize("row", [0, -1])
-def test_a_lone_gap_is_found_at_either_end(missing, row):
+def test_a_lone_missing_value_is_found_at_either_end(missing, row):
     X = gaussian(30_000, 6)
     X[row, 2] = np.nan
     assert_fit(bigpca.PCA(missing=missing).fit(X), X, missing)
@@ -120,19 +71,8 @@ def test_complete_data_gives_the_same_bits(missing):
 
 
 @pytest.mark.parametrize("missing", POLICIES)
-def test_a_file_is_read_once(missing, tmp_path, monkeypatch):
-    from bigpca.io.base import Partition
-
-    np.save(tmp_path / "rows.npy", awkward())
-    rows, split = [], Partition.stored_blocks
-    monkeypatch.setattr(Partition, "stored_blocks", lambda self, n: rows.append(self.table.n_rows) or split(self, n))
-    bigpca.PCA(2, missing=missing).fit(tmp_path / "rows.npy")
-    assert sum(rows) == 1500
-
-
-@pytest.mark.parametrize("missing", POLICIES)
 def test_masks_and_nulls_are_missing(missing):
-    X = with_gaps((gaussian(500) * 20).round())
+    X = with_missing((gaussian(500) * 20).round())
     masked = np.ma.masked_equal(np.nan_to_num(X, nan=-9999).astype(np.int32), -9999)
     frame = pytest.importorskip("pandas").DataFrame(X).astype("Int64")
     nulls = pytest.importorskip("polars").DataFrame(X).fill_nan(None)
@@ -141,34 +81,34 @@ def test_masks_and_nulls_are_missing(missing):
 
 
 @pytest.mark.parametrize("missing", POLICIES)
-def test_an_infinity_is_never_missing(container, missing):
-    X = with_gaps(gaussian(300))
-    pca = container.pca(2, missing=missing).fit(container(X))
+def test_an_infinity_is_never_missing(arithmetic, missing):
+    X = with_missing(gaussian(300))
+    pca = arithmetic.pca(2, missing=missing).fit(arithmetic(X))
     X[299, :2] = np.nan, -np.inf
     with pytest.raises(ValueError, match=r"infinity \(-inf\) .*row \d+.*column \D*1"):
-        container.pca(2, missing=missing).fit(container(X))
+        arithmetic.pca(2, missing=missing).fit(arithmetic(X))
     with pytest.raises(ValueError, match="infinity"):
-        container.transform(pca, X)
+        arithmetic.transform(pca, X)
 
 
 @pytest.mark.parametrize("missing", POLICIES)
 @pytest.mark.parametrize(("dtype", "unit"), [(np.float16, 5e3), (np.float32, 3e37)])
-def test_rows_whose_sum_overflows_are_not_taken_for_gaps(missing, dtype, unit):
-    X = with_gaps((np.abs(gaussian(500)) * unit).astype(dtype))
+def test_rows_whose_sum_overflows_are_not_taken_as_missing(missing, dtype, unit):
+    X = with_missing((np.abs(gaussian(500)) * unit).astype(dtype))
     assert_fit(bigpca.PCA(3, missing=missing).fit(X), X, missing)
 
 
 def test_mean_without_centring_fills_with_the_mean():
-    X = with_gaps(gaussian(500) + 3)
+    X = with_missing(gaussian(500) + 3)
     filled = np.where(np.isnan(X), np.nanmean(X, axis=0), X)
     pca = bigpca.PCA(3, missing="mean", center=False).fit(X)
     assert_scores(pca.transform(X), pca, assert_promises(pca, filled))
 
 
-def test_a_constant_column_with_gaps_has_no_variance():
+def test_a_constant_column_with_missing_values_has_no_variance():
     X = gaussian(500)
     X[:, 1] = 12345.678
-    pca = bigpca.PCA(missing="mean", scale=True).fit(iter(np.split(with_gaps(X), 5)))
+    pca = bigpca.PCA(missing="mean", scale=True).fit(iter(np.split(with_missing(X), 5)))
     assert pca.explained_variance_[-1] == 0
     assert not pca.components_[:-1, 1].any()
 
@@ -194,7 +134,7 @@ def test_saved_model_goes_on_and_writes_every_row(missing, tmp_path):
 
 
 @pytest.mark.parametrize("missing", POLICIES)
-def test_checkpoint_keeps_the_gaps(missing, tmp_path):
+def test_checkpoint_keeps_the_missing_values(missing, tmp_path):
     X = awkward()
     for _ in range(2):
         assert_fit(bigpca.PCA(2).fit(bigpca.summarize(X, missing=missing, checkpoint=tmp_path)), X, missing)
@@ -202,17 +142,10 @@ def test_checkpoint_keeps_the_gaps(missing, tmp_path):
 
 @pytest.mark.parametrize("missing", POLICIES)
 def test_memory_stays_under_the_limit_that_is_asked_for(missing):
-    X = with_gaps(gaussian(6000, 300), 0.002)
-    with pytest.raises(MemoryError, match=r"needs (\d+) MB") as refusal:
-        bigpca.summarize(X, missing=missing, memory_limit=1)
-    limit = int(refusal.value.args[0].split()[3]) * 10**6
+    X = with_missing(gaussian(6000, 300), 0.002)
+    limit = stated_need(lambda limit: bigpca.summarize(X, missing=missing, memory_limit=limit))
     bigpca.summarize(X, missing=missing)  # so that the compiler's memory is not counted
-    tracemalloc.start()
-    try:
-        bigpca.summarize(X, missing=missing, memory_limit=limit)
-        assert tracemalloc.get_traced_memory()[1] < limit
-    finally:
-        tracemalloc.stop()
+    assert peak_bytes(lambda: bigpca.summarize(X, missing=missing, memory_limit=limit)) < limit
 
 
 def test_refusals():

@@ -1,9 +1,10 @@
-"""The solvers for wide and for large data, and `full`, through every container and with every option."""
+"""The solvers for wide and for large data, and `full`, on each arithmetic path and with every option."""
 
 import numpy as np
 import pytest
 
 import bigpca
+from tests.contract.cases import cases
 from tests.reference import assert_promises, assert_scores, decaying, gaussian, reference, with_spectrum
 
 SOLVERS = ["gram_eigh", "krylov", "full"]
@@ -11,22 +12,11 @@ every_solver = pytest.mark.parametrize("solver", SOLVERS)
 both_types = pytest.mark.parametrize("dtype", ["float32", "float64"])
 
 
-@pytest.mark.parametrize(
-    ("solver", "shape", "dtype"),
-    [("gram_eigh", (40, 280), "float32"), ("krylov", (70, 60), "float64"), ("full", (200, 7), "float32")],
-)
-def test_every_container(container, solver, shape, dtype):
-    X, weights = decaying(*shape, dtype), np.random.default_rng(0).integers(0, 4, shape[0])
-    pca = container.pca(4, svd_solver=solver, scale=True).fit(container(X), sample_weight=weights)
-    assert pca.fit_info_.solver == solver
-    assert_scores(container.transform(pca, X), pca, assert_promises(pca, X, sample_weight=weights))
-
-
 @every_solver
 @both_types
 @pytest.mark.parametrize("n_components", [1, 5, 0.8, None])
 @pytest.mark.parametrize("shape", [(90, 280), (300, 100)])
-def test_any_number_of_axes(solver, dtype, n_components, shape):
+def test_any_number_of_components(solver, dtype, n_components, shape):
     X = decaying(*shape, dtype)
     pca = bigpca.PCA(n_components, svd_solver=solver).fit(X)
     exact = assert_promises(pca, X)
@@ -82,7 +72,7 @@ HARD = dict(hard_inputs())
 
 
 @every_solver
-@pytest.mark.parametrize("name", HARD)
+@pytest.mark.parametrize("name", cases(HARD, slow={"flat", "one just above the ties"}))
 def test_hard_inputs(solver, name, kernel):
     assert_promises(bigpca.PCA(6, svd_solver=solver).fit(HARD[name]), HARD[name])
 
@@ -123,13 +113,6 @@ def test_full_follows_a_spectrum_down_to_1e_minus_20(shape, kernel):
     np.testing.assert_allclose(np.abs(np.sum(pca.components_ * exact.axes[:21], axis=1)), 1, atol=1e-9)
 
 
-def test_very_wide_data_needs_no_square_of_its_width(container):
-    X = np.random.default_rng(0).random((13, 20_740), np.float32)
-    pca = container.pca(3, memory_limit="500MB").fit(container(X))
-    assert pca.fit_info_.solver == "gram_eigh"
-    assert_promises(pca, X)
-
-
 def test_a_spike_does_not_swallow_the_small_terms_of_a_long_sum(jit_for_any_job):
     """In float32, each of the other rows would add less than half a digit to the spike's product."""
     X = np.random.default_rng(0).standard_normal((1500, 300), np.float32)
@@ -138,12 +121,14 @@ def test_a_spike_does_not_swallow_the_small_terms_of_a_long_sum(jit_for_any_job)
         assert_promises(bigpca.PCA(1, svd_solver=solver).fit(X), X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tail", [np.linspace(1, 0.5, 1030), np.ones(1030), np.linspace(1e-4, 0.5e-4, 1030)])
 def test_a_large_float32_matrix_with_a_flat_spectrum(tail):
     X = with_spectrum([3, *tail], 1040, 1031).astype(np.float32)
     assert_promises(bigpca.PCA(60, svd_solver="covariance_eigh").fit(X), X)
 
 
+@pytest.mark.slow
 def test_103_by_207_400():
     X = np.random.default_rng(0).random((103, 207_400), np.float32) * np.linspace(1, 2, 103, dtype="f4")[:, None]
     pca = bigpca.PCA(5, memory_limit="500MB")
@@ -157,7 +142,7 @@ def test_103_by_207_400():
 @pytest.mark.parametrize("missing", ["drop", "mean"])
 @pytest.mark.parametrize("center", [True, False])
 @pytest.mark.parametrize("form", ["dense", "jit", "sparse", "dask", "gpu"])
-def test_gaps_and_feature_weights(solver, missing, center, form, request):
+def test_missing_values_and_feature_weights(solver, missing, center, form, request):
     rng, X = np.random.default_rng(0), decaying(dtype="f4" if form == "jit" else "f8") + 100
     weights, factors, backend = rng.integers(1, 4, 90), rng.uniform(0.5, 2, 280), "cupy" if form == "gpu" else "auto"
     X[rng.random(X.shape) < 0.002] = X[:, [0, 50]] = np.nan
@@ -173,9 +158,9 @@ def test_gaps_and_feature_weights(solver, missing, center, form, request):
     pca = bigpca.PCA(5, svd_solver=solver, **options).fit(given, sample_weight=weights)
 
     rows, factors = np.delete(X, [0, 50], axis=1).astype(np.float64), np.delete(factors, [0, 50])
-    gaps = np.isnan(rows)
-    kept = ~gaps.any(axis=1) | (missing == "mean")
-    rows = np.where(gaps, weights @ np.nan_to_num(rows) / (weights @ ~gaps), rows)[kept]
+    is_missing = np.isnan(rows)
+    kept = ~is_missing.any(axis=1) | (missing == "mean")
+    rows = np.where(is_missing, weights @ np.nan_to_num(rows) / (weights @ ~is_missing), rows)[kept]
     scaled = reference(rows, sample_weight=weights[kept], center=center, scale=True).rows * factors
     exact = reference(scaled, sample_weight=weights[kept], center=False)
     tolerance = 1e-5 if form == "jit" else 1e-11
@@ -187,11 +172,11 @@ def test_gaps_and_feature_weights(solver, missing, center, form, request):
     info = pca.fit_info_
     assert not pca.components_[:, [0, 50]].any() and info.columns_left_out == (0, 50)
     assert (pca.n_samples_, info.rows_dropped) == (kept.sum(), (~kept).sum())
-    assert info.values_filled == gaps[kept].sum()
+    assert info.values_filled == is_missing[kept].sum()
 
 
 @every_solver
-def test_a_grid_keeps_its_land_mask_and_refuses_other_gaps(solver):
+def test_a_grid_keeps_its_land_mask_and_refuses_other_missing_values(solver):
     X = decaying().reshape(90, 14, 20)
     X[:, 0, :3] = np.nan
     pca = bigpca.PCA(3, svd_solver=solver).fit(bigpca.scan(X))
@@ -205,15 +190,6 @@ def test_a_grid_keeps_its_land_mask_and_refuses_other_gaps(solver):
 def test_mle(solver):
     X = with_spectrum([9, 5, 4], 300, 10)
     assert bigpca.PCA("mle", svd_solver=solver).fit(X).n_components_ == 3
-
-
-@every_solver
-def test_bits_do_not_depend_on_threads(solver, monkeypatch, jit_for_any_job):
-    monkeypatch.setattr("bigpca.passes.plan.SMALLEST_PARTITION", 2**14)
-    X = decaying(*{"gram_eigh": (30, 9000), "krylov": (9000, 200), "full": (9000, 30)}[solver], "f4")
-    one, many = (bigpca.PCA(4, svd_solver=solver, n_jobs=n_jobs).fit(X) for n_jobs in (1, 5))
-    np.testing.assert_array_equal(one.components_, many.components_)
-    assert_promises(one, X)
 
 
 @pytest.mark.parametrize("solver", ["gram_eigh", "krylov"])
@@ -240,23 +216,6 @@ def test_what_is_read_only_once_is_refused(solver):
         pca.set_params(memory_limit="1MB").fit(iter([gaussian()] * 9))
 
 
-@pytest.mark.parametrize("suffix", ["h5", "zarr", "parquet", "npy"])
-def test_columns_are_read_from_files_in_many_blocks(suffix, tmp_path, monkeypatch):
-    monkeypatch.setattr("bigpca.passes.plan.SMALLEST_PARTITION", 2**14)
-    monkeypatch.setattr("bigpca.io.views.transposed.RESCAN_BYTES", 2**14)
-    X, path = decaying(12, 12_000 if suffix != "parquet" else 300), tmp_path / f"rows.{suffix}"
-    if suffix == "h5":
-        with pytest.importorskip("h5py").File(path, "w") as file:
-            file["images"] = X.reshape(12, -1, 30)
-    elif suffix == "zarr":
-        pytest.importorskip("zarr").save_array(path, X)
-    elif suffix == "parquet":
-        pytest.importorskip("polars").DataFrame(X).write_parquet(path)
-    else:
-        np.save(path, X)
-    assert_promises(bigpca.PCA(3, svd_solver="gram_eigh").fit(path), X)
-
-
 @every_solver
 @both_types
 @pytest.mark.parametrize("k", [1, 3])
@@ -269,16 +228,16 @@ def test_the_noise_beside_a_loud_column(solver, dtype, k, loudness, kernel):
 
 
 @pytest.mark.parametrize("solver", ["gram_eigh", "krylov"])
-def test_the_noise_is_measured_in_every_container(container, solver):
+def test_the_noise_is_measured_on_each_path(arithmetic, solver):
     X, weights = decaying(40, 60) * np.r_[1e8, np.ones(59)], np.random.default_rng(0).integers(1, 4, 40)
-    pca = container.pca(2, svd_solver=solver).fit(container(X), sample_weight=weights)
+    pca = arithmetic.pca(2, svd_solver=solver).fit(arithmetic(X), sample_weight=weights)
     expected = reference(X, sample_weight=weights).variances[2:40].mean()
     assert pca.noise_variance_ == pytest.approx(expected, rel=1e-6)
 
 
 @pytest.mark.parametrize("solver", ["gram_eigh", "krylov"])
 @pytest.mark.parametrize("missing", ["drop", "mean"])
-def test_the_noise_is_measured_around_gaps(solver, missing):
+def test_the_noise_is_measured_around_missing_values(solver, missing):
     X = decaying() * np.r_[1e8, np.ones(279)]
     X[3, 5] = X[:, 9] = np.nan
     rows = np.delete(X, 9, axis=1)

@@ -17,7 +17,7 @@ import bigpca
 from tests.reference import assert_promises, gaussian
 
 X = gaussian(500) + 3
-RANK_DEFICIENT = "Its data is rank-deficient, so the last axes are arbitrary. It passes with n_components=2."
+RANK_DEFICIENT = "Its data is rank-deficient, so the last components are arbitrary. It passes with n_components=2."
 
 
 @estimator_checks.parametrize_with_checks(

@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA as Peer
 from sklearn.model_selection import GridSearchCV
 
 import bigpca
-from tests.reference import gaussian, reference, with_gaps
+from tests.reference import gaussian, reference, with_missing
 
 WEIGHTS = np.array([1, 0.5, 3, 2, 0.1, 1.5])
 
@@ -26,15 +26,15 @@ def with_spectrum(variances, n_rows=400):
 
 
 @pytest.mark.parametrize("missing", ["error", "drop", "mean"])
-def test_row_statistics(container, missing):
+def test_row_statistics(arithmetic, missing):
     X = gaussian(600) + 1e6
-    pca = container.pca(2, scale=True, feature_weights=WEIGHTS, missing=missing).fit(container(X))
+    pca = arithmetic.pca(2, scale=True, feature_weights=WEIGHTS, missing=missing).fit(arithmetic(X))
     exact = reference(X, scale=True)
     peer = Peer(2, svd_solver="full").fit(exact.rows * WEIGHTS)
     np.testing.assert_allclose(pca.explained_variance_, peer.explained_variance_, rtol=1e-11)
     np.testing.assert_allclose(pca.components_, peer.components_, atol=1e-10)
 
-    X = X if missing == "error" else with_gaps(X)
+    X = X if missing == "error" else with_missing(X)
     rows = np.where(np.isnan(X), 0, exact.rows) * WEIGHTS
     blank = np.where(np.isnan(X).any(axis=1) & (missing == "drop"), np.nan, 0)
     scores = peer.transform(rows)
@@ -44,9 +44,9 @@ def test_row_statistics(container, missing):
         "score_samples": peer.score_samples(rows) + np.log(WEIGHTS / exact.scale).sum(),
     }
     for name, values in expected.items():
-        found = container.entry.to_numpy(getattr(pca, name)(container(X)))
+        found = arithmetic.entry.to_numpy(getattr(pca, name)(arithmetic(X)))
         np.testing.assert_allclose(found, values + blank, rtol=1e-9, atol=1e-12, err_msg=name)
-    assert pca.score(container(X)) == pytest.approx(np.nanmean(expected["score_samples"] + blank), rel=1e-10)
+    assert pca.score(arithmetic(X)) == pytest.approx(np.nanmean(expected["score_samples"] + blank), rel=1e-10)
 
 
 @pytest.mark.parametrize("k", [1, 3, 5, 6])
@@ -154,13 +154,13 @@ def test_mle_matches_scikit_learn(seed):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_mle_with_ties_and_with_no_noise(container, dtype):
+def test_mle_with_ties_and_with_no_noise(arithmetic, dtype):
     for X, expected in (
         (signal_in_noise(400, 10, 3, 0), 3),
         (with_spectrum([9, 9, 4, 1, 1, 1, 1]), 3),
         (with_spectrum([1, 1, 1, 1]), 1),
     ):
-        assert container.pca("mle").fit(container(X.astype(dtype))).n_components_ == expected
+        assert arithmetic.pca("mle").fit(arithmetic(X.astype(dtype))).n_components_ == expected
 
 
 def test_mle_counts_weights_and_needs_more_rows_than_columns():
@@ -186,7 +186,7 @@ def test_the_noise_beside_a_loud_column(solver, k, loudness, tmp_path):
 
 @pytest.mark.parametrize("n_rows", [4000, 40_000])
 @pytest.mark.parametrize("noise", [1e-1, 1e-4])
-def test_narrow_products_are_not_taken_for_noise(jit_for_any_job, n_rows, noise):
+def test_reduced_precision_products_are_not_taken_for_noise(jit_for_any_job, n_rows, noise):
     rng = np.random.default_rng(0)
     signal = rng.standard_normal((n_rows, 3)) @ rng.standard_normal((3, 20))
     rows = (signal + noise * rng.standard_normal(signal.shape)).astype(np.float32)
