@@ -27,7 +27,9 @@ class Schema:
     density: float = field(default=1.0, compare=False)
     """The share of values that are stored, or an estimate of it. It guides the plan."""
     labels: tuple[str, ...] = field(default=(), compare=False)
-    """The columns that are set aside."""
+    """The columns that are not features."""
+    row_grid: Grid | None = field(default=None, compare=False)
+    """The dimensions that were flattened into the rows of the whole input."""
 
     @property
     def row_bytes(self) -> int:

@@ -1,8 +1,9 @@
 """Tables hold rows, a source cuts them into partitions, and a partition reads them in blocks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 
 import numpy as np
 
@@ -139,6 +140,10 @@ class Source(ABC):
     """The size below which a partition is not worth its reading."""
     paths: tuple[File, ...] = ()
     """The files that hold it, if its partitions only name them and so can be read by another process."""
+    versions: Mapping[File, object] = MappingProxyType({})
+    """Of each file, from before it was opened. A pass checks that they still hold."""
+    marks: frozenset[str] = frozenset()
+    """A digest for each file, by which a saved summary knows the files that it holds."""
     reading = ""
     """The options by which the files are read, as far as they shape the values."""
 

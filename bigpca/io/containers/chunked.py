@@ -60,7 +60,7 @@ class ChunkedSource(Source):
 
     def coarsen(self, fewest_rows: int) -> None:
         """Join neighbouring chunks, where their lengths are known, until they have `fewest_rows` rows."""
-        if self.n_rows is None or not fewest_rows:
+        if not self.n_rows or not fewest_rows:
             return
         lengths = [0]
         for length in self.rows.chunks[0]:

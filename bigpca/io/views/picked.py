@@ -57,5 +57,6 @@ def picked(table: Table, scan: Scan, owner: object) -> Table:
     chosen = choose([Field(name, "number") for name in names], scan, owner)
     columns = schema.columns and tuple(names[index] for index in chosen)
     labels = schema.labels + set_aside(names, chosen)
-    schema = replace(schema, n_features=len(chosen), columns=columns, labels=labels, grid=None)
+    grid = schema.grid and schema.grid.taken(np.array(chosen))
+    schema = replace(schema, n_features=len(chosen), columns=columns, labels=labels, grid=grid)
     return PickedTable(table, np.array(chosen), schema)
