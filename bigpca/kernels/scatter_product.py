@@ -1,47 +1,59 @@
 """The scatter matrix times a thin matrix, without forming it: each block is multiplied forward and then back."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from bigpca._util.arrays import Array, namespace, to_host
+from bigpca._util.arrays import Array, to_host
 from bigpca.core.block import Block
 from bigpca.core.projection import Affine
 from bigpca.kernels.centring import subtract
 
 PRODUCT_ROWS = 256
-"""In a dense block on the host."""
+"""The dense rows that are multiplied at a time on the host."""
 
 
-class Product(Protocol):
-    """Products of one thin matrix with rows less `origin`."""
+class Product:
+    """A running sum. Rows are multiplied less `origin`, and the rest of the mean is taken out of the products."""
 
-    origin: np.ndarray
+    def __init__(self, affine: Affine, origin: np.ndarray, xp: Any = np) -> None:
+        self.xp, self.shift = xp, (origin - affine.mean) - affine.mean_low
+        self.bias, self.score_sums = xp.asarray(self.shift @ affine.matrix), xp.zeros(affine.matrix.shape[1])
 
-    def forward(self, values: Array) -> Array:
-        """`(values - origin) @ matrix`"""
+    def add(self, values: Array, weights: np.ndarray | None) -> None:
+        raise NotImplementedError
 
-    def back(self, scores: Array) -> None:
-        """Add the transpose of the last rows, times `scores`, to the result."""
+    def total(self) -> np.ndarray:
+        """The sum of `(values - origin).T @ scores`, in a float64 array that the caller may change."""
+        raise NotImplementedError
 
-    def result(self) -> np.ndarray: ...
-
-
-class DenseProduct:
-    def __init__(self, xp: Any, affine: Affine) -> None:
-        self.origin, self.total = affine.mean, xp.zeros(affine.matrix.shape)
-        self.mean, self.matrix = xp.asarray(affine.mean), xp.asarray(affine.matrix)
-
-    def forward(self, values: Array) -> Array:
-        self.rows = subtract(values, self.mean)
-        return self.rows @ self.matrix
-
-    def back(self, scores: Array) -> None:
-        self.total += self.rows.T @ scores
+    def centred(self, scores: Array, weights: np.ndarray | None) -> Array:
+        """Turn `(values - origin) @ matrix` into the weighted scores of centred rows, in place."""
+        scores += self.bias
+        if weights is not None:
+            scores *= self.xp.asarray(weights)[:, None]
+        self.score_sums += scores.sum(axis=0, dtype=np.float64)
+        return scores
 
     def result(self) -> np.ndarray:
-        return to_host(self.total)
+        total = self.total()
+        total += np.outer(self.shift, to_host(self.score_sums))
+        return total
+
+
+class DenseProduct(Product):
+    def __init__(self, xp: Any, affine: Affine) -> None:
+        super().__init__(affine, affine.mean, xp)
+        self.mean, self.matrix = xp.asarray(affine.mean), xp.asarray(affine.matrix)
+        self.sums = xp.zeros(affine.matrix.shape)
+
+    def add(self, values: Array, weights: np.ndarray | None) -> None:
+        rows = subtract(values, self.mean)
+        self.sums += rows.T @ self.centred(rows @ self.matrix, weights)
+
+    def total(self) -> np.ndarray:
+        return to_host(self.sums)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -49,21 +61,10 @@ def scatter_product(
     blocks: Iterable[Block], affine: Affine, product_for: Callable[[Array], tuple[Array, Product]]
 ) -> np.ndarray:
     """`product_for` gives a block's values as its `Product` takes them, and that product. Blocks may share one."""
-    used: dict[Product, tuple[np.ndarray, Array, Array]] = {}
+    used: dict[Product, None] = {}
     for block in blocks:
-        xp, (values, product) = namespace(block.values), product_for(block.values)
-        if product not in used:
-            shift = (product.origin - affine.mean) - affine.mean_low
-            used[product] = shift, xp.asarray(shift @ affine.matrix), xp.zeros(affine.matrix.shape[1])
-        _, bias, sums = used[product]
-        scores = product.forward(values) + bias
-        if block.weights is not None:
-            scores *= xp.asarray(block.weights)[:, None]
-        sums += scores.sum(axis=0)
-        product.back(scores)
-    total = None
-    for product, (shift, _, sums) in used.items():
-        part = np.outer(shift, to_host(sums))
-        part += product.result()
-        total = part if total is None else total + part
-    return np.zeros(affine.matrix.shape) if total is None else total
+        values, product = product_for(block.values)
+        product.add(values, block.weights)
+        used[product] = None
+    results = [product.result() for product in used] or [np.zeros(affine.matrix.shape)]
+    return sum(results[1:], results[0])

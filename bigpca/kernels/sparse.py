@@ -18,7 +18,7 @@ from bigpca.core.projection import Affine
 from bigpca.kernels.base import BLOCK_VALUES, Kernel, Projector, Spread
 from bigpca.kernels.centring import subtract
 from bigpca.kernels.portable import PortableKernel, bands
-from bigpca.kernels.scatter_product import scatter_product
+from bigpca.kernels.scatter_product import Product, scatter_product
 from bigpca.kernels.simd.targets import Target, best_target
 
 CACHED_ENTRIES, BLOCK_ENTRIES = 2**18, 2**20
@@ -118,21 +118,19 @@ class SparseKernel(PortableKernel):
         return Panelled(self.target, matrix)
 
 
-class SparseProduct:
+class SparseProduct(Product):
     def __init__(self, kernel: SparseKernel, affine: Affine, off_centre: np.ndarray) -> None:
         self.origin = np.where(off_centre, affine.mean, 0)
+        super().__init__(affine, self.origin)
         self.matrix = kernel.operand(affine.matrix)
-        self.total = kernel.operand(np.broadcast_to(0.0, affine.matrix.shape))
+        self.sums = kernel.operand(np.broadcast_to(0.0, affine.matrix.shape))
 
-    def forward(self, values: Array) -> np.ndarray:
-        self.rows = shifted(values, self.origin)
-        return self.matrix.product(self.rows)
+    def add(self, values: Array, weights: np.ndarray | None) -> None:
+        rows = shifted(values, self.origin)
+        self.sums.add_transposed(rows, self.centred(self.matrix.product(rows), weights))
 
-    def back(self, scores: np.ndarray) -> None:
-        self.total.add_transposed(self.rows, scores)
-
-    def result(self) -> np.ndarray:
-        return self.total.to_array()
+    def total(self) -> np.ndarray:
+        return self.sums.to_array()
 
 
 @dataclass

@@ -111,6 +111,25 @@ def test_projection(target, lanes, order):
             assert np.abs(out - portable).max() <= 50 * np.finfo(lanes).eps * max(np.abs(portable).max(), 100)
 
 
+@every_target
+@pytest.mark.parametrize("lanes", ["float32", "float64"])
+@both_orders
+def test_scatter_product(target, lanes, order):
+    kernel = SimdKernel(lanes, target)
+    for n_rows, n_features in SHAPES:
+        X, weights = sample(n_rows, n_features, np.float32, order), np.random.default_rng(0).random(n_rows)
+        X = at_edge_of_memory(X, order, "end") if sys.platform != "win32" else X
+        for n_outputs in (1, 3, 8, 13, 32, 33):
+            affine = random_affine(n_features, n_outputs)
+            affine = replace(affine, mean_low=affine.mean / 100)  # large enough to show if it is left out
+            own = weights if n_outputs % 2 else None
+            blocks = [Block(X[span], None if own is None else own[span]) for span in np.s_[:1, 1:290, 290:]]
+            found = kernel.scatter_product([b for b in blocks if b.n_rows], affine, np.zeros(n_features, bool))
+            rows = (X - affine.mean - affine.mean_low) * (1 if own is None else np.sqrt(own)[:, None])
+            size = np.abs(rows).T @ np.abs(rows) @ np.abs(affine.matrix)
+            assert np.all(np.abs(found - rows.T @ rows @ affine.matrix) <= TOLERANCE[lanes] * size)
+
+
 @pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i4", "u8", "i8", "f2", "f4", ">f4", ">i2", "g"])
 @pytest.mark.parametrize(("place", "order"), [(0, "C"), (-1, "F")], ids=["C", "F"])
 def test_types(place, order, dtype):

@@ -14,7 +14,8 @@ from bigpca.kernels.simd.jit import Buffer, compiled
 from bigpca.kernels.simd.pack import SMALLEST_NORM, norm_in_units
 from bigpca.kernels.simd.read import by_column, stride
 from bigpca.kernels.simd.recipe import CHUNK, Recipe
-from bigpca.kernels.simd.scatter import UNROLL, Job, panel_start, slot_size, write_scatter
+from bigpca.kernels.simd.scatter import UNROLL, Job, slot_size, write_scatter
+from bigpca.kernels.simd.settle import Band, in_panels, panel_start
 from bigpca.kernels.simd.tile import pace
 from bigpca.kernels.simd.weights import Weights
 
@@ -54,8 +55,8 @@ class Accumulator:
         self.slots = Buffer((1, slot_size(recipe, self.padded)), recipe.real)
         self.helped = False
         self.triangle = Buffer((panel_start(self.padded, recipe.width),), np.float64)
-        self.scatter = np.zeros((n_features, n_features))
-        self.largest_unit, self.squared_units = np.zeros((2, n_features))
+        self.scatter = np.empty((n_features, n_features))
+        self.largest_unit, self.squared_units = np.zeros((2, self.padded))
         self.entries = 1  # the first stands for all the chunks that have been settled
         self.sizes = np.zeros(1 + ledger_chunks(n_features))
         self.ledger = [Buffer((len(self.sizes), self.padded), np.float64) for _ in ("origins", "offsets", "units")]
@@ -117,7 +118,7 @@ class Accumulator:
     def bind(self, values: np.ndarray, rate: int) -> Callable[..., None]:
         """The program's functions, on this block. The result keeps alive all the memory that they touch."""
         recipe = Recipe(self.recipe.target, self.recipe.lanes, values.dtype, by_column(values))
-        program = compiled(write_scatter, recipe)
+        self.program = program = compiled(write_scatter, recipe)
         sizes = stride(values), len(values), self.n_features, self.padded, self.key, rate
         entry = (table.row_address(self.entries) for table in self.ledger)
         buffers = *self.weights.addresses, *entry, self.slots.address, self.triangle.address
@@ -128,7 +129,7 @@ class Accumulator:
     @np.errstate(over="ignore", invalid="ignore")
     def settle(self) -> None:
         sizes = self.sizes[: self.entries]
-        origins, offsets, units = (table.array[: self.entries, : self.n_features] for table in self.ledger)
+        origins, offsets, units = (table.array[: self.entries] for table in self.ledger)
         self.entries = 1
         if not sizes.any():
             return
@@ -136,38 +137,28 @@ class Accumulator:
             np.maximum(self.largest_unit, units.max(axis=0), out=self.largest_unit)
             self.squared_units += np.einsum("ij,ij->j", units, units)
         pooled = pool(sizes, origins, offsets)
-        left = right = pooled.deviations
+        left = right = in_panels(pooled.deviations, self.recipe)
         if self.recipe.off_centre:  # these products were about the origins, not the means
-            excess = offsets[1:] * np.sqrt(sizes[1:, None])
-            left, right = np.concatenate([left, excess]), np.concatenate([right, -excess])
-        self.each_band(lambda start: self.settle_band(start, left, right))
+            excess = in_panels(offsets[1:] * np.sqrt(sizes[1:, None]), self.recipe)
+            left, right = np.hstack([left, excess]), np.hstack([right, -excess])
+        d = self.n_features
+        rest = d if sizes[0] else 0, left.shape[1], left.ctypes.data, right.ctypes.data
+        starts = range(0, d, BAND)[::-1]
+
+        def settle_band(index: int, _held: object = (left, right)) -> None:
+            edges = starts[index], min(starts[index] + BAND, d)
+            self.program.run("settle", *Band(*edges, d, *rest, self.triangle.address, self.scatter.ctypes.data))
+
+        self.spread(settle_band, len(starts))
         sizes[0], origins[0], offsets[0] = pooled.weight, pooled.mean, pooled.mean_low
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def settle_band(self, start: int, left: np.ndarray, right: np.ndarray) -> None:
-        """Move some of the triangle's panels to `scatter`, with their share of `left.T @ right`."""
-        stop, width = min(start + BAND, self.n_features), self.recipe.width
-        band = left[:, :stop].T @ right[:, start:stop]
-        for column in range(start, stop, width):
-            panel = self.triangle.array[panel_start(column, width) : panel_start(column + width, width)]
-            part = band[: column + width, column - start : column - start + width]
-            part += panel.reshape(-1, width)[: part.shape[0], : part.shape[1]]
-            panel.fill(0)
-        self.scatter[:stop, start:stop] += band
-
-    def each_band(self, work: Callable[[int], None]) -> None:
-        starts = range(0, self.n_features, BAND)
-        self.spread(lambda index: work(starts[index]), len(starts))
-
-    def mirror_band(self, start: int) -> None:
-        band = slice(start, start + BAND)
-        square = self.scatter[band, band]
-        np.copyto(square, square.T, where=np.tri(len(square), dtype=bool))
-        self.scatter[band, :start] = self.scatter[:start, band].T
 
     def moments(self) -> Moments:
         self.settle()
-        self.each_band(self.mirror_band)
+        if not self.sizes[0]:
+            return Moments.empty(self.n_features, self.count)
+        self.largest_unit, self.squared_units = (
+            terms[: self.n_features] for terms in (self.largest_unit, self.squared_units)
+        )
         norms = self.largest_unit * norm_in_units(self.recipe)
         if np.any((norms > 0) & (norms < 2 * SMALLEST_NORM)):  # a column varies, but too little for float32
             self.scatter.fill(np.nan)

@@ -16,13 +16,14 @@ from bigpca.core.rounding import Precision
 from bigpca.kernels.base import BLOCK_VALUES, Lanes, Projector, Spread
 from bigpca.kernels.column_stats import NATIVE_ROWS
 from bigpca.kernels.portable import PortableKernel
-from bigpca.kernels.scatter_product import Product, scatter_product
+from bigpca.kernels.scatter_product import PRODUCT_ROWS, Product, scatter_product
+from bigpca.kernels.simd import thin_product
 from bigpca.kernels.simd.accumulator import BAND, SHARED_ABOVE, Accumulator, block_chunks, ledger_chunks
 from bigpca.kernels.simd.column_stats import column_stats
 from bigpca.kernels.simd.projector import PackedAffine
 from bigpca.kernels.simd.read import by_column, readable
 from bigpca.kernels.simd.recipe import CHUNK, Recipe
-from bigpca.kernels.simd.scatter_product import NativeProduct, recipe_of
+from bigpca.kernels.simd.scatter_product import PackedProduct, recipe_of
 from bigpca.kernels.simd.targets import Target, best_target
 
 
@@ -48,6 +49,9 @@ class SimdKernel(PortableKernel):
     def projection_rows(self, n_features: int, n_outputs: int) -> int:
         widest = max(n_features, n_outputs)
         return min(self.block_rows(widest), max(1, BLOCK_VALUES // widest))
+
+    def product_rows(self, n_features: int) -> int:
+        return max(super().product_rows(n_features), min(2**20 // n_features, 2**12) // PRODUCT_ROWS * PRODUCT_ROWS)
 
     def block_rows(self, n_features: int) -> int:
         return block_chunks(n_features) * CHUNK
@@ -82,7 +86,11 @@ class SimdKernel(PortableKernel):
     def scatter_product(self, blocks: Iterable[Block], affine: Affine, off_centre: np.ndarray) -> np.ndarray:
         if (target := self.running_target()) is None:
             return super().scatter_product(blocks, affine, off_centre)
-        product = cache(lambda recipe: NativeProduct(recipe, affine.mean, affine.matrix))
+
+        @cache
+        def product(recipe: Recipe) -> Product:
+            is_thin = thin_product.suits(recipe, *affine.matrix.shape)
+            return (thin_product.ThinProduct if is_thin else PackedProduct)(recipe, affine)
 
         def product_for(values: np.ndarray) -> tuple[np.ndarray, Product]:
             values, recipe = recipe_of(target, values, self.lanes)

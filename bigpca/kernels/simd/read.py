@@ -42,7 +42,7 @@ class Window:
         far, near = (column, row) if self.recipe.by_column else (row, column)
         return self.corner.skip_bytes(self.stride * far) + near
 
-    def rows(self, start: Value, most: int) -> Self:
+    def rows(self, start: Value, most: Operand) -> Self:
         return replace(self, corner=self.at(start, 0), n_rows=(self.n_rows - start).min(most))
 
 

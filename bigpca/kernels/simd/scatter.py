@@ -4,6 +4,7 @@
     multiply(job, chunk, slot, top, bottom, left, right)  add its products for one rectangle of columns
     stream(job)                                           do both for each chunk, in slot 0
     square(job, top, bottom, left, right)                 multiply each chunk, from the slot of its number
+    settle(band)                                          move some of the triangle to a square matrix
 
 The triangle is stored as panels, each just tall enough to cover the diagonal.
 """
@@ -19,6 +20,7 @@ from bigpca.kernels.simd import winograd
 from bigpca.kernels.simd.pack import Panel, Survey, pack, pivot, scramble
 from bigpca.kernels.simd.read import Panels, Window, read_line, read_panel
 from bigpca.kernels.simd.recipe import CACHE_LINE, CHUNK, RUN, Recipe
+from bigpca.kernels.simd.settle import Band, panel_start, write_settle
 from bigpca.kernels.simd.tile import Lookahead, Tile
 from bigpca.kernels.simd.vectors import INDEX, Code, Integer, Pointer, Value
 
@@ -53,11 +55,6 @@ class Job(NamedTuple, Generic[Integer]):
     triangle: Integer
 
 
-def panel_start(column: Integer, width: int) -> Integer:
-    """Where in the triangle the panel that starts at `column` is."""
-    return column * (column + width) // 2
-
-
 def packed_lines(recipe: Recipe) -> int:
     return CHUNK // 2 + winograd.NOTE_LINES if recipe.paired else CHUNK
 
@@ -81,6 +78,8 @@ def write_scatter(module: ir.Module, recipe: Recipe) -> None:
         address, *edges = code.arguments
         for chunk in chunks(code, load_job(code)):
             code.run("multiply", address, chunk, chunk, *edges)
+    with Code(module, "settle", len(Band._fields)) as code:
+        write_settle(code, recipe)
 
 
 def load_job(code: Code) -> Job[Value]:

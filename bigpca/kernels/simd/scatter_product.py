@@ -5,7 +5,9 @@ from typing import Generic, NamedTuple
 import numpy as np
 from llvmlite import ir
 
+from bigpca.core.projection import Affine
 from bigpca.kernels.base import Lanes
+from bigpca.kernels.scatter_product import Product
 from bigpca.kernels.simd.jit import Buffer, compiled
 from bigpca.kernels.simd.read import Panels, Window, by_column, read, readable, stride
 from bigpca.kernels.simd.recipe import CACHE_LINE, RUN, Recipe
@@ -41,37 +43,31 @@ def recipe_of(target: Target, values: np.ndarray, lanes: Lanes) -> tuple[np.ndar
     return values, Recipe(target, lanes, values.dtype, by_column(values))
 
 
-class NativeProduct:
-    """Products with `rows - origin`, for at most `SIDE` rows at a time."""
-
-    def __init__(self, recipe: Recipe, origin: np.ndarray, matrix: np.ndarray) -> None:
-        self.program, (self.n_features, self.width) = compiled(write_product, recipe), matrix.shape
+class PackedProduct(Product):
+    def __init__(self, recipe: Recipe, affine: Affine) -> None:
+        super().__init__(affine, affine.mean.astype(recipe.real))
+        self.program, (self.n_features, self.width) = compiled(write_product, recipe), affine.matrix.shape
         self.padded = -(-self.width // (2 * recipe.width)) * 2 * recipe.width
         length = recipe.padded(self.n_features)
         self.centre, self.square = Buffer((length,), recipe.real), Buffer((SIDE, SIDE + 1), recipe.real)
         self.matrix, self.scores = (Buffer((rows, self.padded), recipe.real) for rows in (length, SIDE))
-        self.sums, self.total = (Buffer((rows, self.padded), np.float64) for rows in (SIDE, length + 8))
-        self.centre.array[: self.n_features] = origin
-        self.origin = self.centre.array[: self.n_features]
-        self.matrix.array[: self.n_features, : self.width] = matrix
+        self.forward, self.back = (Buffer((rows, self.padded), np.float64) for rows in (SIDE, length + 8))
+        self.centre.array[: self.n_features] = affine.mean
+        self.matrix.array[: self.n_features, : self.width] = affine.matrix
 
-    def forward(self, values: np.ndarray) -> np.ndarray:
-        """`(values - origin) @ matrix`"""
-        self.sums.array.fill(0)
-        self.rows = values
-        self._run("forward", self.matrix, self.sums)
-        return self.sums.array[: len(values), : self.width]
+    def add(self, values: np.ndarray, weights: np.ndarray | None) -> None:
+        for start in range(0, len(values), SIDE):
+            rows, own = values[start : start + SIDE], None if weights is None else weights[start : start + SIDE]
+            self.forward.array.fill(0)
+            self._run("forward", rows, self.matrix, self.forward)
+            used = slice(len(rows)), slice(self.width)
+            self.scores.array[used] = self.centred(self.forward.array[used], own)
+            self._run("back", rows, self.scores, self.back)
 
-    def back(self, scores: np.ndarray) -> None:
-        """Add the transpose of the last rows, times `scores`, to the result."""
-        self.scores.array[: len(scores), : self.width] = scores
-        self._run("back", self.scores, self.total)
+    def total(self) -> np.ndarray:
+        return np.ascontiguousarray(self.back.array[: self.n_features, : self.width])
 
-    def result(self) -> np.ndarray:
-        return self.total.array[: self.n_features, : self.width]
-
-    def _run(self, name: str, matrix: Buffer, sums: Buffer) -> None:
-        values = self.rows
+    def _run(self, name: str, values: np.ndarray, matrix: Buffer, sums: Buffer) -> None:
         assert len(values) <= SIDE and values.shape[1] == self.n_features
         sizes = stride(values), len(values), self.n_features, self.padded
         buffers = (buffer.address for buffer in (self.centre, self.square, matrix, sums))

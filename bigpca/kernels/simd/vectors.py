@@ -271,7 +271,7 @@ class Code:
         """Gives two more context managers: for the code that runs if `condition` holds, and if it does not."""
         return self.builder.if_else(condition.ir)
 
-    def range(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[Value]:
+    def range(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
         counter = Variable(self.index(start))
         body, after = self.builder.append_basic_block(), self.builder.append_basic_block()
         self.builder.cbranch((counter < stop).ir, body, after)
