@@ -9,30 +9,28 @@ import numpy as np
 from bigpca._util.arrays import Array
 from bigpca._util.devices import namespace_on
 from bigpca._util.progress import Progress
-from bigpca.backends.base import Backend, Combine, Context, T, Task
+from bigpca.backends.base import Backend, Combine, Context, Schedule, T, Task
 from bigpca.backends.threads import Threads
-from bigpca.core.moments import Moments
 from bigpca.io.base import Partition
 from bigpca.io.views.part import PartSource
 from bigpca.io.writers.base import Sink
 from bigpca.io.writers.memory import ArraySink
-from bigpca.passes.plan import Plan
 
 
 @dataclass(frozen=True)
 class Local:
     """Picklable, and made without a GPU. Bind all arguments but the partition with `functools.partial`."""
 
-    plan: Plan
+    plan: Schedule
     gpu: bool
     threads: int
 
     def reduce(self, task: Task[T], combine: Combine[T], partition: Partition, context: Context | None = None) -> Any:
         """The result, on the host."""
-        result = self._backend(partition).reduce(task, combine, *self._job(partition))
+        result: Any = self._backend(partition).reduce(task, combine, *self._job(partition))
         if context:
             context.tick(partition.table.n_rows)
-        return result.to_host() if isinstance(result, Moments) else result
+        return result.to_host() if hasattr(result, "to_host") else result
 
     def write(self, task_for: Callable[[Sink], Task[int]], sink: Sink, partition: Partition) -> int:
         return self._backend(partition).write(task_for, sink, *self._job(partition))
@@ -56,7 +54,7 @@ class Local:
             raise ValueError("A chunk is on a GPU, but its Dask array's meta is NumPy's. Pass backend='dask-cupy'.")
         return Threads(self.threads)
 
-    def _job(self, partition: Partition) -> tuple[PartSource, Plan, Progress]:
+    def _job(self, partition: Partition) -> tuple[PartSource, Schedule, Progress]:
         n_rows = partition.table.n_rows
         pieces = max(1, n_rows // self.plan.partition_rows)  # of one size, so that no sliver is left over
         plan = replace(self.plan, partition_rows=max(1, -(-n_rows // pieces)))

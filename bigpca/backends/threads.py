@@ -8,10 +8,9 @@ from itertools import chain, islice
 
 from bigpca._util.blas import blas_threads
 from bigpca._util.progress import Progress
-from bigpca.backends.base import Backend, Combine, Context, T, Task
+from bigpca.backends.base import Backend, Combine, Context, Schedule, T, Task
 from bigpca.io.base import Partition, Source
 from bigpca.kernels.base import in_turn
-from bigpca.passes.plan import Plan
 
 LENT_FROM = 2**29
 """In products. Lending idle threads to a smaller job adds 0.5 ms to it."""
@@ -23,24 +22,26 @@ class Threads(Backend):
     def __init__(self, threads: int) -> None:
         self.threads = threads
 
-    def reduce(self, task: Task[T], combine: Combine[T], source: Source, plan: Plan, progress: Progress) -> T | None:
+    def reduce(
+        self, task: Task[T], combine: Combine[T], source: Source, plan: Schedule, progress: Progress
+    ) -> T | None:
         plan.check_memory()
         # A few tasks wait their turn, so that a thread finds one ready while results are taken in order.
         window = 1 if self.threads == 1 else min(plan.tasks_at_once, self.threads + 1 + self.threads // 4)
         lends = (source.n_rows or LENT_FROM) * source.schema.n_features**2 >= LENT_FROM
-        crew, total = Crew(self.threads, lends, progress), None
+        threads, total = JobThreads(self.threads, lends, progress), None
         try:
-            for result in crew.map(task, source.partitions(plan.partition_rows), window):
+            for result in threads.map(task, source.partitions(plan.partition_rows), window):
                 if total is not None:
                     with blas_threads(1):
                         result = combine([total, result])
                 total = result
             return total
         finally:
-            crew.stop()
+            threads.stop()
 
 
-class Crew:
+class JobThreads:
     """The threads of one job. None is started until there is work for it."""
 
     def __init__(self, threads: int, lends: bool, progress: Progress) -> None:

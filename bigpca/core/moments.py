@@ -28,6 +28,8 @@ class Moments:
     precision: Precision
     rounding: Rounding
     gaps: Gaps | None = None
+    fallback: str = ""
+    """Why a GPU kernel gave way to plain float64, if one did. It is not saved."""
 
     @classmethod
     def empty(cls, n_features: int, count: int = 0) -> "Moments":
@@ -97,6 +99,11 @@ def pool(weights: np.ndarray, origins: Array, offsets: Array) -> Pooled:
 
 def merge(parts: Sequence[Moments]) -> Moments:
     """The moments of all the parts' rows together. The parts are left as they are."""
+    merged, fallback = _merge(parts), max(part.fallback for part in parts)
+    return replace(merged, fallback=fallback) if fallback else merged
+
+
+def _merge(parts: Sequence[Moments]) -> Moments:
     gaps = [part.gaps for part in parts if part.gaps]
     if not gaps or len(parts) == 1:
         return _merge_complete(parts)

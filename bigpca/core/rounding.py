@@ -35,6 +35,8 @@ class Rounding:
     """The sum over those blocks of rows * step**2."""
     slack: Array
     """The error that float32 lanes may have left in the column's sum of squares."""
+    jitter: Array = None
+    """The standard error that they leave in it: the random part, which averages out. It is at most `slack`."""
 
     @classmethod
     def none(cls, like: Array) -> Self:

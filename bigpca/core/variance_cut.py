@@ -1,4 +1,4 @@
-"""Where to cut a list of axes, given each one's share of the variance."""
+"""Where to cut a list of components, given each one's share of the variance."""
 
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ USUAL_SHARE = 0.8
 
 
 def cut(ratios: Iterable[float], share: float = USUAL_SHARE) -> int | None:
-    """The fewest axes that hold more than `share`, as `n_components=share` keeps. None if all these do not."""
+    """The fewest components that hold more than `share`, as `n_components=share` keeps. None if all these do not."""
     held = list(accumulate(ratios))
     count = bisect_right(held, share) + 1
     return count if count <= len(held) else None
@@ -19,12 +19,12 @@ def verdict(ratios: Iterable[float], share: float = USUAL_SHARE) -> str:
     ratios = list(ratios)
     count = cut(ratios, share)
     shown, rule = count or len(ratios), f"{100 * share:g}%"
-    held = f"{'1 axis holds' if shown == 1 else f'{shown:,} axes hold'} {sum(ratios[:shown]):.1%} of the variance"
+    held = f"{'1 component holds' if shown == 1 else f'{shown:,} components hold'} {sum(ratios[:shown]):.1%} of the variance"
     return f"{rule} cut: {held}" if count else f"{held}, short of {rule}"
 
 
 def abridged(ratios: Iterable[float], first: int = 10) -> list[int | None]:
-    """The axes for a table: the first ones, the one at the cut and the last. None stands for those in between."""
+    """The components for a table: the first ones, the one at the cut and the last. None stands for those in between."""
     ratios = list(ratios)
     rows: list[int | None] = []
     following = 0

@@ -17,7 +17,7 @@ from bigpca.engine.shards import take_shard
 from bigpca.io.base import Source, TableSource
 from bigpca.io.opening import matched, open_source
 from bigpca.options import Options
-from bigpca.passes.runner import Reader
+from bigpca.passes.runner import Runner
 from bigpca.passes.summarize import Pass, summarize_source
 from bigpca.solvers import full
 from bigpca.solvers.choice import expected_axes
@@ -92,19 +92,19 @@ def _fit_routed(chosen: Route) -> Fit:
     options = chosen.options
     if chosen.solver == "covariance_eigh":
         return _fit_summarized(chosen.source, options)
-    reader = Reader(chosen.source, options)
+    runner = Runner(chosen.source, options)
     if chosen.summarizes:
         read = summarize_source(chosen.source, options)
-        result, model = _unsolved(read, options), full.solve(reader, read.summary)
-        return replace(result, solved=model, info=replace(result.info, solver="full", passes=1 + reader.passes))
-    solver, found = solve_unsummarized(chosen.solver, reader)
+        result, model = _unsolved(read, options), full.solve(runner, read.summary)
+        return replace(result, solved=model, info=replace(result.info, solver="full", passes=1 + runner.passes))
+    solver, found = solve_unsummarized(chosen.solver, runner)
     if found is None:
         result = _fit_summarized(chosen.source, options)
-        return replace(result, info=replace(result.info, passes=reader.passes + result.info.passes))
+        return replace(result, info=replace(result.info, passes=runner.passes + result.info.passes))
     model, profile = found
-    labels = reader.source.schema.labels
+    labels = runner.source.schema.labels
     info = FitInfo(
-        solver, reader.backend.name, reader.kernel, reader.precision, reader.passes, columns_set_aside=labels
+        solver, runner.backend.name, runner.kernel, runner.precision, runner.passes, columns_set_aside=labels
     )
     return Fit(None, options, info.with_gaps(profile.gaps, profile.absent, profile.columns), model)
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bigpca._util.machine import usable_memory
+from bigpca._util.memory import DEFAULT_MEMORY, check_memory, in_megabytes
 from bigpca.core.model import Model
 from bigpca.io.base import Source
 from bigpca.io.containers.stream import StreamSource
 from bigpca.options import Options
-from bigpca.passes.plan import DEFAULT_MEMORY, check_memory, in_megabytes
-from bigpca.passes.runner import Reader
+from bigpca.passes.runner import Runner
 from bigpca.solvers import gram, krylov
 from bigpca.solvers.choice import ALWAYS_COVARIANCE, Job, choose_solver
 from bigpca.solvers.profile import Profile
@@ -51,18 +51,18 @@ def route(source: Source, options: Options) -> Route:
     return chosen
 
 
-def solve_unsummarized(solver: str, reader: Reader) -> tuple[str, tuple[Model, Profile] | None]:
+def solve_unsummarized(solver: str, runner: Runner) -> tuple[str, tuple[Model, Profile] | None]:
     """Run `gram_eigh`, `krylov` or, on wide data, `full`, and say which solver it came to.
 
     There is no model if `krylov` has given way to `covariance_eigh`.
     """
-    source, options = reader.source, reader.options
-    job = Job(source, options, reader.backend.gpu)
-    scaling = Scaling(profile := survey(reader), options)
+    source, options = runner.source, runner.options
+    job = Job(source, options, runner.backend.gpu)
+    scaling = Scaling(profile := survey(runner), options)
     if solver == "krylov":
         direct, patience = _fallback(job) if options.solver == "auto" else (None, math.inf)
         try:
-            return solver, (krylov.solve(reader, scaling, patience), profile)
+            return solver, (krylov.solve(runner, scaling, patience), profile)
         except krylov.NotConvergedError:
             if direct is None:
                 raise
@@ -70,7 +70,7 @@ def solve_unsummarized(solver: str, reader: Reader) -> tuple[str, tuple[Model, P
     if solver == "covariance_eigh":
         return solver, None
     n_axes = None if options.mle else job.k
-    return solver, (gram.solve(reader, scaling, n_axes, full=solver == "full"), profile)
+    return solver, (gram.solve(runner, scaling, n_axes, full=solver == "full"), profile)
 
 
 def _fallback(job: Job) -> tuple[str | None, float]:

@@ -10,11 +10,8 @@ from bigpca._util.arrays import Array, score_dtype
 from bigpca._util.atomic import PathLike
 from bigpca._util.devices import namespace_on
 from bigpca._util.progress import Progress
-from bigpca.backends import choose_backend
 from bigpca.backends.base import Backend
-from bigpca.core.grid import check_same_grid
 from bigpca.core.projection import Projection
-from bigpca.core.schema import check_same_columns
 from bigpca.io.base import Source
 from bigpca.io.opening import matched, open_source
 from bigpca.io.rules.labels import stored_labels
@@ -24,16 +21,18 @@ from bigpca.io.writers.base import Sink
 from bigpca.io.writers.memory import ArraySink, GrowingSink
 from bigpca.io.writers.npy import NpySink
 from bigpca.options import Options
-from bigpca.passes.plan import Plan, plan_projection
-from bigpca.passes.tasks import Project, Total
+from bigpca.passes.plan import Plan
+from bigpca.passes.project import Project, Total, plan_for
+from bigpca.passes.runner import Runner, added
 
 
 def project(source: Source, projection: Projection, options: Options) -> Array:
     """The projected rows, in an array that is where the source's rows are, and as lazy as they are."""
     width, dtype = projection.width, projection.dtype(source.schema.dtype)
     if source.lazy:
-        backend, plan = prepare_projection(source, projection, dtype, options)
-        return backend.collect(partial(Project, plan.kernel, projection), width, dtype, source, plan)
+        runner = Runner(source, options)
+        plan = plan_for(runner, projection, dtype)
+        return runner.collect(partial(Project, plan.kernel, projection), width, dtype, plan)
     with namespace_on(source.schema.device) as xp:
         n_rows = source.n_rows
         sink = GrowingSink(xp, width, dtype) if n_rows is None else ArraySink(xp, n_rows, width, dtype)
@@ -43,9 +42,9 @@ def project(source: Source, projection: Projection, options: Options) -> Array:
 
 def average(source: Source, projection: Projection, options: Options) -> float:
     """The mean of what `project` would give, without the rows that are dropped."""
-    backend, plan = prepare_projection(source, projection, np.dtype(np.float64), options)
-    with Progress("Scoring", source.n_rows, options.progress) as progress:
-        total = backend.reduce(Total(plan.kernel, projection), partial(np.sum, axis=0), source, plan, progress)
+    runner = Runner(source, options)
+    plan = plan_for(runner, projection, np.dtype(np.float64))
+    total = runner.reduce("Scoring", Total(plan.kernel, projection), added, plan)
     if total is None or not total[1]:
         raise ValueError("There is no row to score: X is empty, or every row has a missing value.")
     return float(total[0] / total[1])
@@ -81,24 +80,13 @@ def project_to_file(
 
 
 def _project_into(sink: Sink, source: Source, projection: Projection, options: Options) -> int:
-    backend, plan = prepare_projection(source, projection, sink.dtype, options)
-    with Progress("Transforming", source.n_rows, options.progress) as progress:
-        return backend.write(partial(Project, plan.kernel, projection), sink, source, plan, progress)
+    runner = Runner(source, options)
+    plan = plan_for(runner, projection, sink.dtype)
+    return runner.write("Transforming", partial(Project, plan.kernel, projection), sink, plan)
 
 
 def prepare_projection(
     source: Source, projection: Projection, dtype: np.dtype, options: Options
 ) -> tuple[Backend, Plan]:
-    found, expected = (source.schema.n_features, source.schema.columns), len(projection.affine.mean)
-    check_same_columns(found, (expected, projection.columns), "X", "PCA")
-    check_same_grid(source.schema.grid, projection.grid, "X", "PCA")
-    narrow = dtype == np.float32 and projection.suits_float32 and options.precision == "auto"
-    backend = choose_backend(source, options)
-    plan = plan_projection(
-        source,
-        projection.width,
-        "float32" if narrow else "float64",
-        gpu=backend.gpu,
-        memory_limit=options.memory_bytes,
-    )
-    return backend, plan
+    runner = Runner(source, options)
+    return runner.backend, plan_for(runner, projection, dtype)

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from bigpca._util.arrays import score_dtype
-from bigpca._util.machine import usable_memory
+from bigpca._util.memory import DEFAULT_MEMORY, check_limit, check_memory, in_megabytes  # noqa: F401
+from bigpca.backends.base import Schedule
 from bigpca.core.schema import Schema
 from bigpca.io.base import Source
 from bigpca.kernels.base import Kernel
@@ -30,34 +31,18 @@ MATRICES = 5
 """The d x d matrices that merging and the eigensolve hold at once."""
 STEEP_MATRICES = 10
 """The same for a steep spectrum, which takes an SVD. It cannot be foreseen, so `memory_limit` must allow for it."""
-DEFAULT_MEMORY = 2**31
-"""With no `memory_limit`, no more tasks run at once than fit in this. Idle threads help those that run."""
 
 
-@dataclass(frozen=True)
-class Plan:
+class Resources(NamedTuple):
+    """What a plan may use."""
+
+    gpu: bool = False
+    memory_limit: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan(Schedule):
     kernel: Kernel
-    block_rows: int
-    partition_rows: int
-    shared_bytes: int
-    task_bytes: int
-    """The memory that each running task adds to `shared_bytes`."""
-    memory_limit: int | None
-    chunk_rows: int = 0
-    """Dask chunks are joined until they have this many rows."""
-
-    @property
-    def least_bytes(self) -> int:
-        """What it takes to run one task at a time."""
-        return self.shared_bytes + self.task_bytes
-
-    def check_memory(self) -> None:
-        check_memory(self.least_bytes, self.memory_limit)
-
-    @property
-    def tasks_at_once(self) -> int:
-        spare = DEFAULT_MEMORY if self.memory_limit is None else self.memory_limit - self.shared_bytes
-        return max(1, spare // self.task_bytes)
 
 
 def plan_moments(
@@ -98,10 +83,9 @@ def plan_projection(
     source: Source,
     n_outputs: int,
     lanes: Literal["float32", "float64"],
-    *,
-    gpu: bool,
-    memory_limit: int | None,
+    resources: Resources,
 ) -> Plan:
+    gpu, memory_limit = resources
     n_rows, d, dtype = source.n_rows, source.schema.n_features, source.schema.dtype
     kernel = projection_kernel(n_rows, source.schema, n_outputs, lanes, gpu=gpu)
     block_rows = kernel.projection_rows(d, n_outputs)
@@ -130,7 +114,9 @@ def plan_pass(
     d, row_bytes = source.schema.n_features, source.schema.stored_bytes
     if source.n_rows is None:  # a partition is held in memory, in whatever type its blocks come
         rows = max(1, SMALLEST_PARTITION // 4 // (8 * d), min(fewest_rows, 4 * d))
-        return Plan(kernel, block_rows, rows, shared_bytes + 8 * d * rows, task_bytes + 8 * d * rows, memory_limit)
+        return Plan(
+            block_rows, rows, shared_bytes + 8 * d * rows, task_bytes + 8 * d * rows, memory_limit, kernel=kernel
+        )
     rows = min(source.n_rows // PARTITIONS, LARGEST_PARTITION // row_bytes)
     moved = max(row_bytes, written_bytes)
     smallest = min(SMALLEST_PARTITION, max(ONE_THREAD_BYTES, math.isqrt(START_BYTES * source.n_rows * moved)))
@@ -140,23 +126,4 @@ def plan_pass(
     rows = max(block_rows, -(-source.n_rows // count))
     if source.task_bytes:  # a read is at least a block, and is converted while the last one is still held
         task_bytes += max(source.task_bytes, 3 * min(block_rows, source.n_rows) * row_bytes)
-    return Plan(kernel, block_rows, rows, shared_bytes, task_bytes, memory_limit)
-
-
-def check_limit(needed: float, memory_limit: int | None, subject: str = "This job") -> None:
-    if memory_limit is not None and needed > memory_limit:
-        raise MemoryError(f"{subject} needs {in_megabytes(needed)}, but memory_limit is {memory_limit / 1e6:,g} MB.")
-
-
-def check_memory(needed: int, memory_limit: int | None) -> None:
-    """Check the host's memory as well as the limit."""
-    check_limit(needed, memory_limit)
-    if needed > DEFAULT_MEMORY and needed > (installed := usable_memory()):
-        raise MemoryError(
-            f"This job needs {in_megabytes(needed)}, but the machine has {in_megabytes(installed)}. Memory grows with "
-            "the square of the number of columns, unless svd_solver is 'auto' and few axes or few rows allow less."
-        )
-
-
-def in_megabytes(size: float) -> str:
-    return f"{-(-size // 10**6):,.0f} MB"
+    return Plan(block_rows, rows, shared_bytes, task_bytes, memory_limit, kernel=kernel)

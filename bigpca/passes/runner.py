@@ -1,42 +1,74 @@
-"""Reader: runs a solver's passes over one source, and keeps the record of them."""
+"""Runner: the one place where a pass over the rows is run, shown and counted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from itertools import chain
 from operator import add
 
 import numpy as np
 
+from bigpca._util.arrays import Array
 from bigpca._util.progress import Progress
 from bigpca.backends import choose_backend
-from bigpca.backends.base import Combine, T, Task
+from bigpca.backends.base import Combine, Context, T, Task
+from bigpca.core.block import Block
 from bigpca.core.rounding import Precision
-from bigpca.io.base import Source
+from bigpca.io.base import Partition, Source
+from bigpca.io.writers.base import Sink
+from bigpca.kernels.base import Kernel
 from bigpca.options import Options
-from bigpca.passes.plan import Plan
+from bigpca.passes.plan import Plan, Resources
 
 
-class Reader:
+class Runner:
+    """The passes of one job. Tasks are picklable, and can safely be run twice."""
+
     def __init__(self, source: Source, options: Options) -> None:
         self.source, self.options = source, options
         self.backend = choose_backend(source, options)
+        self.resources = Resources(self.backend.gpu, options.memory_bytes)
         self.passes, self.kernel = 0, "none"
         self.precision: Precision = "float64"
-        self.due: float | None = None
+        """It and `kernel` are those of the last pass that formed the result's products."""
+        self._progress_due: float | None = None
 
-    def run(self, label: str, task: Task[T], combine: Combine[T], plan: Plan, source: Source | None = None) -> T | None:
-        """One pass over the source, or over another view of its values."""
-        source, self.passes = source or self.source, self.passes + 1
-        with Progress(f"{label} (pass {self.passes})", source.n_rows, self.options.progress) as progress:
-            progress.due = self.due or progress.due  # many short passes are long work too
-            result = self.backend.reduce(task, combine, source, plan, progress)
-        self.due = progress.due
-        return result
+    def reduce(
+        self, label: str, task: Task[T], combine: Combine[T], plan: Plan, source: Source | None = None
+    ) -> T | None:
+        """The tasks' results, combined in a fixed order, or None for no rows. `source` is another view of the rows."""
+        source = source or self.source
+        with self.one_pass(label, source) as progress:
+            return self.backend.reduce(task, combine, source, plan, progress)
 
     def gather(self, label: str, task: Task[list[np.ndarray]], plan: Plan, source: Source | None = None) -> np.ndarray:
         """A pass whose tasks give arrays, which are joined in the order of their rows."""
-        parts = self.run(label, task, _chained, plan, source)
-        return np.concatenate(parts or [])
+        return np.concatenate(self.reduce(label, task, _chained, plan, source) or [])
+
+    def write(self, label: str, task_for: Callable[[Sink], Task[int]], sink: Sink, plan: Plan) -> int:
+        """A pass whose tasks write rows to `sink` and count them."""
+        with self.one_pass(label, self.source) as progress:
+            return self.backend.write(task_for, sink, self.source, plan, progress)
+
+    def collect(self, task_for: Callable[[Sink], Task[int]], width: int, dtype: np.dtype, plan: Plan) -> Array:
+        """The same rows as a lazy array, for a lazy source."""
+        return self.backend.collect(task_for, width, dtype, self.source, plan)
+
+    @contextmanager
+    def one_pass(self, label: str, source: Source) -> Iterator[Progress]:
+        self.passes += 1
+        label = f"{label} (pass {self.passes})" if self.passes > 1 else label
+        with Progress(label, source.n_rows, self.options.progress) as progress:
+            progress.due = self._progress_due or progress.due  # many short passes are long work too
+            yield progress
+        self._progress_due = progress.due
+
+
+def blocks_for(kernel: Kernel, partition: Partition, rows: int, context: Context) -> Iterator[Block]:
+    """The partition's blocks, dense unless the kernel takes sparse ones, and counted as each is done."""
+    for block in partition.stored_blocks(rows) if kernel.takes_sparse else partition.blocks(rows):
+        yield block
+        context.tick(block.n_rows)
 
 
 def added(parts: Sequence[T]) -> T:

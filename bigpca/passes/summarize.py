@@ -11,8 +11,9 @@ from bigpca.core.summary import Summary
 from bigpca.engine.checkpoint import Checkpoint
 from bigpca.io.base import Source
 from bigpca.options import Options
+from bigpca.passes.missing import FindMissing
 from bigpca.passes.plan import plan_moments, with_room_for_gaps
-from bigpca.passes.tasks import FindGap, Summarize
+from bigpca.passes.tasks import Summarize
 
 
 class Pass(NamedTuple):
@@ -42,6 +43,6 @@ def summarize_source(
     moments = moments or Moments.empty(schema.n_features)
     summary = Summary(moments, score_dtype(schema.dtype), schema.columns, (), options.missing, schema.grid)
     if summary.rows_dropped and options.missing == "error" and source.repeatable:
-        backend.reduce(FindGap(moments.absent), lambda _: 0, source, plan, Progress("", None, show=False))
+        backend.reduce(FindMissing(moments.absent), lambda _: 0, source, plan, Progress("", None, show=False))
     summary.check_none_dropped()
     return Pass(summary, backend.name, plan.kernel.name, labels=schema.labels)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigpca._util.arrays import score_dtype
+from bigpca._util.memory import DEFAULT_MEMORY
 from bigpca.core.schema import Schema
 from bigpca.io.base import Partition, Source, TableSource
 from bigpca.io.files.urls import Url
@@ -18,7 +19,7 @@ from bigpca.io.views.transposed import RESCAN_BYTES, transposing_bytes
 from bigpca.kernels.choice import DENSE_FROM, ROWS_FOR_INT16, for_rows
 from bigpca.kernels.portable import PortableKernel
 from bigpca.options import Options
-from bigpca.passes.plan import DEFAULT_MEMORY, plan_moments, plan_projection, with_room_for_gaps
+from bigpca.passes.plan import Resources, plan_moments, plan_projection, with_room_for_gaps
 from bigpca.solvers.plans import (
     FEWEST_AXES,
     gram_bytes,
@@ -138,7 +139,7 @@ class Job:
         """One pass's worth of fetching the rows."""
         source, schema = self.source, self.source.schema
         if self.gpu and not (source.paths or source.lazy):
-            return 0.04 * self.n * schema.row_bytes * (1 + 10 * schema.sparse) * (schema.device is None)
+            return 0.04 * self.n * schema.stored_bytes * (schema.device is None)
         encoded = isinstance(source, TableSource) and source.table.encoded
         per_byte = 2.0 if encoded else 0.5 if source.lazy else 0.15 if source.paths else 0.01
         if any(isinstance(path, Url) for path in source.paths[:1]):
@@ -196,7 +197,7 @@ class Job:
         products = with_room_to_prepare(
             plan_moments(columns, None, prepared=True, **self.limits), columns.schema, rotated=True
         )
-        loadings = plan_projection(columns, self.k, "float64", **self.limits)
+        loadings = plan_projection(columns, self.k, "float64", Resources(**self.limits))
         loadings = with_room_to_prepare(loadings, columns.schema, rotated=False)
         held = gram_bytes(n, d, self.k)
         return max(

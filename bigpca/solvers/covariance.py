@@ -6,10 +6,11 @@ from bigpca._util.arrays import Array, device_of, namespace, on_device
 from bigpca._util.blas import blas_threads
 from bigpca._util.devices import namespace_on
 from bigpca._util.machine import usable_cores
+from bigpca._util.memory import check_limit
 from bigpca.core.model import Model
 from bigpca.core.summary import Summary
 from bigpca.options import Options
-from bigpca.passes.plan import STEEP_MATRICES, check_limit
+from bigpca.passes.plan import STEEP_MATRICES
 from bigpca.solvers.finish import axes_to_keep
 from bigpca.solvers.linalg.eigen import leading_eigenpairs
 from bigpca.solvers.linalg.graded import NULL

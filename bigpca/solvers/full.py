@@ -9,7 +9,7 @@ from bigpca.core.model import Model
 from bigpca.core.projection import Affine
 from bigpca.core.summary import Summary
 from bigpca.kernels.base import Spread
-from bigpca.passes.runner import Reader
+from bigpca.passes.runner import Runner
 from bigpca.solvers.covariance import eigenpairs
 from bigpca.solvers.finish import axes_to_keep
 from bigpca.solvers.linalg.algebra import threads_for
@@ -18,9 +18,9 @@ from bigpca.solvers.rotated import ROTATION_NOISE, refined
 from bigpca.solvers.scaling import Scaling
 
 
-def solve(reader: Reader, summary: Summary) -> Model:
-    """`summary` is that of the reader's rows, in float64."""
-    options = reader.options
+def solve(runner: Runner, summary: Summary) -> Model:
+    """`summary` is that of the runner's rows, in float64."""
+    options = runner.options
     scaling = Scaling(Profile.of(summary), options)
     d, count = int(scaling.varies.sum()), options.n_axes or scaling.most
     values, axes = eigenpairs(summary, scaling, d, options)
@@ -28,7 +28,7 @@ def solve(reader: Reader, summary: Summary) -> Model:
         matrix = np.zeros((summary.n_features, d))
         matrix[scaling.varies] = axes.T * scaling.factors[scaling.varies, None]
         rotation = Affine(scaling.mean, scaling.mean_low, matrix)
-        values, turn = refined(reader, reader.source, Mend(scaling.profile.mender), rotation, d)
+        values, turn = refined(runner, runner.source, Mend(scaling.profile.mender), rotation, d)
         with threads_for(d**3):
             axes = turn @ axes
             values[values < ROTATION_NOISE * (axes**2 @ scaling.diagonal[scaling.varies])] = 0

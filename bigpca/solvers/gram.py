@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigpca._util.arrays import to_host
+from bigpca._util.memory import check_memory
 from bigpca.backends.base import Context
 from bigpca.core.model import Model
 from bigpca.core.projection import Affine
@@ -15,8 +16,8 @@ from bigpca.io.base import Partition
 from bigpca.io.views.transposed import transposed
 from bigpca.kernels.base import Kernel
 from bigpca.kernels.choice import for_rows
-from bigpca.passes.plan import check_memory, plan_projection
-from bigpca.passes.runner import Reader
+from bigpca.passes.plan import plan_projection
+from bigpca.passes.runner import Runner
 from bigpca.solvers.covariance import NEIGHBOURS, tolerance_for
 from bigpca.solvers.finish import axes_to_keep
 from bigpca.solvers.linalg.algebra import orthonormalized, threads_for
@@ -30,25 +31,25 @@ from bigpca.solvers.standardize import Standardize
 from bigpca.solvers.survey import row_weights
 
 
-def solve(reader: Reader, scaling: Scaling, n_axes: int | None, *, full: bool = False) -> Model:
+def solve(runner: Runner, scaling: Scaling, n_axes: int | None, *, full: bool = False) -> Model:
     """`n_axes` is the number that are expected to be kept, or None for float64 products."""
     if not scaling.varies.any():
-        count = axes_to_keep(np.zeros(scaling.most), 0.0, scaling.profile.weight, reader.options)
+        count = axes_to_keep(np.zeros(scaling.most), 0.0, scaling.profile.weight, runner.options)
         return scaling.model(*scaling.completed(np.empty(0), np.empty((0, 0)), count))
-    gram = Gram(reader, scaling)
+    gram = Gram(runner, scaling)
     found = gram.scores(n_axes) if n_axes and scaling.suits_float32 and not full else None
     found = found or gram.scores(None, rotate=full)
     assert found, "float64 products are never too coarse"
     (scores, count), null = found, ROTATION_NOISE if full else NULL
     model = scaling.model(*scaling.completed(*gram.axes(scores, count, null), count))
-    return with_remainder(reader, scaling, model, null)
+    return with_remainder(runner, scaling, model, null)
 
 
 class Gram:
-    def __init__(self, reader: Reader, scaling: Scaling) -> None:
-        self.reader, self.scaling, self.options = reader, scaling, reader.options
-        weights = row_weights(reader, scaling.profile)
-        self.columns, self.standardize = transposed(reader.source), Standardize.of(scaling, weights)
+    def __init__(self, runner: Runner, scaling: Scaling) -> None:
+        self.runner, self.scaling, self.options = runner, scaling, runner.options
+        weights = row_weights(runner, scaling.profile)
+        self.columns, self.standardize = transposed(runner.source), Standardize.of(scaling, weights)
         self.rank = min(int(np.count_nonzero(weights)) - self.options.center, scaling.rank)
         self.level = np.sqrt(weights / weights.sum()) * self.options.center
         """Centred columns are orthogonal to this. Projecting it out finishes what centring a sparse one leaves."""
@@ -59,7 +60,7 @@ class Gram:
         None if products were too coarse for them.
         """
         self.standardize = replace(self.standardize, narrow=n_axes is not None)
-        matrix, moments = products(self.reader, self.columns, self.standardize, n_axes)
+        matrix, moments = products(self.runner, self.columns, self.standardize, n_axes)
         n, rounded = len(matrix), n_axes is not None
         if rounded and not np.isfinite(matrix.diagonal()).all():
             return None
@@ -82,20 +83,20 @@ class Gram:
                 return self._levelled(vectors[:solved].T), kept
             basis = self._levelled(np.linalg.eigh(matrix)[1])
         del matrix, moments, vectors
-        values, turn = refined(self.reader, self.columns, self.standardize, _linear(basis), wanted)
+        values, turn = refined(self.runner, self.columns, self.standardize, _linear(basis), wanted)
         kept = self._kept(np.where(values > ROTATION_NOISE * values[0], values, 0))
         with threads_for(n * n * kept):
             return basis @ turn[:kept].T, kept
 
     def axes(self, scores: np.ndarray, count: int, null: float) -> tuple[np.ndarray, np.ndarray]:
         """The SVD of the columns' products with `scores`, whose values have only the square of the scores' error."""
-        reader, scaling, solved = self.reader, self.scaling, scores.shape[1]
+        runner, scaling, solved = self.runner, self.scaling, scores.shape[1]
         limit = self.options.memory_bytes
         check_memory(gram_bytes(len(scores), len(scaling.varies), count), limit)
-        plan = plan_projection(self.columns, solved, "float64", gpu=reader.backend.gpu, memory_limit=limit)
+        plan = plan_projection(self.columns, solved, "float64", runner.resources)
         plan = with_room_to_prepare(plan, self.columns.schema, rotated=False)
         task = Loadings(plan.kernel, self.standardize, _linear(scores), scaling.varies)
-        loadings = reader.gather("Finding axes", task, plan, self.columns)
+        loadings = runner.gather("Finding axes", task, plan, self.columns)
         if (spare := min(count, len(loadings)) - solved) > 0:  # any directions will do for the axes past the rank
             loadings = np.hstack([loadings, np.random.default_rng(0).standard_normal((len(loadings), spare))])
         with threads_for(loadings.size * count):

@@ -14,8 +14,7 @@ from bigpca.io.base import Partition
 from bigpca.kernels.base import Kernel
 from bigpca.kernels.choice import for_rows
 from bigpca.passes.plan import Plan
-from bigpca.passes.runner import Reader, added
-from bigpca.passes.tasks import blocks_for
+from bigpca.passes.runner import Runner, added, blocks_for
 from bigpca.solvers.finish import axes_to_keep
 from bigpca.solvers.linalg.graded import NULL
 from bigpca.solvers.linalg.lanczos import Estimate, estimates
@@ -37,33 +36,33 @@ class NotConvergedError(np.linalg.LinAlgError):
     pass
 
 
-def solve(reader: Reader, scaling: Scaling, patience: float = math.inf) -> Model:
+def solve(runner: Runner, scaling: Scaling, patience: float = math.inf) -> Model:
     """Give up as soon as it looks like taking more than `patience` further passes."""
-    options, total, search = reader.options, scaling.diagonal.sum(), Search(reader, scaling, patience)
+    options, total, search = runner.options, scaling.diagonal.sum(), Search(runner, scaling, patience)
     count = options.n_axes or (min(FEWEST_AXES, scaling.most) if options.share else scaling.most)
     while True:
         values, axes = scaling.completed(*search.eigenpairs(count), count)
         lacking = (options.share or 0) * total - values.sum()
         if lacking < 0 or count == scaling.most or options.share is None or values[-1] == 0:
             kept = axes_to_keep(values, total, scaling.profile.weight, options)
-            return with_remainder(reader, scaling, scaling.model(values[:kept], axes[:kept]), NULL)
+            return with_remainder(runner, scaling, scaling.model(values[:kept], axes[:kept]), NULL)
         count = int(min(scaling.most, count + max(count, min(lacking / values[-1], scaling.most))))
 
 
 class Search:
     """Works on the varying columns, with the scatter matrix divided by its largest entry."""
 
-    def __init__(self, reader: Reader, scaling: Scaling, patience: float) -> None:
-        self.reader, self.scaling, self.patience = reader, scaling, patience
+    def __init__(self, runner: Runner, scaling: Scaling, patience: float) -> None:
+        self.runner, self.scaling, self.patience = runner, scaling, patience
         self.unit = scaling.diagonal.max() or 1.0
         self.diagonal = scaling.diagonal[scaling.varies] / self.unit
-        self.rng, self.guess = np.random.default_rng(reader.options.seed), np.empty((len(self.diagonal), 0))
+        self.rng, self.guess = np.random.default_rng(runner.options.seed), np.empty((len(self.diagonal), 0))
         self.tolerance = 4e-6 if scaling.profile.dtype == np.float32 else 4e-13
 
     def eigenpairs(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         d, count = len(self.diagonal), min(count, len(self.diagonal))
         values, vectors = np.empty(0), np.empty((d, 0))
-        has_float32_lanes = not (self.reader.backend.gpu or self.reader.source.schema.sparse)
+        has_float32_lanes = not (self.runner.backend.gpu or self.runner.source.schema.sparse)
         if count and self.scaling.suits_float32 and has_float32_lanes:
             found, _ = self._iterate("float32", count, values, vectors)
             swamped = self.scaling.leaves_little(found[:count] * self.unit, SUBTRACTED_FROM_NARROW)
@@ -85,9 +84,9 @@ class Search:
         d, width = len(locked), min(krylov_width(count), len(locked) - len(earlier))
         start = self.rng.random((d, width)) - 0.5
         start[:, : min(count, self.guess.shape[1])] = self.guess[:, :count]
-        reader = self.reader
+        runner = self.runner
         plan, blocks = plan_krylov(
-            reader.source, width, lanes, gpu=reader.backend.gpu, memory_limit=reader.options.memory_bytes
+            runner.source, width, lanes, gpu=runner.backend.gpu, memory_limit=runner.options.memory_bytes
         )
         multiply = partial(self._multiply, lanes, plan)
         shortfalls = []
@@ -124,15 +123,15 @@ class Search:
             remaining = (
                 shortfalls[-1] / max(shortfalls[-2] - shortfalls[-1], (shortfalls[-3] - shortfalls[-1]) / 2, 0.1) / 2
             )
-        if self.reader.passes >= MOST_PASSES or remaining > self.patience:
+        if self.runner.passes >= MOST_PASSES or remaining > self.patience:
             raise NotConvergedError(
-                f"The krylov solver did not converge in {self.reader.passes} passes: a residual is still "
+                f"The krylov solver did not converge in {self.runner.passes} passes: a residual is still "
                 f"{math.exp(shortfalls[-1]):.2g} times too large. The spectrum is very flat at the last axis asked "
                 "for. Ask for another number of axes, raise memory_limit, or use another svd_solver."
             )
 
     def _multiply(self, lanes: Literal["float32", "float64"], plan: Plan, block: np.ndarray) -> np.ndarray:
-        reader, scaling, profile = self.reader, self.scaling, self.scaling.profile
+        runner, scaling, profile = self.runner, self.scaling, self.scaling.profile
         # Half of the unit goes on each side, and the weight is kept out of it, to suit float32's range.
         factors = np.where(scaling.varies, scaling.factors, 0)[:, None] * math.sqrt(profile.weight / self.unit)
         if scaling.varies.all():
@@ -142,14 +141,14 @@ class Search:
             matrix[scaling.varies] = block * factors[scaling.varies]
         affine = Affine(scaling.mean, scaling.mean_low, matrix)
         task = Multiply(plan.kernel, affine, scaling.off_centre(8), profile.mender)
-        image = reader.run("Iterating", task, added, plan)
+        image = runner.reduce("Iterating", task, added, plan)
         assert image is not None
         if lanes == "float32" and not np.isfinite(image).all():
             wide = plan_krylov(
-                reader.source, block.shape[1], gpu=reader.backend.gpu, memory_limit=reader.options.memory_bytes
+                runner.source, block.shape[1], gpu=runner.backend.gpu, memory_limit=runner.options.memory_bytes
             )[0]
             return self._multiply("float64", wide, block)
-        reader.kernel, reader.precision = plan.kernel.name, plan.kernel.precision
+        runner.kernel, runner.precision = plan.kernel.name, plan.kernel.precision
         image *= factors / profile.weight
         return image if scaling.varies.all() else image[scaling.varies]
 

@@ -11,22 +11,22 @@ from bigpca.core.projection import Projection
 from bigpca.io.base import Partition
 from bigpca.kernels.base import Kernel
 from bigpca.kernels.projection import projector_for
-from bigpca.passes.runner import Reader, added
+from bigpca.passes.runner import Runner, added
 from bigpca.solvers.plans import plan_survey, survey_rows
 from bigpca.solvers.profile import Mender
 from bigpca.solvers.scaling import Scaling
 
 
-def with_remainder(reader: Reader, scaling: Scaling, model: Model, null: float) -> Model:
+def with_remainder(runner: Runner, scaling: Scaling, model: Model, null: float) -> Model:
     """`null` is the share of the columns' own squares under which a remainder is only rounding."""
     divisor = model.weight - 1
     if scaling.leaves_nothing(model.variances):
         return replace(model, remainder=0.0)
     if not scaling.leaves_little(model.variances * divisor):
         return model
-    plan = plan_survey(reader.source, gpu=reader.backend.gpu, memory_limit=reader.options.memory_bytes)
+    plan = plan_survey(runner.source, gpu=runner.backend.gpu, memory_limit=runner.options.memory_bytes)
     task = Residuals(plan.kernel, model.reconstruction_error("error"), scaling.profile.mender)
-    squares = reader.run("Measuring", task, added, plan) or 0.0
+    squares = runner.reduce("Measuring", task, added, plan) or 0.0
     return replace(model, remainder=scaling.above_rounding(squares, model.components, null) / divisor)
 
 

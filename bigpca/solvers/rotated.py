@@ -19,8 +19,7 @@ from bigpca.io.base import Partition, Source
 from bigpca.kernels.base import Kernel, Spread
 from bigpca.kernels.choice import for_rows
 from bigpca.passes.plan import plan_moments
-from bigpca.passes.runner import Reader
-from bigpca.passes.tasks import blocks_for
+from bigpca.passes.runner import Runner, blocks_for
 from bigpca.solvers.linalg.algebra import threads_for
 from bigpca.solvers.linalg.graded import graded_eigenpairs
 from bigpca.solvers.plans import with_room_to_prepare
@@ -62,23 +61,23 @@ def projected(project: Callable[[Array, Array], Array], values: Array, width: in
 
 
 def products(
-    reader: Reader, source: Source, prepare: Prepare, n_axes: int | None = None, rotation: Affine | None = None
+    runner: Runner, source: Source, prepare: Prepare, n_axes: int | None = None, rotation: Affine | None = None
 ) -> tuple[np.ndarray, Moments]:
     """`rows.T @ rows` on the host, and the moments that it came from, whose scatter it has taken over."""
-    plan = plan_moments(source, n_axes, gpu=reader.backend.gpu, memory_limit=reader.options.memory_bytes, prepared=True)
+    plan = plan_moments(source, n_axes, gpu=runner.backend.gpu, memory_limit=runner.options.memory_bytes, prepared=True)
     plan = with_room_to_prepare(plan, source.schema, rotated=rotation is not None)
-    moments = reader.run("Multiplying", Products(plan.kernel, prepare, rotation), merge, plan, source)
+    moments = runner.reduce("Multiplying", Products(plan.kernel, prepare, rotation), merge, plan, source)
     assert moments is not None
     moments = moments.to_host()
-    reader.kernel, reader.precision = plan.kernel.name, moments.precision
+    runner.kernel, runner.precision = plan.kernel.name, moments.precision
     matrix = moments.scatter
     matrix += np.outer(moments.mean, moments.weight * moments.mean)
     return matrix, moments
 
 
-def refined(reader: Reader, source: Source, prepare: Prepare, rotation: Affine, count: int) -> tuple[np.ndarray, ...]:
+def refined(runner: Runner, source: Source, prepare: Prepare, rotation: Affine, count: int) -> tuple[np.ndarray, ...]:
     """The leading eigenvalues of the rotated rows' products, and their vectors as rows."""
-    matrix = products(reader, source, prepare, None, rotation)[0]
+    matrix = products(runner, source, prepare, None, rotation)[0]
     np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), max(1e-60 * matrix.diagonal().max(), 1e-300)))
     with threads_for(4 * len(matrix) ** 3):
         return graded_eigenpairs(matrix, count)

@@ -13,8 +13,8 @@ from bigpca.core.missing import Gaps
 from bigpca.io.base import Partition
 from bigpca.kernels.base import Kernel
 from bigpca.kernels.column_stats import NATIVE_ROWS
-from bigpca.passes.runner import Reader, added
-from bigpca.passes.tasks import FindGap, refuse_missing
+from bigpca.passes.missing import FindMissing, refuse_missing
+from bigpca.passes.runner import Runner, added
 from bigpca.solvers.plans import plan_survey, survey_rows
 from bigpca.solvers.profile import Mender, Profile
 
@@ -22,21 +22,22 @@ TILE_VALUES = 2**20
 """A block on the host is taken in tiles of this size, which threads can share."""
 
 
-def survey(reader: Reader) -> Profile:
+def survey(runner: Runner) -> Profile:
     """Which rows are dropped depends on which columns are absent, so dropping any takes a second pass."""
-    schema, options = reader.source.schema, reader.options
-    plan = plan_survey(reader.source, gpu=reader.backend.gpu, memory_limit=options.memory_bytes)
+    schema, options = runner.source.schema, runner.options
+    plan = plan_survey(runner.source, gpu=runner.backend.gpu, memory_limit=options.memory_bytes)
     task = MeasureColumns(plan.kernel.dense, options.missing != "error" or bool(schema.grid))
-    found = reader.run("Surveying", task, merge_margins, plan) or Margins.empty(schema.n_features)
+    found = runner.reduce("Surveying", task, merge_margins, plan) or Margins.empty(schema.n_features)
     sums, absent, gaps = ColumnStats(*found.sums), np.zeros(schema.n_features, bool), None
     if sums.missing.any():
         counts = sums.missing.astype(np.int64)
         absent = sums.weight == 0 if options.missing == "mean" else counts == found.count
         if options.missing == "error" and counts[~absent].any():
-            reader.run("Searching", FindGap(absent), added, plan)
+            runner.reduce("Searching", FindMissing(absent), added, plan)
         if options.missing == "drop" and counts[~absent].any():
             found = (
-                reader.run("Surveying", replace(task, mender=Mender(sums.mean, ~absent)), merge_margins, plan) or found
+                runner.reduce("Surveying", replace(task, mender=Mender(sums.mean, ~absent)), merge_margins, plan)
+                or found
             )
             sums = ColumnStats(*found.sums)
         gaps = Gaps(counts, found.rows_dropped)
@@ -46,13 +47,13 @@ def survey(reader: Reader) -> Profile:
     )
 
 
-def row_weights(reader: Reader, profile: Profile) -> np.ndarray:
+def row_weights(runner: Runner, profile: Profile) -> np.ndarray:
     """Every row's weight, which is zero if it is dropped."""
-    source, mender = reader.source, profile.mender if profile.rows_dropped else Mender()
+    source, mender = runner.source, profile.mender if profile.rows_dropped else Mender()
     if not profile.rows_dropped and (source.weights is None or isinstance(source.weights, np.ndarray)):
         return np.ones(profile.count) if source.weights is None else source.weights.astype(np.float64)
-    plan = plan_survey(source, gpu=reader.backend.gpu, memory_limit=reader.options.memory_bytes)
-    return reader.gather("Weighing", partial(_weights_of, mender), plan)
+    plan = plan_survey(source, gpu=runner.backend.gpu, memory_limit=runner.options.memory_bytes)
+    return runner.gather("Weighing", partial(_weights_of, mender), plan)
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from bigpca._util.progress import Progress
-from bigpca.backends.threads import Crew
+from bigpca.backends.threads import JobThreads
 from bigpca.io.opening import open_source
 
 
 def run(task, threads, count):
-    crew = Crew(threads, True, Progress("", None, show=False))
+    crew = JobThreads(threads, True, Progress("", None, show=False))
     try:
         return list(crew.map(task, open_source(np.zeros((count, 1))).partitions(1), threads + 1 if threads > 1 else 1))
     finally:
