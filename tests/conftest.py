@@ -4,6 +4,8 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+import scipy.linalg  # noqa: F401  # it has a BLAS of its own, and only a loaded one can be limited
+from threadpoolctl import threadpool_limits
 
 from tests.clusters import client, shared_client  # noqa: F401
 
@@ -34,6 +36,16 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """On busy cores, BLAS's threads wait for each other, and the reference's small SVDs take ten times as long.
+
+    bigpca sets its own count wherever it wants more.
+    """
+    with threadpool_limits(1, user_api="blas"):
+        yield
 
 
 @pytest.fixture

@@ -32,10 +32,10 @@ def reference(X: Any, *, sample_weight: Any = None, center: bool = True, scale: 
     deviations = np.linalg.norm(factor, axis=0)
     nonzero = np.where(deviations > 0, deviations, 1.0)
     divisors = nonzero if scale else np.ones_like(nonzero)
-    _, roots, axes = np.linalg.svd(factor / divisors, full_matrices=False)
-    floor = 1e-11 * np.linalg.norm(factor / nonzero, 2) ** 2 * (axes**2 @ (deviations / divisors) ** 2)
+    _, roots, components = np.linalg.svd(factor / divisors, full_matrices=False)
+    floor = 1e-11 * np.linalg.norm(factor / nonzero, 2) ** 2 * (components**2 @ (deviations / divisors) ** 2)
     resolved = (roots**2 > floor) & (roots > 1e-11 * roots[0])  # the second is this SVD's own limit
-    return Reference(mean, divisors, rows / divisors, roots**2, axes, resolved)
+    return Reference(mean, divisors, rows / divisors, roots**2, components, resolved)
 
 
 def _centred(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,8 +52,7 @@ def _centred(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return rows, mean
 
 
-def is_narrow(dtype: Any) -> bool:
-    """Whether data of this type gets float32 results."""
+def gets_float32(dtype: Any) -> bool:
     return np.dtype(dtype).kind == "f" and np.dtype(dtype).itemsize <= 4
 
 
@@ -61,40 +60,44 @@ def assert_promises(pca: Any, X: Any, *, sample_weight: Any = None) -> Reference
     """Check a fitted `PCA` against the yardstick for the NumPy matrix `X`, and return the yardstick."""
     X = np.asarray(X)
     exact = reference(X, sample_weight=sample_weight, center=pca.center, scale=pca.scale)
-    narrow, k = is_narrow(X.dtype), pca.n_components_
-    tolerance = 1e-5 if narrow else 1e-12
+    reduced, k = gets_float32(X.dtype), pca.n_components_
+    tolerance = 1e-5 if reduced else 1e-12
     variances, resolved, largest = exact.variances[:k], exact.resolved[:k], exact.variances[0]
 
     assert pca.n_samples_ == len(X)
     assert pca.components_.shape == (k, X.shape[1])
-    assert pca.components_.dtype == (np.float32 if narrow else np.float64)
+    assert pca.components_.dtype == (np.float32 if reduced else np.float64)
     np.testing.assert_allclose(pca.explained_variance_, variances, rtol=0, atol=tolerance * largest)
     np.testing.assert_allclose(pca.explained_variance_[resolved], variances[resolved], rtol=1e-4)
     np.testing.assert_allclose(pca.explained_variance_ratio_, exact.ratios[:k], rtol=0, atol=2 * tolerance)
     spread = np.abs(exact.rows).max(axis=0) * exact.scale
     assert np.all(np.abs(pca.mean_ - exact.mean) <= tolerance * spread + 1e-15 * np.abs(exact.mean)), "wrong mean"
-    _assert_axes(pca.components_.astype(np.float64), exact, tolerance)
+    _assert_components(pca.components_.astype(np.float64), exact, tolerance)
     return exact
 
 
-def _assert_axes(axes: np.ndarray, exact: Reference, tolerance: float) -> None:
-    """An axis may lean towards another eigenvector by the allowed error over the gap between their eigenvalues."""
-    k, everything = len(axes), exact.variances
+def _assert_components(components: np.ndarray, exact: Reference, tolerance: float) -> None:
+    """A component may lean towards another eigenvector by the allowed error over the gap between their eigenvalues."""
+    k, everything = len(components), exact.variances
     own = everything[:k, None]
-    np.testing.assert_allclose(axes @ axes.T, np.eye(k), atol=tolerance, err_msg="axes are not orthonormal")
+    np.testing.assert_allclose(
+        components @ components.T, np.eye(k), atol=tolerance, err_msg="components are not orthonormal"
+    )
     allowed = np.full((k, len(everything)), tolerance * everything[0])
     allowed = np.where(exact.resolved[:k, None], np.minimum(allowed, 1e-4 * np.maximum(own, everything)), allowed)
-    lean = np.abs(axes @ exact.axes.T) * np.abs(own - everything)
-    assert np.all(lean <= 2 * allowed), f"axis {(lean - 2 * allowed).max(axis=1).argmax()} points the wrong way"
-    assert np.all(axes.max(axis=1) >= (1 - 2e-4) * np.abs(axes).max(axis=1)), "an axis's largest entry is negative"
+    lean = np.abs(components @ exact.axes.T) * np.abs(own - everything)
+    assert np.all(lean <= 2 * allowed), f"component {(lean - 2 * allowed).max(axis=1).argmax()} points the wrong way"
+    assert np.all(components.max(axis=1) >= (1 - 2e-4) * np.abs(components).max(axis=1)), (
+        "a component's largest entry is negative"
+    )
 
 
 def assert_scores(scores: np.ndarray, pca: Any, exact: Reference) -> None:
-    """Check the scores of the fitted rows against their exact projection onto `pca`'s own axes."""
-    axes, variances = pca.components_.astype(np.float64), pca.explained_variance_
-    expected = exact.rows @ axes.T
-    terms = (np.abs(exact.rows) @ np.abs(axes.T)).max(axis=0)
-    allowed = (1e-5 if is_narrow(pca.components_.dtype) else 1e-12) * terms
+    """Check the scores of the fitted rows against their exact projection onto `pca`'s own components."""
+    components, variances = pca.components_.astype(np.float64), pca.explained_variance_
+    expected = exact.rows @ components.T
+    terms = (np.abs(exact.rows) @ np.abs(components.T)).max(axis=0)
+    allowed = (1e-5 if gets_float32(pca.components_.dtype) else 1e-12) * terms
     if pca.whiten:
         deviations = np.where(variances > 0, np.sqrt(variances), np.inf)
         expected, allowed = expected / deviations, allowed / deviations
@@ -105,7 +108,7 @@ def assert_scores(scores: np.ndarray, pca: Any, exact: Reference) -> None:
 
 
 def gaussian(n_rows: int = 4000, n_features: int = 6, dtype: Any = np.float64, seed: int = 0) -> np.ndarray:
-    """Rows with standard deviations from 2 to 0.5 along random axes."""
+    """Rows with standard deviations from 2 to 0.5 along random directions."""
     rng = np.random.default_rng(seed)
     rotation = np.linalg.qr(rng.standard_normal((n_features, n_features)))[0]
     return (rng.standard_normal((n_rows, n_features)) * np.linspace(2, 0.5, n_features) @ rotation).astype(dtype)
@@ -115,8 +118,8 @@ def with_spectrum(variances, n_rows, n_features, seed=0):
     """Centred rows whose covariance has exactly these eigenvalues, along random directions."""
     rng, rank = np.random.default_rng(seed), len(variances)
     scores = np.linalg.qr(np.column_stack([np.ones(n_rows), rng.standard_normal((n_rows, rank))]))[0][:, 1:]
-    axes = np.linalg.qr(rng.standard_normal((n_features, rank)))[0]
-    return scores * np.sqrt((n_rows - 1) * np.asarray(variances)) @ axes.T
+    components = np.linalg.qr(rng.standard_normal((n_features, rank)))[0]
+    return scores * np.sqrt((n_rows - 1) * np.asarray(variances)) @ components.T
 
 
 def decaying(n_rows=90, n_features=280, dtype=np.float64, seed=0):

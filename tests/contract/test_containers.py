@@ -13,6 +13,8 @@ WEIGHTS = np.random.default_rng(0).integers(0, 4, len(X)) * 0.7
 TYPES = {
     "bool": X > 5,
     "int8": (20 * X).clip(-128, 127).astype(np.int8),
+    "uint8": (20 * X).clip(0, 255).astype(np.uint8),
+    "int16": (2e3 * X).clip(-32768, 32767).astype(np.int16),
     "int64": np.round(20 * X).astype(np.int64) - 2**60,
     "uint64": np.iinfo(np.uint64).max - np.round(20 * X + 2000).astype(np.uint64),
     "float16": (2e3 * X).clip(-65000, 65000).astype(np.float16),

@@ -28,7 +28,7 @@ def test_same_bits_however_it_is_run(n_rows, n_features, dtype):
     expected = results(X, n_jobs=1)
     assert results(X, n_jobs=2) == expected
     assert results(X, n_jobs=7, memory_limit="200MB") == expected
-    with threadpool_limits(1):
+    with threadpool_limits(2):
         assert results(X) == expected
 
 
