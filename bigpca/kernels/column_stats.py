@@ -19,26 +19,29 @@ def column_stats(values: Array, weights: np.ndarray) -> ColumnStats:
 
 
 def _of_dense(values: Array, weights: np.ndarray) -> ColumnStats:
-    origin, row_weights = values[int(weights.argmax())].astype(np.float64), namespace(values).asarray(weights)
+    xp = namespace(values)
+    origin, row_weights = values[int(weights.argmax())].astype(np.float64), xp.asarray(weights)
     centred = subtract(values, origin)
     offset = row_weights @ centred / float(weights.sum() or 1)
     centred -= offset
     centred *= centred
-    return about_origin(np.full(len(origin), weights.sum()), *map(to_host, (origin, offset, row_weights @ centred)))
+    return about_origin(
+        np.full(len(origin), weights.sum()), *to_host(xp.stack([origin, offset, row_weights @ centred]))
+    )
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def with_missing(values: Array, weights: np.ndarray) -> ColumnStats:
     xp = namespace(values)
-    lacking = xp.isnan(values)
+    lacking, ones = xp.isnan(values), xp.ones(len(values))  # on a GPU, a product is quicker than a sum down a column
     present = xp.where(lacking, 0.0, xp.asarray(weights)[:, None])
-    totals = present.sum(axis=0)
+    totals = ones @ present
     origin = xp.where(totals > 0, values[present.argmax(axis=0), xp.arange(len(totals))].astype(np.float64), 0.0)
     centred = xp.where(lacking, 0.0, subtract(values, origin))
-    offset = (present * centred).sum(axis=0) / xp.where(totals > 0, totals, 1.0)
+    offset = ones @ (present * centred) / xp.where(totals > 0, totals, 1.0)
     centred -= offset
-    squares = (present * centred * centred).sum(axis=0)
-    return about_origin(*map(to_host, (totals, origin, offset, squares, lacking.sum(axis=0))))
+    squares = ones @ (present * centred * centred)
+    return about_origin(*to_host(xp.stack([totals, origin, offset, squares, ones @ lacking.astype(np.float64)])))
 
 
 def _of_sparse(values: Array, weights: np.ndarray) -> ColumnStats:

@@ -17,6 +17,7 @@ from bigpca.kernels.base import BLOCK_VALUES, Kernel, Lanes, Projector, Spread
 from bigpca.kernels.centring import CACHED_VALUES, for_each_row, subtract
 from bigpca.kernels.column_stats import column_stats
 from bigpca.kernels.distances import distances
+from bigpca.kernels.filling import Filler
 from bigpca.kernels.scatter_product import PRODUCT_ROWS, DenseProduct, scatter_product
 
 BAND = 512
@@ -85,6 +86,9 @@ class PortableKernel:
 
     def column_stats(self, values: Array, weights: np.ndarray) -> ColumnStats:
         return column_stats(values, weights)
+
+    def filler(self, n_features: int) -> Filler:
+        return Filler(n_features, may_round=self.precision != "float64")
 
     def scatter_product(self, blocks: Iterable[Block], affine: Affine, off_centre: np.ndarray) -> np.ndarray:
         product = cache(lambda xp: DenseProduct(xp, affine))

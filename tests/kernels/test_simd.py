@@ -20,6 +20,7 @@ from bigpca.kernels.base import in_turn
 from bigpca.kernels.portable import PortableKernel
 from bigpca.kernels.simd import jit
 from bigpca.kernels.simd import kernel as kernel_module
+from bigpca.kernels.simd.accumulator import Accumulator
 from bigpca.kernels.simd.kernel import SimdKernel
 from bigpca.kernels.simd.project import write_project
 from bigpca.kernels.simd.recipe import Recipe
@@ -171,6 +172,7 @@ def test_huge_integers(dtype, base):
     small = sample(700, 9, dtype)
     small[:, 0] = 3
     X, weights = small + dtype(base), np.random.default_rng(0).random(700)
+    np.testing.assert_allclose(moments(SimdKernel("exact16"), X).scatter, moments(SimdKernel(), small).scatter, 1e-11)
     result = moments(SimdKernel(), X, weights)
     np.testing.assert_allclose(result.scatter, moments(PortableKernel(), small, weights).scatter, rtol=1e-11)
     assert not result.scatter[0].any()
@@ -207,6 +209,29 @@ def test_more_chunks_than_the_ledger_holds(lanes):
     assert_right(moments(SimdKernel(lanes), X, rows=13), X, TOLERANCE[lanes])
 
 
+@every_target
+@pytest.mark.parametrize(("dtype", "order"), [("u2", "C"), ("i4", "F"), ("i8", "C")])
+def test_wider_integers_are_exact_on_both_sides_of_the_limits(target, dtype, order, monkeypatch):
+    """Each chunk has a column whose norm, largest entry or origin is near what 16-bit lanes hold."""
+    X, used = sample(256 * 64, 20, dtype, order), []
+    for number, chunk in enumerate(np.split(X, 64)):
+        column, step = chunk[:, number % 20], number // 4
+        if number % 4 == 1:
+            column[:] = np.arange(256) % 2 * (5750 + 5 * step)
+        elif number % 4 == 2:
+            column[step] = 32_700 + 30 * step
+        elif number % 4 == 3 and dtype != "u2":
+            column += 2 ** (15 + step)
+    add = Accumulator.add
+    monkeypatch.setattr(Accumulator, "add", lambda *args: used.append((args[2], args[1].n_rows)) or add(*args))
+    result = moments(SimdKernel("exact16", target), X)
+    assert result.precision == "float64"
+    assert_right(result, X, 1e-13)
+    assert 0 < sum(rows for lanes, rows in used if lanes == "float64") < len(X) / 2
+    for chunk in np.split(X, 64):
+        assert_right(moments(SimdKernel("exact16", target), chunk), chunk, 1e-13)
+
+
 def test_blocks_that_differ_in_type_layout_and_size():
     parts = sample(300, 9, np.uint8), sample(70_000, 9, np.float32), sample(5, 9, np.int32, "F")
     result = SimdKernel("exact16").moments(map(Block, parts), 9, in_turn, 0)
@@ -227,7 +252,8 @@ def test_constant_columns_are_exact(lanes, weighted):
     X = sample(999, 19, STORED[lanes])
     X[:, [0, 17]] = 123.456, 0.1
     result = moments(SimdKernel(lanes), X, np.random.default_rng(0).random(999) if weighted else None)
-    for array in (result.scatter, result.mean_low, result.mean - X[0], *vars(result.rounding).values()):
+    terms = result.rounding
+    for array in (result.scatter, result.mean_low, result.mean - X[0], terms.step, terms.noise, terms.slack):
         assert not array[[0, 17]].any()
 
 

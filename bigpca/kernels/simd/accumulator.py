@@ -9,13 +9,14 @@ import numpy as np
 from bigpca.core.block import Block
 from bigpca.core.moments import Moments, pool
 from bigpca.core.rounding import FLOAT32_SLACK, Precision, Rounding
-from bigpca.kernels.base import Spread
+from bigpca.kernels.base import Lanes, Spread
 from bigpca.kernels.simd.jit import Buffer, compiled
 from bigpca.kernels.simd.pack import SMALLEST_NORM, norm_in_units
 from bigpca.kernels.simd.read import by_column, stride
 from bigpca.kernels.simd.recipe import CHUNK, Recipe
 from bigpca.kernels.simd.scatter import UNROLL, Job, slot_size, write_scatter
 from bigpca.kernels.simd.settle import Band, in_panels, panel_start
+from bigpca.kernels.simd.targets import Target
 from bigpca.kernels.simd.tile import pace
 from bigpca.kernels.simd.weights import Weights
 
@@ -28,6 +29,9 @@ SQUARES_ABOVE = 800
 BAND = 128
 """Columns of the scatter matrix that one thread settles at a time."""
 
+FLOAT32_JITTER = 3e-7
+"""The standard error of a float32 tile's sum, as a share of its columns' units. Most data has a sixth of this."""
+
 
 def block_chunks(n_features: int) -> int:
     """Enough to hide the cost of a call, and to reuse a square of the triangle while it is in cache."""
@@ -39,41 +43,55 @@ def ledger_chunks(n_features: int) -> int:
 
 
 class Accumulator:
-    """The running sums of blocks that share a target and lanes. Their types and layouts may differ.
+    """The running sums of blocks whose types, layouts and lanes may differ.
 
     Native code adds each chunk's scatter about its own mean to `triangle`, and enters that mean in a
     ledger. Settling a full ledger adds the triangle, and the scatter of the means, to `scatter`. So
     memory is fixed, and no sum has very many terms.
     """
 
-    def __init__(self, recipe: Recipe, n_features: int, spread: Spread, seed: int) -> None:
-        self.recipe, self.n_features, self.spread = recipe, n_features, spread
-        self.padded = recipe.padded(n_features)
+    def __init__(self, target: Target, lanes: Lanes, n_features: int, spread: Spread, seed: int) -> None:
+        self.n_features, self.spread = n_features, spread
         self.key = seed * 0x9E3779B97F4A7C15 % 2**64 >> 32  # far from the keys of nearby seeds
-        self.count = 0
-        self.weights = Weights(block_chunks(n_features), recipe.real)
-        self.slots = Buffer((1, slot_size(recipe, self.padded)), recipe.real)
-        self.helped = False
-        self.triangle = Buffer((panel_start(self.padded, recipe.width),), np.float64)
+        self.count, self.helped = 0, False
         self.scatter = np.empty((n_features, n_features))
-        self.largest_unit, self.squared_units = np.zeros((2, self.padded))
+        self.mean, self.mean_low, self.largest_norm = np.zeros((3, n_features))
+        self.precision: Precision = "float64"
+        self.rounding = Rounding.none(self.mean)
         self.entries = 1  # the first stands for all the chunks that have been settled
         self.sizes = np.zeros(1 + ledger_chunks(n_features))
+        self.make_room(Recipe(target, lanes))
+
+    def make_room(self, recipe: Recipe) -> None:
+        self.recipe, self.padded = recipe, recipe.padded(self.n_features)
+        self.weights = Weights(block_chunks(self.n_features), recipe.real)
+        self.slots = Buffer((1, slot_size(recipe, self.padded)), recipe.real)
+        self.triangle = Buffer((panel_start(self.padded, recipe.width),), np.float64)
         self.ledger = [Buffer((len(self.sizes), self.padded), np.float64) for _ in ("origins", "offsets", "units")]
 
-    def add(self, block: Block) -> None:
-        """Both ways of adding a block give the same bits, so the choice can depend on whether threads are idle."""
+    def add(self, block: Block, lanes: Lanes) -> np.ndarray:
+        """Returns whether each chunk was refused, as too large for the lanes, and is still to be added.
+
+        Both ways of adding a block give the same bits, so the choice can depend on whether threads are idle.
+        """
+        if lanes != self.recipe.lanes:
+            self.settle()
+            del self.slots, self.triangle, self.ledger
+            self.make_room(Recipe(self.recipe.target, lanes))
         sizes = self.weights.set(block)
         if self.entries + len(sizes) > len(self.sizes):
             self.settle()
-        self.sizes[self.entries : self.entries + len(sizes)] = sizes
+        entered = self.sizes[self.entries : self.entries + len(sizes)]
+        entered[:] = sizes
         if self.helped or self.n_features > SQUARES_ABOVE:
             self.share(block.values, len(sizes))
         else:
             self.stream(block.values)
-        self.count += len(block.values)
+        refused = entered != sizes
+        self.count += len(block.values) - int(sizes[refused].sum())
         self.entries += len(sizes)
         self.key += len(sizes)
+        return refused
 
     def stream(self, values: np.ndarray) -> None:
         """Multiply each chunk while it is in cache, and while the next is on its way."""
@@ -121,7 +139,8 @@ class Accumulator:
         self.program = program = compiled(write_scatter, recipe)
         sizes = stride(values), len(values), self.n_features, self.padded, self.key, rate
         entry = (table.row_address(self.entries) for table in self.ledger)
-        buffers = *self.weights.addresses, *entry, self.slots.address, self.triangle.address
+        entered = self.sizes[self.entries :].ctypes.data
+        buffers = *self.weights.addresses, entered, *entry, self.slots.address, self.triangle.address
         job = np.array(Job(values.ctypes.data, *sizes, *buffers), np.int64)
         address = job.ctypes.data
         return lambda name, *arguments, _held=(self, values, job): program.run(name, address, *arguments)
@@ -133,15 +152,15 @@ class Accumulator:
         self.entries = 1
         if not sizes.any():
             return
+        d = self.n_features
         if self.recipe.scaled:
-            np.maximum(self.largest_unit, units.max(axis=0), out=self.largest_unit)
-            self.squared_units += np.einsum("ij,ij->j", units, units)
+            self.note_rounding(units[1:, :d])
+        origins[0, :d], offsets[0, :d] = self.mean, self.mean_low
         pooled = pool(sizes, origins, offsets)
         left = right = in_panels(pooled.deviations, self.recipe)
         if self.recipe.off_centre:  # these products were about the origins, not the means
             excess = in_panels(offsets[1:] * np.sqrt(sizes[1:, None]), self.recipe)
             left, right = np.hstack([left, excess]), np.hstack([right, -excess])
-        d = self.n_features
         rest = d if sizes[0] else 0, left.shape[1], left.ctypes.data, right.ctypes.data
         starts = range(0, d, BAND)[::-1]
 
@@ -150,25 +169,24 @@ class Accumulator:
             self.program.run("settle", *Band(*edges, d, *rest, self.triangle.address, self.scatter.ctypes.data))
 
         self.spread(settle_band, len(starts))
-        sizes[0], origins[0], offsets[0] = pooled.weight, pooled.mean, pooled.mean_low
+        sizes[0], self.mean, self.mean_low = pooled.weight, pooled.mean[:d], pooled.mean_low[:d]
+
+    def note_rounding(self, units: np.ndarray) -> None:
+        largest, squares, zeros = units.max(axis=0, initial=0), units * units, np.zeros(self.n_features)
+        self.largest_norm = np.maximum(self.largest_norm, largest * norm_in_units(self.recipe))
+        if self.recipe.lanes == "int16":
+            self.precision = "int16"
+            self.rounding += Rounding(largest, CHUNK * squares.sum(axis=0), zeros, zeros)
+        else:  # a unit is at least its column's norm
+            self.precision = "float32"
+            jitter = FLOAT32_JITTER * np.sqrt(np.einsum("ij,ij->j", squares, squares))
+            self.rounding += Rounding(zeros, zeros, FLOAT32_SLACK * squares.sum(axis=0), jitter)
 
     def moments(self) -> Moments:
         self.settle()
         if not self.sizes[0]:
             return Moments.empty(self.n_features, self.count)
-        self.largest_unit, self.squared_units = (
-            terms[: self.n_features] for terms in (self.largest_unit, self.squared_units)
-        )
-        norms = self.largest_unit * norm_in_units(self.recipe)
-        if np.any((norms > 0) & (norms < 2 * SMALLEST_NORM)):  # a column varies, but too little for float32
+        if np.any((self.largest_norm > 0) & (self.largest_norm < 2 * SMALLEST_NORM)):  # too little for float32
             self.scatter.fill(np.nan)
-        mean, mean_low = (table.array[0, : self.n_features].copy() for table in self.ledger[:2])
-        return Moments(self.count, float(self.sizes[0]), mean, mean_low, self.scatter, *self.errors())
-
-    def errors(self) -> tuple[Precision, Rounding]:
-        zeros = np.zeros(self.n_features)
-        if self.recipe.lanes == "int16":
-            return "int16", Rounding(self.largest_unit, CHUNK * self.squared_units, zeros)
-        if self.recipe.lanes == "float32":  # a unit is at least its column's norm
-            return "float32", Rounding(zeros, zeros, FLOAT32_SLACK * self.squared_units)
-        return "float64", Rounding.none(zeros)
+        weight = float(self.sizes[0])
+        return Moments(self.count, weight, self.mean, self.mean_low, self.scatter, self.precision, self.rounding)

@@ -3,23 +3,24 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import groupby
 
 import numpy as np
 
 from bigpca._util.arrays import Array, is_sparse
 from bigpca.core.block import Block
 from bigpca.core.column_stats import ColumnStats
-from bigpca.core.moments import Moments, merge
+from bigpca.core.moments import Moments
 from bigpca.core.projection import Affine
 from bigpca.core.rounding import Precision
 from bigpca.kernels.base import BLOCK_VALUES, Lanes, Projector, Spread
 from bigpca.kernels.column_stats import NATIVE_ROWS
+from bigpca.kernels.filling import Filler
 from bigpca.kernels.portable import PortableKernel
 from bigpca.kernels.scatter_product import PRODUCT_ROWS, Product, scatter_product
 from bigpca.kernels.simd import thin_product
 from bigpca.kernels.simd.accumulator import BAND, SHARED_ABOVE, Accumulator, block_chunks, ledger_chunks
 from bigpca.kernels.simd.column_stats import column_stats
+from bigpca.kernels.simd.filling import NativeFiller
 from bigpca.kernels.simd.projector import PackedAffine
 from bigpca.kernels.simd.read import by_column, readable
 from bigpca.kernels.simd.recipe import CHUNK, Recipe
@@ -32,7 +33,7 @@ class SimdKernel(PortableKernel):
     """Compiles what it needs when it first meets a type and layout, in the process where it runs."""
 
     lanes: Lanes = "float64"
-    """A block that these lanes do not suit, such as one of 32-bit integers, gets float64 lanes."""
+    """A block that these lanes do not suit, such as one of large integers, gets float64 lanes."""
     target: Target | None = None
     """None is the best that the running CPU has. On one with none, the portable kernel does the work."""
     compiles = True
@@ -61,7 +62,7 @@ class SimdKernel(PortableKernel):
         sums = 3 * padded // 2 + BAND
         ledger = 8 * ledger_chunks(n_features)  # three tables, and what settling them needs
         packed = rows if n_features > SHARED_ABOVE else CHUNK
-        copies = 2 * rows if self.lanes == "float64" else rows  # of two blocks, if their layout needs it
+        copies = rows if self.precision != "float64" else 2 * rows  # of two blocks, if their layout needs it
         return 8 * (padded * (sums + ledger + packed + copies) + 4 * rows)
 
     def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread, seed: int) -> Moments:
@@ -69,19 +70,25 @@ class SimdKernel(PortableKernel):
         if target is None:
             return PortableKernel().moments(blocks, n_features, spread, seed)
 
-        parts: list[Moments] = []
-        for lanes, alike in groupby(self.prepared(blocks, n_features), self.lanes_for):
-            accumulator = Accumulator(Recipe(target, lanes), n_features, spread, seed + sum(p.count for p in parts))
-            for block in alike:
-                accumulator.add(block)
-            parts = [merge([*parts, accumulator.moments()])]
-        return parts[0] if parts else Moments.empty(n_features)
+        accumulator, gave_up = Accumulator(target, self.lanes, n_features, spread, seed), False
+        for block in self.prepared(blocks, n_features):
+            refused = accumulator.add(block, "float64" if gave_up else self.lanes_for(block))
+            if refused.any():
+                rows = slice(None) if refused.all() else refused.repeat(CHUNK)[: block.n_rows]
+                accumulator.add(Block(block.values[rows]), "float64")
+                gave_up = refused.mean() > 0.5
+        return accumulator.moments()
 
     def column_stats(self, values: Array, weights: np.ndarray) -> ColumnStats:
         target = self.running_target()
         if not target or is_sparse(values) or len(values) > NATIVE_ROWS or values.strides[1] != values.itemsize:
             return super().column_stats(values, weights)
         return column_stats(target, values, weights)
+
+    def filler(self, n_features: int) -> Filler:
+        if (target := self.running_target()) is None:
+            return super().filler(n_features)
+        return NativeFiller(target, n_features, may_round=self.precision != "float64")
 
     def scatter_product(self, blocks: Iterable[Block], affine: Affine, off_centre: np.ndarray) -> np.ndarray:
         if (target := self.running_target()) is None:
@@ -137,7 +144,7 @@ class SimdKernel(PortableKernel):
     def lanes_for(self, block: Block) -> Lanes:
         dtype, weights = block.values.dtype, block.weights
         if self.lanes == "exact16":
-            suits = dtype.itemsize == 1 and weights is None
+            suits = dtype.kind in "iu" and weights is None
         else:
             suits = dtype.kind == "f" and dtype.itemsize <= 4 and (weights is None or fit_float32(weights))
         return self.lanes if suits else "float64"

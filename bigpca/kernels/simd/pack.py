@@ -17,6 +17,9 @@ LARGEST_NORM = 46_300
 
 LARGEST_ENTRY = 32_700
 
+LARGEST_ORIGIN = 2**23
+"""Float32 holds every integer near an origin up to this size."""
+
 SMALLEST_NORM = 1e-15
 """Float32 squares underflow not far below this, so a quieter column is scaled as if it had this norm."""
 
@@ -64,11 +67,11 @@ class Centre(NamedTuple):
     """As first summed."""
     norm: Value
     peak: Value
-    """Bounds on the Euclidean norm and largest size of the centred columns, for scaled lanes."""
+    """Bounds on the Euclidean norm and largest size of the centred columns, where the lanes need them."""
 
 
-class Survey:
-    """What one pass over a panel's rows finds, about their origin."""
+class Sums:
+    """What one pass over a panel's rows sums, about their origin."""
 
     def __init__(self, panel: Panel) -> None:
         self.panel = panel
@@ -87,7 +90,7 @@ class Survey:
                 value = (values(row) - self.origin_low if rounded else values(row)) * root
                 panel.line(row).store(value)
                 total.set(value.fma(root, total))
-                if panel.recipe.scaled:
+                if panel.recipe.scaled or panel.recipe.may_refuse:
                     square.set(value.fma(value, square))
                     high.set(high.max(value))
                     low.set(low.min(value))
@@ -102,6 +105,12 @@ class Survey:
         above = reduce(Value.max, list[Value](self.highs)) - shift.min(0)
         below = shift.max(0) - reduce(Value.min, list[Value](self.lows))
         return Centre(mean, norm, above.max(below))
+
+
+def too_large(found: Centre, origin: Value) -> Value:
+    """Whether some column of integers does not fit 16-bit lanes as it is."""
+    share = (found.norm / LARGEST_NORM).max(found.peak / LARGEST_ENTRY).max(abs(origin) / LARGEST_ORIGIN)
+    return share.view(np.int32).largest().view(np.float32) > 1  # positive floats are in the order of their bits
 
 
 def pivot(panel: Panel, found: Centre) -> Value:

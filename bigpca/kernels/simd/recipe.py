@@ -46,6 +46,11 @@ class Recipe:
         return self.lanes in ("int16", "float32")
 
     @property
+    def may_refuse(self) -> bool:
+        """Whether a chunk's values may be too large for the lanes, in which case it is left out."""
+        return self.lanes == "exact16" and self.stored.itemsize > 1
+
+    @property
     def off_centre(self) -> bool:
         """Whether products are taken about a point near a chunk's mean, and corrected afterwards."""
         return self.lanes in ("exact16", "float32")

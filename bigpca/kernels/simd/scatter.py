@@ -17,7 +17,7 @@ import numpy as np
 from llvmlite import ir
 
 from bigpca.kernels.simd import winograd
-from bigpca.kernels.simd.pack import Panel, Survey, pack, pivot, scramble
+from bigpca.kernels.simd.pack import Panel, Sums, pack, pivot, scramble, too_large
 from bigpca.kernels.simd.read import Panels, Window, read_line, read_panel
 from bigpca.kernels.simd.recipe import CACHE_LINE, CHUNK, RUN, Recipe
 from bigpca.kernels.simd.settle import Band, panel_start, write_settle
@@ -46,6 +46,8 @@ class Job(NamedTuple, Generic[Integer]):
     divisors: Integer
     heaviest: Integer
     """(chunks,) each: the sum of the weights unless that is zero, and the row of the largest."""
+    sizes: Integer
+    """(chunks,) The float64 sum of the weights. It is set to zero if the lanes refuse the chunk."""
     origins: Integer
     offsets: Integer
     units: Integer
@@ -103,6 +105,7 @@ class Chunk:
         self.padded_rows = (self.window.n_rows + (RUN - 1)) & -RUN
         room = code.pointer(job.slots, recipe.real) + slot * slot_size(recipe, job.padded)
         self.panels = Panels(room, packed_lines(recipe), recipe.width)
+        self.size = code.pointer(job.sizes, np.float64) + self.number
         self.origins, self.offsets, self.units = (
             code.pointer(table, np.float64) + self.number * job.padded
             for table in (job.origins, job.offsets, job.units)
@@ -118,30 +121,33 @@ class Chunk:
             (self.origins + column).store(self.window.at(heaviest, column).load().astype(real).astype(np.float64))
         for column in code.range(0, job.n_columns, self.recipe.width):
             panel = Panel(self.recipe, self.panels.line(0, column), self.padded_rows, roots, heaviest, divisor)
-            self.pack_panel(panel, column, self.survey(panel, column))
+            self.pack_panel(panel, column, self.read(panel, column))
 
-    def survey(self, panel: Panel, column: Value) -> Survey:
+    def read(self, panel: Panel, column: Value) -> Sums:
         """Read one panel. It stays in the nearest cache until it is packed."""
-        code, window, width, survey = self.code, self.window, self.recipe.width, Survey(panel)
+        code, window, width, sums = self.code, self.window, self.recipe.width, Sums(panel)
         origin = (self.origins + column).load(width).astype(self.recipe.real)
         if self.recipe.by_column:
             panel.line(CHUNK).store(origin)
             read_panel(window, column, panel.lines, panel.line(CHUNK))
             for row in code.range(window.n_rows, self.padded_rows):
                 panel.line(row).store(origin.like(0))
-            survey.fill(lambda row: panel.line(row).load(width))
+            sums.fill(lambda row: panel.line(row).load(width))
         else:
             for _, mask in code.vectors((window.n_columns - column).min(width), width):
-                survey.fill(partial(read_line, window, column, origin, mask))
-        return survey
+                sums.fill(partial(read_line, window, column, origin, mask))
+        return sums
 
-    def pack_panel(self, panel: Panel, column: Value, survey: Survey) -> None:
-        width, found = self.recipe.width, survey.centre()
+    def pack_panel(self, panel: Panel, column: Value, sums: Sums) -> None:
+        width, found = self.recipe.width, sums.centre()
+        if self.recipe.may_refuse:
+            refused = too_large(found, (self.origins + column).load(width).astype(np.float32))
+            self.size.store(self.code.constant(0, np.float64).where(refused, self.size.load()))
         about = pivot(panel, found)
         chunk_key = scramble((self.job.key + self.number).astype(np.uint32))
         key = self.code.lane_numbers(width) + (chunk_key + column.astype(np.uint32))
         shift, rest = about.astype(np.float64), pack(panel, found, about, key, self.units + column)
-        low = survey.origin_low.astype(np.float64)
+        low = sums.origin_low.astype(np.float64)
         if self.recipe.off_centre:  # the pivot becomes the origin, so the offset is what needs correcting
             (self.origins + column).store((self.origins + column).load(width) + shift)
         (self.offsets + column).store(rest if self.recipe.off_centre else shift + rest + low)
@@ -152,6 +158,8 @@ class Chunk:
         """Cover the rectangle, down to the diagonal, with tiles two panels wide where they fit."""
         code, width, height = self.code, self.recipe.width, self.recipe.target.tile_rows
         ahead = Lookahead(self.window.at(CHUNK, 0), self.job.pace)
+        if self.recipe.may_refuse:
+            right = right.where(self.size.load() > 0, left)
         for first in code.range(left, right, 2 * width):
             last = (first + width).min(right - width)
             split = (first + width).min(bottom).where(first < last, top)

@@ -84,6 +84,9 @@ class Value:
     def __abs__(self) -> Value:
         return self.intrinsic("fabs") if self.dtype.kind == "f" else self.max(self.like(0) - self)
 
+    def is_nan(self) -> Value:
+        return Value(self.code, self.code.builder.fcmp_unordered("uno", self.ir, self.ir), bool)
+
     def sqrt(self) -> Value:
         return self.intrinsic("sqrt")
 
