@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from bigpca.cli import reading, shared
+from bigpca.cli import reading, saving, shared
 from bigpca.cli.show import fit_facts, show
 from bigpca.io.scan import Scan
 
@@ -71,11 +71,11 @@ def fit(inputs: Scan, output: Path | None, checkpoint: Path | None, as_json: boo
     .npz), a folder or glob of them, a summary from `bigpca summarize`, or a saved model.
     To update a model, list it with the new files.
     """
-    from bigpca.engine import fitting, storage
+    from bigpca.engine import fitting
 
-    shared.check_saving(inputs, output)
+    saving.check_saving(inputs, output, "model")
     with shared.running(**settings) as options:
         result = fitting.fit(inputs, None, options, checkpoint)
         if output is not None:
-            storage.save(result, output)
+            saving.save(result, inputs, output)
     show(fit_facts(result), as_json)

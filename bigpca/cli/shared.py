@@ -96,20 +96,10 @@ def load_model(model: str, inputs: Scan, settings: dict[str, Any]) -> tuple["Fit
     return fit, settings | {name: getattr(fit.options, name) for name in defaults if settings[name] == defaults[name]}
 
 
-def check_saving(inputs: Scan, output: Path | None) -> None:
-    """`-o data/*.npy`, with the output's name forgotten, would put a model in the first data file's place."""
-    from bigpca.io.formats import format_by_name, is_saved
-
-    check_files(inputs, output)
-    file = output and output.expanduser()
-    if file and format_by_name(file.name) and file.is_file() and not is_saved(file):
-        raise FileExistsError(f"{output} holds data, which -o would replace. Give it a name such as model.npz.")
-
-
 def check_files(inputs: Scan, output: str | Path | None) -> None:
     """Find what is wrong with the paths now, and not after a cluster has started or the data has been read."""
     from bigpca.io.files.finding import find_files
-    from bigpca.io.writers.output import check_output
+    from bigpca.io.writers.guard import check_output
 
     if output is None:
         find_files(inputs)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from bigpca.cli import reading, shared
+from bigpca.cli import reading, saving, shared
 from bigpca.cli.show import show, summary_facts
 from bigpca.io.scan import Scan
 
@@ -44,8 +44,8 @@ def summarize(
     """
     from bigpca.engine import fitting
 
-    shared.check_saving(inputs, output)
+    saving.check_saving(inputs, output, "summary")
     with shared.running(**settings) as options:
         read = fitting.summarize(inputs, None, options, checkpoint, shard)
-        read.summary.save(output)
+        saving.save(read.summary, inputs, output)
     show({**summary_facts(read.summary), "set_aside": read.labels}, as_json)

@@ -1,7 +1,6 @@
 """A folder of finished partitions, from which a killed job goes on."""
 
 import json
-import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,7 +18,7 @@ from bigpca.core.moments import Moments, merge
 from bigpca.core.summary import Summary
 from bigpca.engine import storage
 from bigpca.io.base import Partition, Source, TableSource
-from bigpca.io.files.fingerprint import digest, state
+from bigpca.engine.fingerprint import digest, state
 from bigpca.options import Options
 from bigpca.passes.plan import Plan
 
@@ -55,10 +54,8 @@ class Checkpoint:
         if (folder / MANIFEST).exists():
             _check_same(job, folder)
         else:
-            with atomic_path(folder / MANIFEST) as draft, open(draft, "w") as file:
-                json.dump(job, file, indent=2)
-                file.flush()
-                os.fsync(file.fileno())
+            with atomic_path(folder / MANIFEST) as draft:
+                draft.write_text(json.dumps(job, indent=2))
         return cls(folder, digest(job))
 
     def reduce(

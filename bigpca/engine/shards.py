@@ -2,7 +2,7 @@
 
 from bigpca.core.shards import Shard
 from bigpca.io.base import Partition, TableSource
-from bigpca.io.files.fingerprint import identity
+from bigpca.engine.fingerprint import identity
 from bigpca.io.views.part import PartSource
 
 

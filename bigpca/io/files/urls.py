@@ -1,21 +1,24 @@
-"""Files behind URLs, through fsspec."""
+"""A file is a `Path` or a `Url`. A `Url` is read through fsspec, and never shows its secrets."""
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from io import BufferedReader
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
-from zipfile import BadZipFile
 
 from bigpca._util.extras import require
+from bigpca.io.files.remote import RangeReader, asked
+from bigpca.io.files.remote import redacted as redacted
 
 REQUEST_BYTES = 2**22
 """The least that a request asks for. The file systems' own defaults, up to 50 MB, would be held by every thread."""
 EXTRAS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
-URL_IN_TEXT = re.compile(r"""(\w\w:/+)(?:[^/\s]*@)?([^?\s]*)(?:\?[^\s'"=]*=[^\s'"]*)?""")
+VERSION_KEYS = ("ETag", "etag", "mtime", "LastModified", "Last-Modified", "last_modified", "created")
+WEB = ("http://", "https://")
 
 
 @dataclass(frozen=True)
@@ -26,26 +29,55 @@ class Url:
     path: str = field(repr=False)
     size: int = 0
     version: str = ""
-    """Whatever the server changes when the file is written."""
-    store: bool = False
+    """Whatever the server changes when the file is written. It is empty if the server says nothing."""
+    folder: bool = False
 
     def __str__(self) -> str:
         """Without a password or a signed query, since it ends up in messages and saved summaries."""
-        parts = urlsplit(self.path if "://" in self.path else self.system.unstrip_protocol(self.path))
+        if not self.on_web:
+            return redacted(self.system.unstrip_protocol(self.path))
+        parts = urlsplit(self.path)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
     @property
+    def on_web(self) -> bool:
+        """A web server has no globs, and lists no folders."""
+        return self.path.startswith(WEB)
+
+    @property
     def name(self) -> str:
-        return PurePosixPath(str(self)).name
+        return (str(self) if self.on_web else self.path).rstrip("/").rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Url":
+        return Url(self.system, self.path.rpartition("/")[0] or self.path, folder=True)
 
     def open(self, mode: str = "rb", least: int = REQUEST_BYTES) -> BinaryIO:
-        return self.system.open(self.path, mode, block_size=least)
-
-    def is_dir(self) -> bool:
-        return self.store
+        return BufferedReader(RangeReader(self.system, self.path, self.size, str(self)), max(1, min(least, self.size)))
 
     def resolve(self) -> "Url":
         return self
+
+    def is_dir(self) -> bool:
+        return self.folder
+
+    def iterdir(self) -> list["Url"]:
+        listing = asked(lambda: self.system.ls(self.path, detail=True), self)
+        found = (self._described(info["name"].rstrip("/"), info) for info in listing)
+        return [url for url in found if url.path != self.path]  # an empty object may stand for the folder itself
+
+    def looked_up(self) -> "Url":
+        """With what the server says of it now."""
+        self.system.invalidate_cache(self.path)
+        info = asked(lambda: self.system.info(self.path), self)
+        if info["size"] is None and info["type"] != "directory":
+            raise OSError(f"The server does not tell the size of {self}, so it cannot be read in parts. Download it.")
+        return self._described(self.path, info)
+
+    def _described(self, path: str, info: Mapping[str, Any]) -> "Url":
+        if info["type"] == "directory":
+            return Url(self.system, path.rstrip("/"), folder=True)
+        return Url(self.system, path, info["size"], _version(info))
 
 
 File: TypeAlias = Path | Url
@@ -53,34 +85,25 @@ File: TypeAlias = Path | Url
 
 
 class Stamp(NamedTuple):
+    """What changes when a file does. For a folder, that is the same of all the files in it."""
+
     size: int
     version: object
+    """When it was written. It is empty if there is no way to tell."""
+    touched: object = None
+    """It also changes if another file takes the name, even for a while. Unlike `version`, no copy has the same."""
 
 
 def stamp(file: File) -> Stamp:
-    """What changes when a file does. For a folder, that is the same of all the files in it."""
-    if isinstance(file, Url):
+    if isinstance(file, Path):
+        paths = sorted(os.path.join(folder, name) for folder, _, names in os.walk(file) for name in names)
+        found = list(map(os.stat, paths or [file]))
+        written, touched = zip(*((stat.st_mtime_ns, stat.st_ctime_ns) for stat in found), strict=True)
+        return Stamp(sum(stat.st_size for stat in found), hash(written), hash(touched))
+    if not file.folder or file.on_web:
         return Stamp(file.size, file.version)
-    found = [path.stat() for path in (sorted(file.rglob("*")) if file.is_dir() else [file]) if path.is_file()]
-    return Stamp(sum(stat.st_size for stat in found), hash(tuple(stat.st_mtime_ns for stat in found)))
-
-
-def redacted(text: object) -> str:
-    """Without the passwords and signed queries of the URLs in it."""
-    return URL_IN_TEXT.sub(r"\1\2", str(text))
-
-
-@contextmanager
-def reaching(file: File) -> Iterator[None]:
-    """Each file system has errors of its own, which may quote a URL in full."""
-    try:
-        yield
-    except Exception as error:
-        if isinstance(file, Path) or isinstance(error, ValueError | BadZipFile | ImportError | MemoryError):
-            raise
-        if isinstance(error, FileNotFoundError):
-            raise FileNotFoundError(f"No file matches {file}.") from None
-        raise OSError(f"Cannot reach {file}: {redacted(error)}") from None
+    members = [info for _, info in sorted(asked(lambda: file.system.find(file.path, detail=True), file).items())]
+    return Stamp(sum(info["size"] for info in members), "".join(map(_version, members)))
 
 
 def is_url(name: object) -> bool:
@@ -91,18 +114,29 @@ def local_path(name: str | os.PathLike[str]) -> Path:
     return Path(os.fspath(name).removeprefix("file://")).expanduser()
 
 
-def file_system(url: str, options: Mapping[str, Any] | None) -> tuple[Any, str]:
-    """The file system of `url`, with nothing remembered of earlier listings, and the path in it."""
+def parsed(url: str, options: Mapping[str, Any] | None) -> Url:
+    """Nothing is yet known of the file, and its file system remembers nothing of earlier listings."""
+    fsspec = require("fsspec", "Reading a URL")
+    if url.startswith(WEB) and "::" not in re.sub(r"\[.*?\]", "", url):
+        require("aiohttp", "Reading a URL")
+        from bigpca.io.files.web import Web
+
+        return Url(Web(**options or {}), url)
     if package := EXTRAS.get(url.partition("://")[0]):
         try:
             __import__(package)
         except ImportError:
             raise ImportError(f"This URL needs {package}. Run: pip install {package}") from None
-    system, path = require("fsspec", "Reading a URL").url_to_fs(url, **options or {})
+    system, path = asked(lambda: fsspec.url_to_fs(url, **options or {}), redacted(url))
     system.invalidate_cache()
-    return system, path
+    return Url(system, path)
 
 
-def described(system: Any, path: str, info: Mapping[str, Any]) -> Url:
-    version = [info.get(key) for key in ("ETag", "etag", "mtime", "LastModified", "Last-Modified", "created")]
-    return Url(system, path, info.get("size") or 0, str(version))
+def _version(info: Mapping[str, Any]) -> str:
+    """Only the first key, since a listing and a request for one file give different ones."""
+    return next((str(info[key]) for key in VERSION_KEYS if info.get(key)), "")
+
+
+def reaching(file: File) -> Any:
+    """No longer needed: a `Url` explains its own errors."""
+    return nullcontext()

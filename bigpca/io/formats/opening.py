@@ -4,21 +4,23 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 
 from bigpca.core.grid import check_same_grid
 from bigpca.core.schema import check_same_columns
 from bigpca.io.base import Source, Table, TableSource
-from bigpca.io.files.urls import File, stamp
-from bigpca.io.formats import SUFFIXES, format_by_name, format_of
+from bigpca.io.files.formats import SUFFIXES, format_by_name, format_of, is_npy_of_scores
+from bigpca.io.files.urls import File
+from bigpca.io.files.versions import check_distinct, marks, unchanged, versions_of
 from bigpca.io.formats.encoded import NoRowsError, reading
+from bigpca.io.reading import FOR_FILES, read
 from bigpca.io.scan import Scan
 from bigpca.io.views.stack import StackedTable
 
 OPENED_AT_ONCE = 8
 """Opening is mostly waiting, for a disk or a server."""
-ONE_ARRAY = ("npy", "parquet", "arrow", "csv")
 STREAMED_FROM = 2**24
 """In bytes. Rows that are not counted get a compiled kernel, which a smaller job would not repay."""
 
@@ -28,22 +30,33 @@ def files_source(files: Sequence[File], scan: Scan, *, counted: bool) -> Source:
 
     Several files are always counted: they can then be decompressed side by side, which a stream cannot do.
     """
-    file, *others = files
-    is_csv = (scan.format or format_by_name(file.name)) == "csv" and scan.dataset is None and not file.is_dir()
-    if counted or others or not is_csv or stamp(file).size < STREAMED_FROM:
-        return TableSource(files_table(files, scan))
-    with reading(file):
-        return import_module("bigpca.io.formats.csv").open_uncounted(file, scan)
+    file, versions = files[0], versions_of(files)
+    is_csv = (scan.format or format_by_name(file.name)) == "csv" and scan.rows is None and not file.is_dir()
+    with unchanged(versions):
+        if counted or len(files) > 1 or not is_csv or versions[file].size < STREAMED_FROM:
+            source: Source = TableSource(files_table(files, scan))
+        else:
+            csv = import_module("bigpca.io.formats.csv")
+            scan.allow([*getattr(csv, "OPTIONS", scan.given()), "exclude", *FOR_FILES], file)
+            with reading(file):
+                source = csv.open_uncounted(file, scan)
+    source.versions, source.marks = versions, frozenset(marks(versions, scan.dataset))
+    return source
 
 
 def files_table(files: Sequence[File], scan: Scan) -> Table:
-    _check_distinct(files)
+    check_distinct(files)
+    _check_no_scores(files)
+    return _stacked(files, scan)
+
+
+def _stacked(files: Sequence[File], scan: Scan) -> Table:
     try:
         first = _open(files[0], scan)
     except NoRowsError:
         if len(files) == 1:
             raise
-        return files_table(files[1:], scan)
+        return _stacked(files[1:], scan)
     if len(files) == 1:
         return first
     later = replace(scan, expected=first.schema.columns, like=files[0]) if scan.expected is None else scan
@@ -62,19 +75,18 @@ def files_table(files: Sequence[File], scan: Scan) -> Table:
     return StackedTable(tables, replace(first.schema, dtype=dtype, labels=labels))
 
 
-def _check_distinct(files: Sequence[File]) -> None:
-    seen = set()
-    for file in files:
-        if (resolved := file.resolve()) in seen:
-            raise ValueError(f"{file} is listed twice, so its rows would count twice. Do two globs overlap?")
-        seen.add(resolved)
+def _check_no_scores(files: Sequence[File]) -> None:
+    """Scores on all components have the data's shape, and .npy has no column names by which they would differ."""
+    arrays = [file for file in files if isinstance(file, Path) and file.suffix == ".npy"]
+    scores = [file for file in arrays if is_npy_of_scores(file)] if len(arrays) > 1 else []
+    if 0 < len(scores) < len(arrays):
+        raise ValueError(f"{scores[0]} holds scores that bigpca wrote, but the other inputs do not. Leave it out.")
 
 
 def _open(file: File, scan: Scan) -> Table:
     name = scan.format or format_of(file)
     if name not in SUFFIXES:
         raise ValueError(f"format must be one of {', '.join(SUFFIXES)}, but is {name!r}.")
-    if scan.dataset is not None and name in ONE_ARRAY:
-        raise ValueError(f"{file} holds one table, so dataset does not apply. To choose columns, use columns.")
+    reader = import_module(f"bigpca.io.formats.{name}")
     with reading(file):
-        return import_module(f"bigpca.io.formats.{name}").open_table(file, scan)
+        return read(reader, file, scan, file) if hasattr(reader, "OPTIONS") else reader.open_table(file, scan)

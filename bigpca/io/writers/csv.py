@@ -1,6 +1,5 @@
 """Scores as CSV or TSV, in UTF-8, with as many digits as it takes to read them back exactly."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,9 @@ import numpy as np
 from bigpca._util.ahead import ahead
 from bigpca._util.extras import require
 from bigpca.core.block import Labels
+from bigpca.io.files.urls import File
 from bigpca.io.rules.labels import stored_labels as read_labels  # noqa: F401
-from bigpca.io.writers.output import by_column, score_names
+from bigpca.io.writers.formats import Batches, by_column, ends_with_scores, score_names
 
 pl = require("polars", "Writing CSV")
 
@@ -18,11 +18,17 @@ FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 HARMLESS = r"^([+-]?[\d.,]*|[+-]?[\d.,]+[eE][+-]?\d+)$"
 
 
-def write(path: Path, batches: Iterator[tuple[np.ndarray, Labels | None]]) -> None:
+def write(path: Path, batches: Batches) -> None:
     separator = "\t" if path.suffix.lower() == ".tsv" else ","
     with open(path, "wb") as file:
         for number, frame in enumerate(ahead((_frame(*batch) for batch in batches), 1)):
             frame.write_csv(file, include_header=number == 0, separator=separator)
+
+
+def holds_scores(file: File, width: int | None) -> bool:
+    with file.open("rb") as stream:
+        header = stream.readline(2**24).decode().rstrip()
+    return ends_with_scores(header.replace("\t", ",").split(","))
 
 
 def _frame(scores: np.ndarray, labels: Labels | None) -> Any:

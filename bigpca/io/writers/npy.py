@@ -3,12 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-from numpy.lib import format as npy_format
 
+from bigpca.io.files.formats import SCORES_HEADER_BYTES, is_npy_of_scores
+from bigpca.io.files.urls import File
+from bigpca.io.formats.npy import read_header
 from bigpca.io.writers.base import Sink
-
-HEADER_BYTES = 128
-"""NumPy pads the header of a matrix to this, whatever its number of rows."""
 
 
 class NpySink(Sink):
@@ -26,14 +25,20 @@ class NpySink(Sink):
             with np.errstate(over="raise"):
                 rows = rows.astype(self.stored, copy=False)
         except FloatingPointError:
-            largest = np.abs(rows).max()
-            raise ValueError(f"A score of {largest:.3g} is too large for {self.stored}. Use a wider dtype.") from None
+            largest = np.nanmax(np.abs(rows))
+            raise ValueError(f"A score of {largest:.3g} is too large for {self.stored}. Use a larger dtype.") from None
         with open(self.path, "r+b") as file:
-            file.seek(HEADER_BYTES + first_row * self.width * self.stored.itemsize)
+            file.seek(SCORES_HEADER_BYTES + first_row * self.width * self.stored.itemsize)
             file.write(rows.data)
 
     def finish(self, n_rows: int) -> None:
-        header = {"descr": self.stored.str, "fortran_order": False, "shape": (n_rows, self.width)}
+        header = {"descr": self.stored.str, "fortran_order": False, "shape": (int(n_rows), int(self.width))}
+        text = repr(header).ljust(SCORES_HEADER_BYTES - 11).encode() + b"\n"
         with open(self.path, "r+b") as file:
-            npy_format.write_array_header_1_0(file, header)
-            assert file.tell() == HEADER_BYTES
+            file.write(np.lib.format.magic(1, 0) + len(text).to_bytes(2, "little") + text)
+
+
+def holds_scores(file: File, width: int | None) -> bool:
+    with file.open("rb") as stream:
+        header = read_header(stream, str(file))
+    return is_npy_of_scores(file) or (header.dtype.kind == "f" and header.shape[1:] == (width,))

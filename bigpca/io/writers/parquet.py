@@ -1,6 +1,5 @@
-"""Scores as Parquet: the kept columns, and then one for each axis."""
+"""Scores as Parquet: the kept columns, and then one for each component."""
 
-from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,15 @@ import numpy as np
 from bigpca._util.ahead import ahead
 from bigpca._util.extras import require
 from bigpca.core.block import Labels
+from bigpca.io.files.urls import File
 from bigpca.io.rules.labels import typed_labels as read_labels  # noqa: F401
-from bigpca.io.writers.output import by_column, score_names
+from bigpca.io.writers.formats import Batches, by_column, ends_with_scores, score_names
 
 pa = require("pyarrow", "Writing Parquet")
 pq = require("pyarrow.parquet", "Writing Parquet")
 
 
-def write(path: Path, batches: Iterator[tuple[np.ndarray, Labels | None]]) -> None:
+def write(path: Path, batches: Batches) -> None:
     tables = ahead((_table(*batch) for batch in batches), 1)
     first = next(tables)
     kept = [name for name, field in zip(first.column_names, first.schema, strict=True) if field.nullable]
@@ -26,6 +26,11 @@ def write(path: Path, batches: Iterator[tuple[np.ndarray, Labels | None]]) -> No
     with pq.ParquetWriter(path, first.schema, **options) as writer:
         for table in chain([first], tables):
             writer.write_table(table)
+
+
+def holds_scores(file: File, width: int | None) -> bool:
+    with file.open("rb") as stream:
+        return ends_with_scores(pq.read_schema(stream).names)
 
 
 def _table(scores: np.ndarray, labels: Labels | None) -> Any:

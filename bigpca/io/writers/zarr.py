@@ -1,7 +1,6 @@
 """Scores as a Zarr array. With kept columns it is a group: the array "scores", and one for each column."""
 
 import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,9 @@ import numpy as np
 
 from bigpca._util.extras import require
 from bigpca.core.block import Labels
+from bigpca.io.files.urls import File
 from bigpca.io.rules.labels import typed_labels as read_labels  # noqa: F401
+from bigpca.io.writers.formats import Batches
 
 zarr = require("zarr", "Writing Zarr")
 
@@ -17,7 +18,7 @@ CHUNK_BYTES = 2**22
 """About. Chunks divide a batch, so that none is written twice."""
 
 
-def write(path: Path, batches: Iterator[tuple[np.ndarray, Labels | None]]) -> None:
+def write(path: Path, batches: Batches) -> None:
     arrays: dict[str, Any] = {}
     for scores, labels in batches:
         columns = {"": scores} if labels is None else {"scores": scores, **_columns(labels)}
@@ -34,6 +35,13 @@ def write(path: Path, batches: Iterator[tuple[np.ndarray, Labels | None]]) -> No
                     config={"write_empty_chunks": True},
                 )
             arrays[name].append(values)
+    zarr.open(path, mode="r+").attrs["bigpca"] = "scores"
+
+
+def holds_scores(file: File, width: int | None) -> bool:
+    root = zarr.open(file, mode="r")
+    scores = root.get("scores") if isinstance(root, zarr.Group) else root
+    return root.attrs.get("bigpca") == "scores" or getattr(scores, "shape", ())[1:] == (width,)
 
 
 def _columns(labels: Labels) -> dict[str, np.ndarray]:

@@ -1,0 +1,85 @@
+"""Which of a folder's files hold its rows. A file that may hold some is read or refused, and never passed over."""
+
+import re
+from pathlib import Path, PurePosixPath
+
+from bigpca.io.files.formats import SUFFIXES, format_by_content, format_by_name, head, is_saved
+from bigpca.io.files.urls import File
+from bigpca.io.files.walk import each, in_order, is_hidden, walk
+
+NOT_DATA = {
+    *(".md", ".rst", ".html", ".htm", ".pdf", ".png", ".jpg", ".jpeg", ".svg", ".log", ".py", ".sh", ".ipynb"),
+    *(".json", ".yaml", ".yml", ".toml", ".xml", ".crc", ".md5", ".sha1", ".sha256", ".lock", ".part"),
+}
+"""Suffixes of notes, pictures, checksums and checkpoints, which are not even opened."""
+NUMBER = re.compile(rb'"?[-+]?\.?\d[\d.]*([eE][-+]?\d+)?"?')
+
+
+def data_files(folder: File, wanted: str | None) -> list[File]:
+    """In order, and all of one format. `wanted` chooses it if there are several."""
+    files = [file for file in walk(folder) if not file.name.startswith((".", "~$"))]
+    if files == [folder]:
+        return files
+    kinds: dict[str, list[File]] = {}
+    others = []
+    for file, name in zip(files, each(_format, files), strict=True):
+        (others if name is None else kinds.setdefault(name, [])).append(file)
+    saved = kinds.pop("saved", None)
+    if wanted:
+        kinds = {name: found for name, found in kinds.items() if name == wanted}
+    if not kinds:
+        example = "its summaries and models" if saved else "other names"
+        raise FileNotFoundError(f"The folder {folder} holds no data file. For {example}, use a glob: '{folder}/*'")
+    if len(kinds) > 1:
+        examples = ", ".join(sorted(found[0].name for found in kinds.values()))
+        raise ValueError(f"The folder {folder} mixes formats ({examples}). Choose with a glob or format (--format).")
+    ((name, found),) = kinds.items()
+    for file, is_doubtful in zip(others, each(lambda file: _may_be(file, name), others), strict=True):
+        if is_doubtful:
+            raise ValueError(
+                f"{file} may hold more rows for the folder {folder}, but is not named as data is. "
+                f"Rename it, or choose the files with a glob such as '*{PurePosixPath(found[0].name).suffix}'."
+            )
+    return in_order(found)
+
+
+def would_take(parts: tuple[str, ...], wanted: str | None) -> bool:
+    """Whether `data_files` would read a new file of data at this path in the folder, or stop at it."""
+    name = format_by_name(parts[-1], in_folder=True)
+    is_passed = any(map(is_hidden, parts[:-1])) or parts[-1].startswith(".")
+    return not is_passed and name is not None and wanted in (None, name)
+
+
+def _format(file: File) -> str | None:
+    """It is "saved" for a summary or a model, which are often kept beside their data."""
+    if is_hidden(file.name):
+        return None
+    name = "zarr" if file.is_dir() else format_by_name(file.name, in_folder=True)
+    if name and isinstance(file, Path) and not (file.is_file() or file.is_dir()):
+        raise FileNotFoundError(f"{file} is a broken link, or is not a regular file.")
+    if name is None and "." not in file.name and _is_regular(file):  # as Hive, Trino and Athena write them
+        name = format_by_content(file)
+    return "saved" if name == "npz" and is_saved(file) else name
+
+
+def _may_be(file: File, name: str) -> bool:
+    """Whether a file that is not named as data of this format may still be."""
+    suffixes = PurePosixPath(file.name.lower()).suffixes
+    if NOT_DATA.intersection(suffixes[-1:]) or not _is_regular(file):
+        return False
+    if is_hidden(file.name):  # Parquet's writers mean the underscore, and others' file names merely start with one
+        return name != "parquet" and format_by_name(file.name, in_folder=True) == name and not is_saved(file)
+    if set(suffixes) & set(SUFFIXES[name]) or format_by_content(file) == name:
+        return not is_saved(file)
+    return name == "csv" and _looks_like_rows(head(file, 2**16))
+
+
+def _looks_like_rows(text: bytes) -> bool:
+    """Whether at least half of the second line, and two cells of it, are numbers."""
+    lines = text.splitlines()
+    cells = re.split(rb"[,;|\s]+", lines[min(1, len(lines) - 1)].strip()) if lines else []
+    return sum(NUMBER.fullmatch(cell) is not None for cell in cells) >= max(2, len(cells) / 2)
+
+
+def _is_regular(file: File) -> bool:
+    return file.is_file() if isinstance(file, Path) else not file.is_dir()

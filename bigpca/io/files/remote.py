@@ -1,0 +1,108 @@
+"""Requests to a server: a passing error is retried, a short reply is completed, and no message holds a secret."""
+
+import io
+import re
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+PAUSES = (0.1, 0.5, 2.0, 5.0)
+"""In seconds, before each new attempt."""
+PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
+BROKEN_REPLIES = {"ClientPayloadError", "ServerDisconnectedError", "ClientOSError", "ResponseStreamingError"}
+"""aiohttp's and botocore's, by name, since neither need be installed."""
+PASSWORD = re.compile(r"(\w\w:/+)(?:[^/\s]*|[^/\s:@]+:(?!\d+/)[^\s@]*)@")
+QUERY = re.compile(r"""(https?:/+[^?#\s]*)[?#][^\s'"]*|(\w\w:/+[^?\s]*)\?[^\s'"=/]*=[^\s'"]*""")
+
+
+def redacted(text: object) -> str:
+    """Without the passwords and signed queries of the URLs in it."""
+    return QUERY.sub(r"\1\2", PASSWORD.sub(r"\1", str(text)))
+
+
+def asked(request: Callable[[], T], file: object) -> T:
+    """The answer to a request about `file`. Each file system has errors of its own, which may quote a URL in full."""
+    pauses = iter(PAUSES)
+    while True:
+        try:
+            return request()
+        except (ImportError, MemoryError):
+            raise
+        except Exception as error:
+            if not (is_passing(error) and (pause := next(pauses, 0))):
+                raise explained(error, file) from None
+        time.sleep(pause)
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether the same request may well succeed in a moment. A timeout has had its wait already."""
+    error = _cause(error)
+    is_broken = isinstance(error, ConnectionResetError) or type(error).__name__ in BROKEN_REPLIES
+    return is_broken or getattr(error, "status", None) in PASSING_STATUSES
+
+
+def explained(error: BaseException, file: object) -> OSError:
+    error = _cause(error)
+    status = getattr(error, "status", None)
+    if isinstance(error, FileNotFoundError) or status == 404:
+        return FileNotFoundError(f"No file matches {file}.")
+    reason = f"the server answered with status {status}." if status else redacted(error) or type(error).__name__
+    return ConnectionError(f"Cannot reach {file}: {reason}")
+
+
+def _cause(error: BaseException) -> BaseException:
+    """fsspec reports any failure of a web server as a missing file."""
+    cause = error.__cause__
+    return cause if isinstance(error, FileNotFoundError) and cause and "aiohttp" in type(cause).__module__ else error
+
+
+class RangeReader(io.RawIOBase):
+    """A request for each read. A reply may be short, so use it under a `BufferedReader`, which asks for the rest."""
+
+    def __init__(self, system: Any, path: str, size: int, name: str) -> None:
+        self.system, self.path, self.size, self.name = system, path, size, name
+        self.position = 0
+        self.opened: Any = None
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self.position, self.size)[whence]
+        if position < 0:
+            raise OSError(f"{self.name} has no byte {position}.")
+        self.position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        wanted = min(len(buffer), self.size - self.position)
+        if wanted <= 0:
+            return 0
+        reply = asked(lambda: self._fetch(wanted), self.name)
+        if not 0 < len(reply) <= wanted:
+            raise ConnectionError(
+                f"The server sent {len(reply):,} bytes of {self.name} where {wanted:,} were asked for. "
+                "The file may have changed."
+            )
+        buffer[: len(reply)] = reply
+        self.position += len(reply)
+        return len(reply)
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self.read(max(0, self.size - self.position)), b""))
+
+    def close(self) -> None:
+        if self.opened is not None:
+            self.opened.close()
+        super().close()
+
+    def _fetch(self, size: int) -> bytes:
+        if self.opened is None:
+            self.opened = self.system.open(self.path, "rb", cache_type="none")
+        self.opened.seek(self.position)
+        return self.opened.read(size)

@@ -1,0 +1,77 @@
+"""Each row counts once, from one version of the input: files that are listed twice, or that change during a job."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from bigpca.io.files.urls import File, Stamp, Url, stamp
+from bigpca.io.files.walk import each
+
+
+def versions_of(files: Sequence[File]) -> dict[File, Stamp]:
+    """Take them before the files are opened."""
+    return dict(zip(files, each(stamp, files), strict=True))
+
+
+@contextmanager
+def unchanged(versions: Mapping[File, object]) -> Iterator[None]:
+    """Raise, after the body has read the files, if one has changed. That is then the cause of the body's error too."""
+    try:
+        yield
+    except (ValueError, OSError):
+        _check_unchanged(versions)
+        raise
+    _check_unchanged(versions)
+
+
+def marks(versions: Mapping[File, Stamp], dataset: str | None) -> dict[str, File]:
+    """A digest for each file that stays the same if its folder is moved. No two versions of a file share one."""
+    facts = {(file.name, _inode(file), *now[:2], dataset): file for file, now in versions.items() if now.version}
+    return {hashlib.sha256(repr(fact).encode()).hexdigest()[:16]: file for fact, file in facts.items()}
+
+
+def check_distinct(files: Sequence[File]) -> None:
+    seen: dict[object, File] = {}
+    for file in files if len(files) > 1 else ():
+        key = _identity(file)
+        if key in seen:
+            fault = "is listed twice" if str(seen[key]) == str(file) else f"is the same file as {seen[key]}"
+            raise ValueError(f"{file} {fault}, so its rows would count twice. Do two globs or folders overlap?")
+        seen[key] = file
+
+
+def is_same(first: File, second: File) -> bool:
+    return _identity(first) == _identity(second)
+
+
+def _identity(file: File) -> object:
+    if isinstance(file, Url):
+        return file.path if file.on_web else str(file).partition("://")[0], file.path
+    stat = file.stat()
+    return (stat.st_dev, stat.st_ino) if stat.st_ino else file.resolve()  # some network file systems have no inodes
+
+
+def _inode(file: File) -> object:
+    """Files that were unpacked from one archive may have one name, size and time."""
+    return file.stat().st_ino if isinstance(file, Path) else str(file)
+
+
+def _check_unchanged(versions: Mapping[File, object]) -> None:
+    files = list(versions)
+    for file, now in zip(files, each(_stamp_now, files), strict=True):
+        if now != versions[file]:
+            raise ValueError(
+                f"{file} {'changed' if now else 'was removed'} while it was being read, so the result could mix two "
+                "versions of it. Run the job again when nothing is writing to it."
+            ) from None
+
+
+def _stamp_now(file: File) -> Stamp | None:
+    try:
+        if isinstance(file, Url):
+            file.system.invalidate_cache()
+            return stamp(file if file.folder else file.looked_up())
+        return stamp(file)
+    except FileNotFoundError:
+        return None

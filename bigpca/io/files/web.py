@@ -1,0 +1,20 @@
+"""fsspec's file system for web servers, with retries for Zarr too, which asks it for whole chunks directly."""
+
+import asyncio
+from typing import Any
+
+from fsspec.implementations.http import HTTPFileSystem
+
+from bigpca.io.files.remote import PAUSES, explained, is_passing, redacted
+
+
+class Web(HTTPFileSystem):
+    async def _cat_file(self, url: str, start: int | None = None, end: int | None = None, **options: Any) -> bytes:
+        pauses = iter(PAUSES)
+        while True:
+            try:
+                return await super()._cat_file(url, start, end, **options)
+            except Exception as error:
+                if not (is_passing(error) and (pause := next(pauses, 0))):
+                    raise explained(error, redacted(url)) from None
+            await asyncio.sleep(pause)

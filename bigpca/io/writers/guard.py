@@ -1,0 +1,115 @@
+"""An output never replaces data or a summary, nor lands where the next fit would read it. Earlier scores may go."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Any
+
+from bigpca._util.atomic import PathLike, check_writable
+from bigpca.io.containers.array import memmap_under
+from bigpca.io.files.finding import find_files, names_files, would_find
+from bigpca.io.files.formats import format_by_content, format_by_name
+from bigpca.io.files.urls import File, Url, is_url, local_path, parsed, redacted, stamp
+from bigpca.io.files.versions import is_same
+from bigpca.io.files.walk import is_store
+from bigpca.io.scan import Scan, as_scan
+from bigpca.io.writers.formats import writer_for
+
+
+def check_output(data: Any, output: PathLike, *, is_saved: bool = False) -> None:
+    """Raise if `output` cannot be written, or if writing it would change what `data` names or maps.
+
+    `is_saved` says that it will be a model or a summary.
+    """
+    scan = as_scan(data)
+    mapped = memmap_under(scan.data)
+    files = find_files(scan if mapped is None else mapped.filename) or []
+    target = _target(scan, output)
+    if any(_overlap(target, file) for file in files):
+        raise ValueError(f"{redacted(output)} is also an input. Choose another name for the output.")
+    if name := would_find(scan, target, is_saved):
+        raise ValueError(
+            f"{redacted(output)} would become part of the input {redacted(name)}, so the next fit would read it. "
+            "Write it somewhere else."
+        )
+
+
+def guarded(data: Any, output: PathLike, shape: tuple[int, int] | None = None) -> Any:
+    """`data`, once it is safe to write its scores to `output`. `shape` is that of the model's components.
+
+    An iterator's blocks are checked as they come, before `output` is replaced.
+    """
+    check_output(data, output)
+    scan = as_scan(data)
+    _check_replaceable(_target(scan, output), output, shape)
+    if not isinstance(scan.data, Iterator):
+        return data
+
+    def checked(block: Any) -> Any:
+        inner = as_scan(block).data
+        if names_files(inner) or memmap_under(inner) is not None:
+            check_output(replace(scan, data=block) if data is scan else block, output)
+        return block
+
+    blocks = map(checked, scan.data)
+    return replace(scan, data=blocks) if data is scan else blocks
+
+
+def storage_options(scan: Scan, url: PathLike) -> Mapping[str, Any] | None:
+    """The input's, unless it is in another kind of file system, or on another web server than `url`."""
+
+    def realm(name: object) -> list[str]:
+        scheme, _, host = str(name).split("/")[:3]
+        return [scheme, host] if scheme.startswith("http") else [scheme]
+
+    is_foreign = is_url(url) and any(is_url(name) and realm(name) != realm(url) for name in names_files(scan.data))
+    return None if is_foreign else scan.storage_options
+
+
+def is_zarr(output: PathLike) -> bool:
+    return PurePath(output).suffix.lower() == ".zarr"
+
+
+def _target(scan: Scan, output: PathLike) -> File:
+    if is_url(output):
+        if is_zarr(output):
+            raise ValueError("A Zarr store cannot appear at a URL all at once. Write it locally, or write Parquet.")
+        return parsed(str(output), storage_options(scan, output))
+    path = local_path(output)
+    check_writable(path, folder=is_zarr(path) and (is_store(path) or not path.exists()))
+    return path.absolute()
+
+
+def _overlap(target: File, file: File) -> bool:
+    if isinstance(target, Url) or isinstance(file, Url):
+        return type(target) is type(file) and f"{target}/".startswith(f"{file}/")
+    if target.exists() and is_same(target, file):
+        return True
+    if not (target.is_dir() or file.is_dir()):
+        return False
+    ours, theirs = (Path(os.path.realpath(path)) for path in (target, file))
+    return ours.is_relative_to(theirs) or theirs.is_relative_to(ours)
+
+
+def _check_replaceable(target: File, output: PathLike, shape: tuple[int, int] | None) -> None:
+    """`-o data/*.npy`, with the output's name forgotten, would put the scores in the first data file's place."""
+    try:
+        file = target.looked_up() if isinstance(target, Url) else target
+        size = stamp(file).size
+    except FileNotFoundError:
+        return
+    is_data = size and (file.is_dir() or format_by_name(file.name) == "csv" or format_by_content(file))
+    width = shape[0] if shape and shape[0] != shape[1] else None
+    if is_data and not _holds_scores(file, output, width):
+        raise FileExistsError(
+            f"{redacted(output)} holds data other than bigpca's scores, which would be lost. "
+            "Choose another name for the output, or delete that file first."
+        )
+
+
+def _holds_scores(file: File, output: PathLike, width: int | None) -> bool:
+    try:
+        return writer_for(output).holds_scores(file, width)
+    except (OSError, ValueError):  # it is not of the format that its name says
+        return False
