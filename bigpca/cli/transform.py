@@ -10,7 +10,6 @@ from bigpca.cli.show import show
 from bigpca.io.scan import Scan
 
 
-
 @click.command(short_help="Write the scores of data files to a file.")
 @click.argument("model")
 @shared.inputs_argument

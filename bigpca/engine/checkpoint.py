@@ -17,8 +17,8 @@ from bigpca.backends.local import Local
 from bigpca.core.moments import Moments, merge
 from bigpca.core.summary import Summary
 from bigpca.engine import storage
-from bigpca.io.base import Partition, Source, TableSource
 from bigpca.engine.fingerprint import digest, state
+from bigpca.io.base import Partition, Source, TableSource
 from bigpca.options import Options
 from bigpca.passes.plan import Plan
 

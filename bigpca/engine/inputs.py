@@ -9,8 +9,8 @@ import numpy as np
 from bigpca.core.summary import Summary
 from bigpca.engine import storage
 from bigpca.io.files.finding import find_files
-from bigpca.io.files.urls import File
 from bigpca.io.files.formats import is_saved
+from bigpca.io.files.urls import File
 from bigpca.io.scan import Scan
 
 

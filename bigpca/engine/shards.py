@@ -1,8 +1,8 @@
 """Cuts files into shards for separate jobs."""
 
 from bigpca.core.shards import Shard
-from bigpca.io.base import Partition, TableSource
 from bigpca.engine.fingerprint import identity
+from bigpca.io.base import Partition, TableSource
 from bigpca.io.views.part import PartSource
 
 
