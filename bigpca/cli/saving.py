@@ -39,13 +39,13 @@ def check_saving(inputs: Scan, output: Path | None, kind: str) -> None:
 def save(result: "Summary | Fit", inputs: Scan, output: Path) -> None:
     from bigpca.engine import storage
 
-    if _may_be_first_input(output.expanduser(), inputs, _kind(result)) and (older := _load(output)):
-        if not _has_same_rows(result, older):
-            raise FileExistsError(f"{output} holds other rows, and looks like one more of the inputs. {REMEDY}")
+    older = _load(output) if _may_be_first_input(output.expanduser(), inputs, _kind(result)) else None
+    if older and not _has_same_rows(result, older):
+        raise FileExistsError(f"{output} holds other rows, and looks like one more of the inputs. {REMEDY}")
     storage.save(result, output)
 
 
-def _may_be_first_input(output: Path, inputs: Scan, kind: str) -> bool:
+def _may_be_first_input(output: Path, inputs: Scan, kind: str | None) -> bool:
     """Whether a shell's glob for the inputs, which are saved files of the output's kind, would have put it first."""
     from bigpca.io.files.urls import is_url, local_path
 

@@ -102,7 +102,7 @@ def _variance_table(facts: dict[str, Any]) -> list[str]:
     def row(index: int) -> str:
         variance, held = facts["explained_variance"][index], facts["cumulative_variance_ratio"][index]
         bar = "#" * round(BAR_WIDTH * ratios[index] / (ratios[0] or 1))
-        line = f"{f'pca{index}':<10}{variance:>14.7g}{ratios[index]:>10.2%}{held:>12.2%}  {bar}".rstrip()
+        line = f"{f'PC{index + 1}':<10}{variance:>14.7g}{ratios[index]:>10.2%}{held:>12.2%}  {bar}".rstrip()
         return f"{line}  <- cut" if index + 1 == cut else line
 
     return [

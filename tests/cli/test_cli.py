@@ -37,7 +37,7 @@ def test_demo_checks_itself_and_leaves_nothing(folder):
 def test_fit_prints_a_table():
     lines = succeeds("fit", "rows.npy", "-k", 2).splitlines()
     assert "4,000 rows x 6 columns" in lines[0]
-    assert lines[-3].split()[0] == "pca1"
+    assert lines[-3].split()[0] == "PC2"
     assert float(lines[-3].split()[1]) == pytest.approx(reference(X).variances[1], rel=1e-6)
 
 

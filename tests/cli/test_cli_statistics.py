@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from tests.reference import gaussian, reference, with_gaps
+from tests.reference import gaussian, reference, with_missing
 
 pytest.importorskip("click")
 from tests.commands import facts_of, fails, succeeds
 
-X = with_gaps(gaussian(900))
+X = with_missing(gaussian(900))
 X[:, 5] = X[:300, 4] = np.nan
 GAPS = np.isnan(X[:, :5])
 CLEANED = {"drop": X[~GAPS.any(axis=1), :5], "mean": np.where(GAPS, np.nanmean(X[:, :5], axis=0), X[:, :5])}
@@ -21,7 +21,7 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("missing", CLEANED)
-def test_shards_with_gaps(missing):
+def test_shards_with_missing(missing):
     for shard in range(3):
         succeeds("summarize", "rows.npy", "--missing", missing, "--shard", f"{shard}/3", "-o", f"part{shard}.npz")
     facts = facts_of("fit", "part*.npz", "-o", "model.npz")

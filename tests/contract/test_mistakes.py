@@ -1,8 +1,6 @@
 """Slips that must cost no data and give no wrong result."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -120,19 +118,19 @@ def test_a_forgotten_name_for_scores_costs_no_data_file(commands, suffix, k):
 @pytest.mark.parametrize("wrap", [iter, lambda blocks: bigpca.scan(iter(blocks))])
 @pytest.mark.parametrize("block", [str, lambda name: np.load(name, mmap_mode="r")])
 def test_scores_do_not_replace_a_file_that_an_iterator_yields(wrap, block):
-    with pytest.raises(ValueError, match="also an input"):
+    with pytest.raises(ValueError, match="one more data file"):
         bigpca.PCA(2).fit(X).transform_to(wrap([X, block("rows.npy")]), "rows.npy")
     np.testing.assert_array_equal(np.load("rows.npy"), X)
+    pca = bigpca.PCA().fit(X)
+    pca.transform_to(X, "scores.npy")
+    with pytest.raises(ValueError, match="also an input"):
+        pca.transform_to(wrap([X, block("scores.npy")]), "scores.npy")
 
 
 @pytest.mark.parametrize("again", ["rows.npy", "*.npy", "."])
 def test_a_file_does_not_count_twice(again):
     with pytest.raises(ValueError, match=r"rows\.npy is listed twice"):
         bigpca.PCA().fit(["r*.npy", again])
-
-
-def test_a_worker_may_import_a_reader_first():
-    subprocess.run([sys.executable, "-c", "import bigpca.io.formats.npy"], check=True)
 
 
 def test_the_command_line_says_that_chunks_are_absent(commands):

@@ -9,12 +9,15 @@ from typing import Any
 from bigpca._util.atomic import PathLike, check_writable
 from bigpca.io.containers.array import memmap_under
 from bigpca.io.files.finding import find_files, names_files, would_find
-from bigpca.io.files.formats import format_by_content, format_by_name
+from bigpca.io.files.formats import format_by_name
 from bigpca.io.files.urls import File, Url, is_url, local_path, parsed, redacted, stamp
 from bigpca.io.files.versions import is_same
 from bigpca.io.files.walk import is_store
 from bigpca.io.scan import Scan, as_scan
 from bigpca.io.writers.formats import writer_for
+
+SMALLEST_BINARY = 128
+"""In bytes. A binary file that is smaller than NumPy's header holds no rows."""
 
 
 def check_output(data: Any, output: PathLike, *, is_saved: bool = False) -> None:
@@ -99,11 +102,11 @@ def _check_replaceable(target: File, output: PathLike, shape: tuple[int, int] | 
         size = stamp(file).size
     except FileNotFoundError:
         return
-    is_data = size and (file.is_dir() or format_by_name(file.name) == "csv" or format_by_content(file))
+    is_data = size >= SMALLEST_BINARY or (size and format_by_name(file.name) == "csv")
     width = shape[0] if shape and shape[0] != shape[1] else None
     if is_data and not _holds_scores(file, output, width):
-        raise FileExistsError(
-            f"{redacted(output)} holds data other than bigpca's scores, which would be lost. "
+        raise ValueError(
+            f"{redacted(output)} looks like one more data file and not like earlier scores, so it is not replaced. "
             "Choose another name for the output, or delete that file first."
         )
 
