@@ -133,4 +133,3 @@ def with_missing(X: np.ndarray, share: float = 0.05, seed: int = 1) -> np.ndarra
     return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X).astype(X.dtype)
 
 
-with_gaps = with_missing

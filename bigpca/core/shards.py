@@ -1,6 +1,6 @@
 """Shards: equal runs of one input's rows, summarized by separate jobs, of which a fit needs each exactly once."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,7 +12,12 @@ class Shard(NamedTuple):
     """Counts from 0."""
     total: int
     input_id: str
+    """The same for every copy of the input."""
     input_name: str
+    place: str = ""
+    """A digest of where the copy that was read is kept."""
+    version: str = ""
+    """A digest of when that copy was written."""
 
     def __str__(self) -> str:
         return f"{self.number}/{self.total}"
@@ -28,9 +33,17 @@ def joined(ours: Sequence[Shard], theirs: Sequence[Shard]) -> tuple[Shard, ...]:
                 f"Shard {shard} of {shard.input_name} overlaps others, for which the same input was cut into "
                 f"{totals[shard.input_id]}. Use the shards of one job only."
             )
-    for shard, times in Counter(shards).items():
-        if times > 1:
+    numbers, versions = set(), dict[tuple[str, str], Shard]()
+    for shard in shards:
+        if (shard.input_id, shard.number) in numbers:
             raise ValueError(f"Shard {shard} of {shard.input_name} is repeated, so its rows would count twice.")
+        numbers.add((shard.input_id, shard.number))
+        first = versions.setdefault((shard.input_id, shard.place), shard)
+        if first.version != shard.version:
+            raise ValueError(
+                f"{shard.input_name} was written between the jobs of shards {first} and {shard}, so they may hold two "
+                "versions of it. Summarize the older shards again."
+            )
     return shards
 
 

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from bigpca.core.summary import Summary
 from bigpca.engine import storage
+from bigpca.engine.fingerprint import digest
 from bigpca.io.files.finding import find_files
 from bigpca.io.files.formats import is_saved
 from bigpca.io.files.urls import File
+from bigpca.io.files.versions import check_distinct, marks, versions_of
+from bigpca.io.files.walk import each
 from bigpca.io.scan import Scan
+
+Named: TypeAlias = Iterator[tuple[str, Summary]]
 
 
 class Inputs(NamedTuple):
@@ -33,8 +38,8 @@ def separate(given: Any) -> Inputs:
         if isinstance(item, Summary):
             summaries.append(item)
         elif paths := find_files(item):
-            for path in paths:
-                (summaries if is_saved(path) else files).append(path)
+            for path, saved in zip(paths, each(is_saved, paths), strict=True):
+                (summaries if saved else files).append(path)
             scans += [item] if isinstance(item, Scan) else []
         else:
             others.append(item)
@@ -43,11 +48,12 @@ def separate(given: Any) -> Inputs:
     if len(others) + bool(files) > 1 or len(scans) > 1:
         raise ValueError("Summaries can be listed with files, or with one other input. Add more with partial_fit.")
     data = replace(scans[0], data=files) if scans and files else files
-    return Inputs(_total(summaries), others[0] if others else data or None)
+    check_distinct([item for item in summaries if not isinstance(item, Summary)])
+    held = marks(versions_of(files), scans[0] if scans else Scan(files))
+    return Inputs(_total(_distinct(_loaded(summaries), held)), others[0] if others else data or None)
 
 
-def _total(summaries: list[Summary | File]) -> Summary:
-    loaded = _loaded(summaries)
+def _total(loaded: Named) -> Summary:
     first_name, total = next(loaded)
     for name, summary in loaded:
         try:
@@ -57,14 +63,35 @@ def _total(summaries: list[Summary | File]) -> Summary:
     return total
 
 
-def _loaded(summaries: list[Summary | File]) -> Iterator[tuple[str, Summary]]:
+def _loaded(summaries: list[Summary | File]) -> Named:
     """One at a time, since a large job has thousands."""
-    seen = set()
     for index, item in enumerate(summaries):
-        name, key = (f"summary {index}", id(item.moments)) if isinstance(item, Summary) else (str(item), item.resolve())
-        saved = item if isinstance(item, Summary) else storage.load(item)
-        summary = saved if isinstance(saved, Summary) else saved.continued()
-        if key in seen and not summary.shards:  # a shard's own error says which it is
-            raise ValueError(f"{name} is repeated, so its rows would count twice.")
-        seen.add(key)
+        if isinstance(item, Summary):
+            yield f"summary {index}", item
+        else:
+            saved = storage.load(item)
+            yield str(item), saved if isinstance(saved, Summary) else saved.continued()
+
+
+def _distinct(loaded: Named, data_files: dict[str, File]) -> Named:
+    """The same, but raise at one that has rows of an earlier one or of `data_files`. Shards check each other."""
+    values: dict[str, str] = {}
+    whole: dict[str, str] = {}
+    sharded: dict[str, str] = {}
+    for name, summary in loaded:
+        files = getattr(summary, "files", frozenset())
+        if twice := files & data_files.keys():
+            file = min(str(data_files[mark]) for mark in twice)
+            raise ValueError(f"{name} already holds the rows of {file}, which would count twice. List only new files.")
+        spread = summary.moments.scatter.diagonal()
+        if not summary.shards and spread.any():  # constant rows may well be alike
+            key = digest((summary.count, summary.weight), [summary.moments.mean, spread])
+            if key in values:
+                copy = "" if values[key] == name else f" (it equals {values[key]})"
+                raise ValueError(f"{name} is repeated{copy}, so its rows would count twice.")
+            values[key] = name
+        for holders in (whole,) if summary.shards else (whole, sharded):
+            if twice := files & holders.keys():
+                raise ValueError(f"{name} and {holders[min(twice)]} hold rows of one file, which would count twice.")
+        (sharded if summary.shards else whole).update(dict.fromkeys(files, name))
         yield name, summary

@@ -1,7 +1,7 @@
 """Cuts files into shards for separate jobs."""
 
 from bigpca.core.shards import Shard
-from bigpca.engine.fingerprint import identity
+from bigpca.engine.fingerprint import identity, place, version
 from bigpca.io.base import Partition, TableSource
 from bigpca.io.views.part import PartSource
 
@@ -14,5 +14,5 @@ def take_shard(source: TableSource, number: int, total: int) -> tuple[PartSource
     weights = None if source.weights is None else source.weights[start:stop]
     name = source.paths[0].name + (f" and {len(source.paths) - 1} more" if len(source.paths) > 1 else "")
     part = PartSource(Partition(source.table.slice(start, stop), start, weights), source.paths)
-    part.reading = source.reading
-    return part, Shard(number, total, identity(source), name)
+    part.reading, part.versions, part.marks = source.reading, source.versions, source.marks
+    return part, Shard(number, total, identity(source), name, place(source), version(source))

@@ -72,7 +72,7 @@ def test_a_repeated_shard_is_named():
     shutil.copy(parts[1], "again.npz")
     succeeds("fit", *parts, "-o", "model.npz")
     assert "again.npz. Shard 1/2 of old.npy is repeated" in fails("fit", *parts, "again.npz")
-    assert "Shard 0/2 of old.npy is repeated" in fails("fit", *parts, parts[0])
+    assert "part0.npz is listed twice" in fails("fit", *parts, parts[0])
     assert "Shard 0/2 of old.npy is repeated" in fails("fit", "model.npz", parts[0])
     assert "overlaps" in fails("fit", *parts, *shards(3, "old.npy", prefix="third"))
 
@@ -87,7 +87,7 @@ def test_a_model_is_updated_with_new_files():
     succeeds("fit", "old.npy", "-k", 2, "-o", "old.npz")
     succeeds("fit", "new.npy", "old.npz", "-k", 4, "--scale", "-o", "model.npz")
     assert_promises(bigpca.load("model.npz"), X)
-    assert "old.npz is repeated" in fails("fit", "old.npz", "./old.npz")
+    assert "old.npz is listed twice" in fails("fit", "old.npz", "./old.npz")
 
 
 def test_summaries_mix_with_any_input():
@@ -108,3 +108,18 @@ def test_mismatched_columns_are_named():
     assert facts_of("fit", "one.npz")["columns"] == list("abcdef")
     message = fails("fit", "one.npz", "two.npz")
     assert all(word in message for word in ("Column 3", "'x'", "'d'", "one.npz", "two.npz"))
+
+
+def test_an_edit_between_shards_is_noticed_in_any_row():
+    before = shards(2, "old.npy")
+    edited = X[:700].copy()
+    edited[1] += 1
+    np.save("old.npy", edited)
+    os.utime("old.npy", (0, 0))
+    assert "written between the jobs" in fails("fit", before[0], shards(2, "old.npy", prefix="after")[1])
+
+
+def test_a_copy_of_a_model_does_not_count_twice():
+    bigpca.PCA(2).fit(X).save("model.npz")
+    shutil.copy("model.npz", "copy.npz")
+    assert "copy.npz is repeated (it equals" in fails("fit", "model.npz", "copy.npz")

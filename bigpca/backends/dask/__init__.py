@@ -13,7 +13,7 @@ import numpy as np
 
 from bigpca._util.arrays import Array
 from bigpca._util.progress import Progress
-from bigpca.backends.base import Backend, Combine, Context, T, Task
+from bigpca.backends.base import Backend, Combine, Context, Schedule, T, Task
 from bigpca.backends.dask.graph import Tree, chunk_leaves, file_leaves
 from bigpca.backends.dask.scheduler import active_client, check_cluster, run_graph, run_remotely
 from bigpca.backends.local import Local
@@ -21,7 +21,6 @@ from bigpca.backends.threads import Threads
 from bigpca.io.base import Partition, Source
 from bigpca.io.containers.chunked import ChunkedSource
 from bigpca.io.writers.base import Sink
-from bigpca.passes.plan import Plan
 
 SENT_BYTES = 2**26
 """The most rows that one message carries between this process and a worker."""
@@ -36,7 +35,7 @@ class Dask(Backend):
         self.name = "dask-cupy" if gpu else "dask"
         self.client = active_client()
 
-    def reduce(self, task: Task[T], combine: Combine[T], source: Source, plan: Plan, progress: Progress) -> T | None:
+    def reduce(self, task: Task[T], combine: Combine[T], source: Source, plan: Schedule, progress: Progress) -> T | None:
         self._check(source, plan)
         if isinstance(source, ChunkedSource) and source.schema.device is None:  # a GPU may have no room for copies
             source.coarsen(plan.chunk_rows)
@@ -46,7 +45,7 @@ class Dask(Backend):
         return self._in_turn(partial(run_remotely, self.client, work), combine, source, plan, progress)
 
     def write(
-        self, task_for: Callable[[Sink], Task[int]], sink: Sink, source: Source, plan: Plan, progress: Progress
+        self, task_for: Callable[[Sink], Task[int]], sink: Sink, source: Source, plan: Schedule, progress: Progress
     ) -> int:
         by_workers = source.lazy or bool(source.paths and sink.path)
         self._check(source, plan, sink.path if by_workers else None)
@@ -64,19 +63,19 @@ class Dask(Backend):
         return self._in_turn(fetch, sum, source, plan, progress) or 0
 
     def collect(
-        self, task_for: Callable[[Sink], Task[int]], width: int, dtype: np.dtype, source: Source, plan: Plan
+        self, task_for: Callable[[Sink], Task[int]], width: int, dtype: np.dtype, source: Source, plan: Schedule
     ) -> Array:
         assert isinstance(source, ChunkedSource)
         work = partial(self._local(source, plan).collect, task_for, width, dtype)
         return source.map(work, source.empty(dtype), width)
 
-    def _check(self, source: Source, plan: Plan, output: Path | None = None) -> None:
+    def _check(self, source: Source, plan: Schedule, output: Path | None = None) -> None:
         if not self.gpu:
             plan.check_memory()
         if self.client:
             check_cluster(self.client, source.paths, output)
 
-    def _local(self, source: Source, plan: Plan) -> Local:
+    def _local(self, source: Source, plan: Schedule) -> Local:
         """A task gets one thread, unless there are too few chunks to keep the local scheduler's threads busy."""
         if self.gpu:
             return Local(plan, True, GPU_THREADS)
@@ -84,14 +83,14 @@ class Dask(Backend):
             return Local(plan, False, 1)
         return Local(plan, False, max(1, self._tasks_at_once(plan) // source.rows.npartitions))
 
-    def _tasks_at_once(self, plan: Plan) -> int:
+    def _tasks_at_once(self, plan: Schedule) -> int:
         """Without a client. One task is enough to fill a GPU, and sizes its buffers from all the free memory."""
         if self.gpu:
             return 1
         return min(self.threads, plan.tasks_at_once, dask.config.get("num_workers", None) or self.threads)
 
     def _in_graph(
-        self, work: Callable[[Partition], T], combine: Combine[T], source: Source, plan: Plan, progress: Progress
+        self, work: Callable[[Partition], T], combine: Combine[T], source: Source, plan: Schedule, progress: Progress
     ) -> T | None:
         if isinstance(source, ChunkedSource):
             leaves = chunk_leaves(work, source)
@@ -102,7 +101,7 @@ class Dask(Backend):
         return run_graph(self.client, Tree(leaves, combine), self._tasks_at_once(plan), progress)
 
     def _in_turn(
-        self, work: Callable[[Partition], T], combine: Combine[T], source: Source, plan: Plan, progress: Progress
+        self, work: Callable[[Partition], T], combine: Combine[T], source: Source, plan: Schedule, progress: Progress
     ) -> T | None:
         """Threads in this process each wait for one partition, so that few are under way at once."""
 

@@ -55,9 +55,6 @@ class Url:
     def open(self, mode: str = "rb", least: int = REQUEST_BYTES) -> BinaryIO:
         return BufferedReader(RangeReader(self.system, self.path, self.size, str(self)), max(1, min(least, self.size)))
 
-    def resolve(self) -> "Url":
-        return self
-
     def is_dir(self) -> bool:
         return self.folder
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bigpca.io.files.urls import File, Stamp, Url, stamp
 from bigpca.io.files.walk import each
+from bigpca.io.scan import Scan
 
 
 def versions_of(files: Sequence[File]) -> dict[File, Stamp]:
@@ -25,9 +26,10 @@ def unchanged(versions: Mapping[File, object]) -> Iterator[None]:
     _check_unchanged(versions)
 
 
-def marks(versions: Mapping[File, Stamp], dataset: str | None) -> dict[str, File]:
+def marks(versions: Mapping[File, Stamp], scan: Scan) -> dict[str, File]:
     """A digest for each file that stays the same if its folder is moved. No two versions of a file share one."""
-    facts = {(file.name, _inode(file), *now[:2], dataset): file for file, now in versions.items() if now.version}
+    part = (scan.dataset, scan.rows, scan.skip_rows, scan.skip_footer)  # with these, one file can give other rows
+    facts = {(file.name, _inode(file), *now[:2], part): file for file, now in versions.items() if now.version}
     return {hashlib.sha256(repr(fact).encode()).hexdigest()[:16]: file for fact, file in facts.items()}
 
 

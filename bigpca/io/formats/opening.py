@@ -40,7 +40,7 @@ def files_source(files: Sequence[File], scan: Scan, *, counted: bool) -> Source:
             scan.allow([*getattr(csv, "OPTIONS", scan.given()), "exclude", *FOR_FILES], file)
             with reading(file):
                 source = csv.open_uncounted(file, scan)
-    source.versions, source.marks = versions, frozenset(marks(versions, scan.dataset))
+    source.versions, source.marks = versions, frozenset(marks(versions, scan))
     return source
 
 

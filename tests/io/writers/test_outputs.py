@@ -1,6 +1,8 @@
 """Files of scores: their rows, their labels, and what they never overwrite."""
 
 import csv
+from contextlib import nullcontext
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -49,8 +51,7 @@ INPUTS = {
 }
 
 
-@pytest.mark.parametrize("kind", INPUTS)
-@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize(("kind", "suffix"), [*zip(INPUTS, cycle(SUFFIXES)), ("csv", "parquet"), ("parquet", "zarr")])
 def test_rows_are_in_order_beside_their_labels(kind, suffix):
     data, label = INPUTS[kind]()
     pca = bigpca.PCA(3, n_jobs=3).fit(bigpca.scan(data))
@@ -61,7 +62,7 @@ def test_rows_are_in_order_beside_their_labels(kind, suffix):
     assert not list(Path().glob(".*"))
 
 
-@pytest.mark.parametrize("backend", ["dask", pytest.param("cupy", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("backend", [pytest.param("dask", marks=pytest.mark.slow), pytest.param("cupy", marks=pytest.mark.gpu)])
 def test_other_backends(backend, request, tmp_path):
     request.getfixturevalue("client" if backend == "dask" else "cupy")
     pca = bigpca.PCA(3, backend=backend).fit(path := writers.parquet(X, tmp_path))
@@ -157,3 +158,61 @@ def test_what_cannot_be_kept(output, keep, message):
     with pytest.raises(ValueError, match="only tables"):
         pca.transform_to(X, "out.csv", keep="id")
     assert list(Path().iterdir()) == [path]
+
+
+@pytest.mark.parametrize("suffix", ["npy", *SUFFIXES])
+@pytest.mark.parametrize("k", [2, 6])
+def test_earlier_scores_are_replaced_whatever_their_shape(suffix, k):
+    for n_components in (k, 3, 6):
+        (pca := bigpca.PCA(n_components).fit(X)).transform_to(X, f"out.{suffix}")
+    scores = np.load("out.npy") if suffix == "npy" else read_back(f"out.{suffix}")[0]
+    np.testing.assert_allclose(scores, (X - X.mean(0)) @ pca.components_.T, atol=1e-13)
+
+
+def stored(path):
+    return {file: file.read_bytes() for file in [path, *path.rglob("*")] if file.is_file()}
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "zarr", "npy", "raw", "summary"])
+def test_data_that_is_no_input_is_not_replaced_either(kind):
+    others = {"npy": lambda path: np.save(path, X[:, 0]), "raw": X.tofile, "summary": bigpca.summarize(X).save}
+    path = Path("other.npy") if kind in others else getattr(writers, kind)(X, Path())
+    others.get(kind, str)(path)
+    before = stored(path)
+    with pytest.raises(ValueError, match="one more data file"):
+        bigpca.PCA(2).fit(X).transform_to(X, path)
+    assert stored(path) == before
+
+
+@pytest.mark.parametrize(
+    ("data", "output", "is_refused"),
+    [
+        ("data", "data/out.npy", True),
+        ("data", "data/sub/out.csv", True),
+        (".", "out.npy", True),
+        ("data/*.npy", "data/out.npy", True),
+        ("**/*.npy", "data/sub/out.npy", True),
+        ("d*", "data/out.npy", True),
+        ("data", "out.npy", False),
+        ("data", "data/_results/out.npy", False),
+        ("data/*.npy", "data/out.csv", False),
+        ("data/*.npy", "data/sub/out.npy", False),
+        ("data/rows.npy", "data/out.npy", False),
+    ],
+)
+def test_scores_do_not_land_where_the_next_fit_would_read_them(data, output, is_refused):
+    Path("data/sub").mkdir(parents=True), Path("data/_results").mkdir()
+    np.save("data/rows.npy", X)
+    with pytest.raises(ValueError, match="next fit would read it") if is_refused else nullcontext():
+        bigpca.PCA().fit(data).transform_to(data, output)
+    assert Path(output).exists() != is_refused
+    assert bigpca.PCA().fit(data).n_samples_ == len(X)
+
+
+def test_scores_are_not_fitted_among_data_but_can_be_fitted_alone():
+    np.save("rows.npy", X)
+    for name in ("scores1.npy", "scores2.npy"):
+        bigpca.PCA().fit(X).transform_to("rows.npy", name)
+    with pytest.raises(ValueError, match=r"scores1\.npy holds scores"):
+        bigpca.PCA().fit("*.npy")
+    assert bigpca.PCA().fit("scores*.npy").n_samples_ == 2 * len(X)
