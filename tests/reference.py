@@ -131,5 +131,3 @@ def decaying(n_rows=90, n_features=280, dtype=np.float64, seed=0):
 def with_missing(X: np.ndarray, share: float = 0.05, seed: int = 1) -> np.ndarray:
     """A copy with NaN in that share of its places."""
     return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X).astype(X.dtype)
-
-
