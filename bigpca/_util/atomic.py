@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -46,7 +46,7 @@ def check_writable(path: PathLike, *, folder: bool = False) -> Path:
 
 def _replace_folder(draft: Path, final: Path) -> None:
     """It takes two renames. If the second does not happen, the first is undone."""
-    older = draft.with_name(f"{draft.name}.older")
+    older = Path(mkdtemp(dir=draft.parent), "older")
     try:
         final.rename(older)
         draft.rename(final)

@@ -85,7 +85,7 @@ def _distinct(loaded: Named, data_files: dict[str, File]) -> Named:
             raise ValueError(f"{name} already holds the rows of {file}, which would count twice. List only new files.")
         spread = summary.moments.scatter.diagonal()
         if not summary.shards and spread.any():  # constant rows may well be alike
-            key = digest((summary.count, summary.weight), [summary.moments.mean, spread])
+            key = digest((summary.count, summary.weight, summary.columns), [summary.moments.mean, spread])
             if key in values:
                 copy = "" if values[key] == name else f" (it equals {values[key]})"
                 raise ValueError(f"{name} is repeated{copy}, so its rows would count twice.")
