@@ -26,8 +26,8 @@ def _file_facts(files: Scan) -> dict[str, Any]:
     from bigpca.core.summary import Summary
     from bigpca.engine import storage
     from bigpca.io.files.finding import find_files
-    from bigpca.io.files.urls import stamp
     from bigpca.io.files.formats import is_saved
+    from bigpca.io.files.urls import stamp
     from bigpca.io.opening import open_source
 
     paths = find_files(files) or []

@@ -62,7 +62,9 @@ def test_rows_are_in_order_beside_their_labels(kind, suffix):
     assert not list(Path().glob(".*"))
 
 
-@pytest.mark.parametrize("backend", [pytest.param("dask", marks=pytest.mark.slow), pytest.param("cupy", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "backend", [pytest.param("dask", marks=pytest.mark.slow), pytest.param("cupy", marks=pytest.mark.gpu)]
+)
 def test_other_backends(backend, request, tmp_path):
     request.getfixturevalue("client" if backend == "dask" else "cupy")
     pca = bigpca.PCA(3, backend=backend).fit(path := writers.parquet(X, tmp_path))
