@@ -1,14 +1,31 @@
 """A matrix as a file of each format, written by that format's own library, in chunks of a few rows."""
 
+import shutil
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.io import savemat
 
+import bigpca
+from bigpca._util.arrays import dense
+from bigpca.io.opening import open_source
 from tests.containers import column_names, uneven_blocks
 
 CHUNK = 170
+
+
+def rows_of(data, **options):
+    """The matrix that a fit of `data` would see."""
+    source = open_source(bigpca.scan(data, **options) if options else data)
+    return dense(source.rows.compute(scheduler="sync") if source.lazy else source.table.read())
+
+
+def largest_file(path):
+    files = [path] if path.is_file() else [file for file in path.rglob("*") if file.is_file()]
+    return max(files, key=lambda file: file.stat().st_size)
 
 
 def need_io():
@@ -71,9 +88,43 @@ def zarr(X, folder, **options):
     return folder / "rows.zarr"
 
 
+def zipped_zarr(X, folder, with_folder=True):
+    path = zarr(X, folder)
+    made = shutil.make_archive(path, "zip", *((folder, path.name) if with_folder else (path,)))
+    shutil.rmtree(path)
+    return Path(made)
+
+
+def npy(X, folder, order="C"):
+    np.save(folder / "rows.npy", np.asarray(X, order=order))
+    return folder / "rows.npy"
+
+
+def mat5(X, folder):
+    savemat(folder / "rows.mat", {"X": X, "rate": 100.0, "title": "trial"}, do_compression=True)
+    return folder / "rows.mat"
+
+
+def mat73(X, folder, **options):
+    """As MATLAB lays it out: HDF5 after a header of 512 bytes, with the dimensions reversed."""
+    with pytest.importorskip("h5py").File(folder / "rows.mat", "w", userblock_size=512) as file:
+        if sparse.issparse(X):
+            matrix, item = sparse.csc_array(X), file.create_group("X")
+            item.update({"data": matrix.data, "ir": matrix.indices.astype("u8"), "jc": matrix.indptr.astype("u8")})
+            item.attrs["MATLAB_sparse"] = np.uint64(X.shape[0])
+        else:
+            file.create_dataset("X", data=X.T, **options)
+        file["rate"], file["title"] = [[100.0]], np.full((5, 2), 65, "u2")
+        for name, kind in {"X": "double", "rate": "double", "title": "char"}.items():
+            file[name].attrs["MATLAB_class"] = np.bytes_(kind)
+    with open(folder / "rows.mat", "r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    return folder / "rows.mat"
+
+
 def netcdf(X, folder, engine="h5netcdf", **encoding):
     need_io()
-    dataset = pytest.importorskip("xarray").Dataset({"values": (("time", "cell"), X)})
+    dataset = pytest.importorskip("xarray").Dataset({"values": (("time", "cell", "level", "member")[: X.ndim], X)})
     dataset.to_netcdf(folder / "rows.nc", engine=engine, encoding={"values": encoding})
     return folder / "rows.nc"
 
@@ -120,6 +171,10 @@ WRITERS = {
     "hdf5-lzf": partial(hdf5_chunked, compression="lzf"),
     "zarr2": partial(zarr, zarr_format=2),
     "zarr3": zarr,
+    "zarr-zip": zipped_zarr,
+    "npy-fortran": partial(npy, order="F"),
+    "mat5": mat5,
+    "mat73": partial(mat73, compression="gzip"),
     "netcdf3": partial(netcdf, engine="scipy"),
     "netcdf4": partial(netcdf, zlib=True),
     **{f"npz-{layout}": partial(npz, layout=layout) for layout in ("csr", "csc", "coo")},
@@ -132,15 +187,15 @@ def use_small_chunks(monkeypatch):
     """So that a small file has many chunks, and is cut into several partitions."""
     need_io()
     for name, value in {
-        "formats.csv_lines.CHUNK_BYTES": 9000,
-        "formats.parquet.BATCH_BYTES": 3000,
-        "formats.parquet.FEWEST_ROWS": 1,
-        "formats.parquet.LABEL_ROWS": 70,
-        "formats.sparse.BAND_ENTRIES": 2500,
-        "formats.sparse.RUN_ENTRIES": 800,
-        "formats.store.LABEL_ROWS": 70,
-        "formats.store.SLAB_BYTES": 9000,
-        "plan.SMALLEST_PARTITION": 1,
-        "sinks.output.BATCH_BYTES": 256 * 304,
+        "io.formats.csv_lines.CHUNK_BYTES": 9000,
+        "io.formats.parquet.BATCH_BYTES": 3000,
+        "io.formats.parquet.FEWEST_ROWS": 1,
+        "io.formats.parquet.LABEL_ROWS": 70,
+        "io.formats.sparse.BAND_ENTRIES": 2500,
+        "io.formats.sparse.RUN_ENTRIES": 800,
+        "io.views.annotated.LABEL_ROWS": 70,
+        "io.views.slabs.SLAB_BYTES": 9000,
+        "passes.plan.SMALLEST_PARTITION": 1,
+        "io.writers.output.BATCH_BYTES": 256 * 304,
     }.items():
         monkeypatch.setattr(f"bigpca.{name}", value)

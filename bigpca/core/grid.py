@@ -1,5 +1,6 @@
 """Grid: the shape that each row had before it was flattened, such as that of an image or a climate field."""
 
+import math
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -34,14 +35,6 @@ class Grid:
     latitude: str | None = None
     """Which of `coords` is the latitude, in degrees."""
 
-    @classmethod
-    def of(cls, array: Any) -> "Grid":
-        """The grid of an array or a DataArray."""
-        if not is_data_array(array):
-            return cls(tuple(array.shape[1:]))
-        dims = tuple(map(str, array.dims[1:]))
-        return cls(array.shape[1:], dims, {n: c for n, c in coordinates_of(array).items() if set(c.dims) <= set(dims)})
-
     def at(self, name: str, cells: np.ndarray) -> np.ndarray:
         """A coordinate at some cells. Along a dimension that has no coordinate, the cells' positions."""
         assert self.dims is not None
@@ -74,24 +67,14 @@ class Grid:
         assert self.dims is not None
         if not set(array.dims) <= set(self.dims):
             raise ValueError(f"{name} has the dimensions {array.dims}, but the grid has {self.dims}.")
-        for label, coordinate in coordinates_of(array).items():
-            _check_coordinate(label, coordinate, self.coords.get(label), name, "the data")
+        for label, each in array.coords.items():
+            _check_coordinate(label, Coordinate(each.dims, each.to_numpy()), self.coords.get(label), name, "the data")
         others = [dim for dim in self.dims if dim not in array.dims]
         return array.expand_dims(others).transpose(*self.dims).to_numpy()
 
 
 def is_data_array(data: Any) -> bool:
     return isinstance(data, getattr(sys.modules.get("xarray"), "DataArray", ()))
-
-
-def coordinates_of(array: Any) -> dict[str, Coordinate]:
-    """Those of a DataArray that vary. A stacked dimension is left to its levels."""
-    stacked = {name for name in array.dims if name in array.indexes and array.indexes[name].nlevels > 1}
-    return {
-        str(name): Coordinate(tuple(map(str, coordinate.dims)), coordinate.to_numpy())
-        for name, coordinate in array.coords.items()
-        if coordinate.dims and name not in stacked
-    }
 
 
 def joined_grids(grids: Sequence[Grid | None]) -> Grid | None:
@@ -121,7 +104,8 @@ def check_same_grid(found: Grid | None, expected: Grid | None, name: str, expect
         raise ValueError(
             f"Rows have the dimensions {found.dims} in {name}, but {expected.dims} in {expected_name}. {remedy}"
         )
-    if found.shape != expected.shape and 1 not in (len(found.shape), len(expected.shape)):
+    is_flattened = 1 in (len(found.shape), len(expected.shape)) and math.prod(found.shape) == math.prod(expected.shape)
+    if found.shape != expected.shape and not is_flattened:
         raise ValueError(
             f"Rows have the shape {found.shape} in {name}, but {expected.shape} in {expected_name}. {remedy}"
         )

@@ -14,7 +14,6 @@ from bigpca.io.base import Source, Table, TableSource
 from bigpca.io.checks import checked_weights
 from bigpca.io.containers.array import array_table, as_array
 from bigpca.io.containers.frame import frame_table
-from bigpca.io.containers.gridded import grid_table, on_grid
 from bigpca.io.containers.labelled import frame_features, is_frame, labelled_table
 from bigpca.io.containers.stream import StreamSource
 from bigpca.io.files.finding import find_files, names_files
@@ -23,7 +22,16 @@ from bigpca.io.scan import Scan, as_scan
 from bigpca.io.views.picked import picked
 
 CONTAINERS: dict[str, str] = {
-    # "library.Type": "module",
+    "xarray.DataArray": "xarray",
+    "xarray.Dataset": "xarray",
+    "anndata.AnnData": "anndata",
+    "anndata.abc.CSRDataset": "anndata",
+    "anndata.abc.CSCDataset": "anndata",
+    "h5py.Dataset": "hdf5",
+    "h5py.Group": "hdf5",
+    "zarr.Array": "zarr",
+    "zarr.Group": "zarr",
+    "netCDF4.Variable": "netcdf4",
 }
 """For each type, the reader in `containers`. A library that the user has not imported is never looked at."""
 DASK_TYPES = (("dask.array", "Array"), ("dask.dataframe", "DataFrame"), ("dask.dataframe", "Series"))
@@ -43,17 +51,16 @@ def open_source(data: Any, sample_weight: Any = None, *, counted: bool = True) -
 def _open_any(data: Any, sample_weight: Any, counted: bool) -> Source:
     """Only a lazy source takes the weights, which it cuts as its rows are cut."""
     scan = as_scan(data)
-    if (opened := _open_container(scan)) is not None:
+    if (opened := _open_container(data)) is not None:
         if isinstance(opened, Table):
             return TableSource(opened)
         if sample_weight is not None:
             opened._attach(sample_weight)
         return opened
-    values, grid = on_grid(data) or (scan.data, None)
-    if is_dask(values):
+    if is_dask(values := scan.data):
         from bigpca.io.containers.chunked import ChunkedSource
 
-        return ChunkedSource(_dask_features(values, scan) if data is scan else values, sample_weight, grid)
+        return ChunkedSource(_dask_features(values, scan) if data is scan else values, sample_weight)
     if isinstance(scan.data, Iterator):
         blocks = (replace(scan, data=block) for block in scan.data) if data is scan else data
         return StreamSource(chain.from_iterable(map(_decoded_once, blocks)))
@@ -66,19 +73,20 @@ def _open_any(data: Any, sample_weight: Any, counted: bool) -> Source:
     return TableSource(open_table(data))
 
 
-def _open_container(scan: Scan) -> Any:
+def _open_container(data: Any) -> Any:
+    scan = as_scan(data)
     for name, module in CONTAINERS.items():
         library, _, kind = name.rpartition(".")
         if isinstance(scan.data, getattr(sys.modules.get(library), kind, ())):
             return read(import_module(f"bigpca.io.containers.{module}"), scan.data, scan, f"the {kind}")
+    if data is scan and getattr(scan.data, "ndim", 0) > 2:
+        return read(import_module("bigpca.io.containers.gridded"), scan.data, scan, "the array")
     return None
 
 
 def open_table(data: Any) -> Table:
-    if (opened := _open_container(as_scan(data))) is not None:
+    if (opened := _open_container(data)) is not None:
         return opened
-    if gridded := on_grid(data):
-        return grid_table(*gridded)
     if paths := find_files(data):
         from bigpca.io.formats.opening import files_table
 

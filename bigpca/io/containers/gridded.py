@@ -1,73 +1,95 @@
-"""DataArrays, and arrays of more than two dimensions. Rows lie along the first axis, and are flattened."""
+"""Arrays in memory or in Dask, whose rows may lie along any of their dimensions."""
 
 import math
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from bigpca._util.arrays import Array, device_of, on_device
-from bigpca.core.grid import Grid, is_data_array
-from bigpca.core.schema import Schema
+from bigpca._util.arrays import Array, device_of, is_sparse
 from bigpca.io.base import Table
-from bigpca.io.checks import schema_of
 from bigpca.io.containers.array import array_table, as_array
+from bigpca.io.rules.cf import Packing
+from bigpca.io.rules.dimensions import Layout, Variable, layout_of, samples_in_columns
 from bigpca.io.scan import Scan
+from bigpca.io.views.annotated import coordinate_labels, with_coordinates
+from bigpca.io.views.slabs import Box, Reader, SlabTable
 
-ENCODINGS = ("_FillValue", "missing_value", "scale_factor", "add_offset")
-"""The attributes that show that a DataArray's values were not decoded when it was opened."""
-
-
-class GridTable(Table):
-    """Rows that may not be a matrix without a copy: strided ones, or ones that xarray may have yet to load."""
-
-    read_bytes = 2**22
-
-    def __init__(self, values: Any, schema: Schema) -> None:
-        self.values, self.schema, self.n_rows = values, schema, values.shape[0]
-
-    def slice(self, start: int, stop: int) -> Table:
-        return GridTable(self.values[start:stop], self.schema)
-
-    def read(self) -> Array:
-        values = _loaded(self.values).astype(self.schema.dtype, copy=False)
-        values = values.filled(np.nan) if np.ma.is_masked(values) else values
-        return (values if on_device(values) else np.asarray(values)).reshape(self.n_rows, self.schema.n_features)
+OPTIONS = ("rows",)
+DASK_CHUNK_BYTES = 2**27
 
 
-def on_grid(data: Any) -> tuple[Any, Grid] | None:
-    """The values and their grid, if `data` is a DataArray or a scan of an array with more than two dimensions."""
-    scan = data if isinstance(data, Scan) else None
-    array = scan.data if scan else data
-    if not (is_data_array(array) or (scan and getattr(array, "ndim", 0) > 2)):
+class HeldReader(Reader):
+    """Anything that NumPy's slices work on. What a slice gives may have yet to be loaded."""
+
+    file, lends = None, True
+
+    def __init__(self, values: Any, encoded: bool) -> None:
+        self.values, self.encoded = values, encoded
+
+    def slabs(self, boxes: Iterable[Box]) -> Iterator[Array]:
+        for box in boxes:
+            slab = as_array(self.values[box])
+            yield slab.astype(_dtype(slab)).filled(np.nan) if np.ma.isMaskedArray(slab) else slab
+
+
+def open_table(data: Any, scan: Scan) -> Any:
+    return held_table(data, scan, "X")
+
+
+def held_table(values: Any, scan: Scan, owner: object) -> Any:
+    """For an array with no names or attributes."""
+    if is_sparse(values):
+        return array_table(values.T if samples_in_columns(scan.rows, values.shape, owner) else values)
+    return variable_table(values, Variable(tuple(values.shape), Packing(_dtype(values))), scan, owner)
+
+
+def variable_table(values: Any, variable: Variable, scan: Scan, owner: object) -> Any:
+    """A `Table`, or a lazy source for a Dask array."""
+    layout = layout_of(variable, scan.rows, owner)
+    if isinstance(values, getattr(sys.modules.get("dask.array"), "Array", ())):
+        return _dask_source(values, variable.packing, layout)
+    table: Table
+    if variable.packing.is_idle and (matrix := _as_matrix(values, layout)) is not None:
+        table = array_table(matrix)
+    else:
+        table = SlabTable(HeldReader(values, variable.chunks is not None), variable, layout)
+        table.schema = replace(table.schema, device=device_of(values))
+    return with_coordinates(table, layout.schema)
+
+
+def _dtype(values: Any) -> np.dtype:
+    return np.result_type(values.dtype, np.float32) if np.ma.isMaskedArray(values) else np.dtype(values.dtype)
+
+
+def _as_matrix(values: Any, layout: Layout) -> Array | None:
+    """A view of shape (rows, features), if the strides allow one."""
+    if not hasattr(values, "strides"):
         return None
-    if array.ndim < 2:
-        raise ValueError(f"A DataArray needs a dimension for rows and one or more others, but has {array.dims}.")
-    if scan and (scan.columns is not None or scan.exclude):
-        raise ValueError("columns and exclude do not apply to a grid. Slice the array before you scan it.")
-    if not is_data_array(array):
-        return array, Grid.of(array)
-    grid, variable = Grid.of(array), array.variable
-    if any(name in array.attrs for name in ENCODINGS):
-        xarray = sys.modules["xarray"]
-        variable = xarray.decode_cf(xarray.Dataset({"values": variable}), decode_times=False)["values"].variable
-    return variable.data if variable.chunks else variable, grid
+    for axes in layout.row_axes, layout.feature_axes:
+        for outer, inner in pairwise(axis for axis in axes if values.shape[axis] > 1):
+            if values.strides[outer] != values.strides[inner] * values.shape[inner]:
+                return None
+    return values.transpose(layout.row_axes + layout.feature_axes).reshape(layout.n_rows, layout.schema.n_features)
 
 
-def grid_table(values: Any, grid: Grid) -> Table:
-    shape, head = (values.shape[0], math.prod(grid.shape)), _loaded(values[:0])
-    if hasattr(values, "flags") and values.flags.c_contiguous:
-        table = array_table(values.reshape(shape))
-        table.schema = replace(table.schema, grid=grid)
-        return table
-    schema = replace(schema_of(shape, head.dtype), grid=grid, device=device_of(head))
-    if np.ma.isMaskedArray(head):
-        schema = replace(schema, dtype=np.result_type(schema.dtype, np.float32))
-    return GridTable(values, schema)
+def _dask_source(array: Any, packing: Packing, layout: Layout) -> Any:
+    from bigpca.io.containers.chunked import ChunkedSource
 
-
-def _loaded(values: Any) -> Array:
-    """xarray keeps what it loads, so it is asked through a view that is then let go."""
-    is_variable = isinstance(values, getattr(sys.modules.get("xarray"), "Variable", ()))
-    return as_array(values[:].data if is_variable else values)
+    if not packing.is_idle:
+        array = array.map_blocks(packing.unpack, meta=np.empty((0,) * array.ndim, packing.dtype))
+    array, schema, n_axes = array.transpose(layout.row_axes + layout.feature_axes), layout.schema, len(layout.row_axes)
+    if n_axes > 1 and math.isnan(layout.n_rows):
+        raise ValueError("The lengths of the Dask array's chunks are unknown. Call its compute_chunk_sizes() first.")
+    if n_axes != 1:
+        fits = math.prod(array.shape[1:]) * array.itemsize <= DASK_CHUNK_BYTES
+        array = array.reshape(layout.n_rows, *array.shape[n_axes:], merge_chunks=fits)
+    source = ChunkedSource(array, grid=schema.grid)
+    if schema.row_grid and not math.isnan(layout.n_rows):
+        source.schema = replace(source.schema, labels=schema.labels, row_grid=schema.row_grid)
+        source.row_labels = partial(coordinate_labels, schema.row_grid)
+    return source

@@ -87,6 +87,11 @@ def sparse_table(matrix: Any, columns: Columns = None) -> Table:
     schema = replace(schema, columns=columns, sparse=True, density=density)
     if matrix.format == "csc":
         return CscTable(checked_indices(csc_array(matrix)), schema)
+    if matrix.format == "bsr":
+        matrix.check_format()
     if matrix.format == "coo":
+        for indices, limit in zip(matrix.coords, matrix.shape, strict=True):
+            if len(indices) != len(matrix.data) or (len(indices) and not 0 <= indices.min() <= indices.max() < limit):
+                raise ValueError("The sparse matrix is damaged: its row or col point outside it.")
         return CooTable(matrix, schema)
     return SparseTable(checked_indices(csr_array(matrix)), schema)

@@ -1,9 +1,9 @@
 """HDF5. The library runs one call at a time in a process, so the usual compression is undone outside it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,73 +11,130 @@ import numpy as np
 
 from bigpca._util.extras import require
 from bigpca.io.base import Table
-from bigpca.io.files.urls import File
-from bigpca.io.formats import h5ad
+from bigpca.io.formats.anndata import is_anndata, stored_anndata
 from bigpca.io.formats.chunks import assembled
-from bigpca.io.formats.npy import NpyTable
-from bigpca.io.formats.store import Box, SlabTable, Store, Stored, choose_array
+from bigpca.io.formats.hdf5_unwritten import check_written
+from bigpca.io.formats.raw import Header, RawReader, raw_table
+from bigpca.io.formats.store import choose_array, item_at
+from bigpca.io.rules import cf
+from bigpca.io.rules.dimensions import CoordinateVariable, Variable
 from bigpca.io.scan import Scan
-from bigpca.io.views.picked import picked
+from bigpca.io.views.slabs import Box, Reader, slab_table
 
 h5py = require("h5py", "Reading HDF5")
 zlib = require("isal.isal_zlib", "Reading HDF5")
 
+OPTIONS = ("rows", "dataset", "fill_chunks")
 DEFLATE, SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
+NO_COORDINATE = "This is a netCDF dimension but not a netCDF variable"
 
 
-class Hdf5Store(Store):
+@dataclass(frozen=True)
+class Hdf5Store:
+    source: Any
+    """A file, or a dataset or a group that the user has opened."""
+    fill_chunks: bool | None
+
+    @property
+    def is_open(self) -> bool:
+        return isinstance(self.source, h5py.HLObject)
+
+    @property
+    def owner(self) -> Any:
+        return self.source.file.filename if self.is_open else self.source
+
     @contextmanager
     def root(self) -> Iterator[Any]:
-        opened = nullcontext(self.file) if isinstance(self.file, Path) else self.file.open()
+        if self.is_open:
+            yield self.source
+            return
+        opened = nullcontext(self.source) if isinstance(self.source, Path) else self.source.open()
         with opened as stream, h5py.File(stream, "r") as root:
             yield root
 
-    def slabs(self, name: str, boxes: Sequence[Box]) -> Iterator[np.ndarray]:
-        with self.root() as root:
-            array = root[name]
-            settings = array.id.get_create_plist()
+    def reader(self, root: Any, path: str, declared: Variable | None = None) -> Reader:
+        """NetCDF may have `declared` a variable that is longer than what is stored."""
+        array = item_at(root, path)
+        shape, packing = (declared.shape, declared.packing) if declared else (array.shape, _packing(array))
+        check_written(array, shape, packing, self.fill_chunks, self.owner)
+        return Hdf5Reader(self, path, _is_from_matlab(array))
+
+    def table(self, root: Any, path: str, scan: Scan) -> Table:
+        array = item_at(root, path)
+        reader, variable, owner = self.reader(root, path), _described(array), f"{path or array.name} in {self.owner}"
+        is_plain = array.file == root.file and array.id.get_storage_size() and _is_as_in_numpy(array)
+        if self.is_open or not (is_plain and (offset := array.id.get_offset())):
+            return slab_table(reader, variable, scan, owner)
+        header = Header(variable.shape, array.dtype, variable.fortran, offset)  # it is laid out as in a .npy file
+        return raw_table(RawReader(header, self.source), variable, scan, owner)
+
+
+class Hdf5Reader(Reader):
+    def __init__(self, store: Hdf5Store, path: str, fortran: bool) -> None:
+        self.store, self.path, self.fortran = store, path, fortran
+        self.file = None if store.is_open else store.source
+
+    def slabs(self, boxes: Iterable[Box]) -> Iterator[np.ndarray]:
+        with self.store.root() as root:
+            array = item_at(root, self.path)
+            settings, shape = array.id.get_create_plist(), array.shape
             filters = [settings.get_filter(index)[0] for index in range(settings.get_nfilters())]
             if not all(map(h5py.h5z.filter_avail, filters)):
-                require("hdf5plugin", f"The compression of {self.file}")
-            inflated = filters in ([DEFLATE], [SHUFFLE, DEFLATE]) and array.id.get_type() == h5py.h5t.py_create(
-                array.dtype
-            )
-            for box in boxes:
-                yield assembled(array, box, partial(_inflate, array, SHUFFLE in filters)) if inflated else array[box]
+                require("hdf5plugin", f"The compression of {self.store.owner}")
+            inflates = filters in ([DEFLATE], [SHUFFLE, DEFLATE]) and _is_as_in_numpy(array)
+            inflate = partial(_inflate, array, SHUFFLE in filters)
+            for box in (box[::-1] if self.fortran else box for box in boxes):
+                stored = tuple(slice(min(at.start, end), min(at.stop, end)) for at, end in zip(box, shape, strict=True))
+                slab = assembled(array, stored, inflate) if inflates else array[stored]
+                if stored != box:
+                    ends = [(0, at.stop - at.start - length) for at, length in zip(box, slab.shape, strict=True)]
+                    slab = np.pad(slab, ends, constant_values=array.fillvalue)
+                yield slab.T if self.fortran else slab
 
 
-def open_table(file: File, scan: Scan) -> Table:
-    store = Hdf5Store(file)
+def open_table(source: Any, scan: Scan) -> Table:
+    store = Hdf5Store(source, scan.fill_chunks)
     with store.root() as root:
-        if h5ad.is_anndata(root):
-            return h5ad.anndata_table(store, root, scan)
+        if isinstance(root, h5py.Dataset):
+            return store.table(root, choose_array({"": root}, scan.dataset, store.owner), scan)
+        if is_anndata(root):
+            return stored_anndata(store, root, scan)
         arrays: dict[str, Any] = {}
         root.visititems(lambda name, item: arrays.update({name: item} if isinstance(item, h5py.Dataset) else {}))
         with suppress(KeyError):  # a link is not visited
             if scan.dataset and isinstance(root[scan.dataset], h5py.Dataset):
                 arrays[scan.dataset.strip("/")] = root[scan.dataset]
-        name = choose_array(arrays, scan.dataset, file)
-        array = arrays[name]
-        table = SlabTable(store, Stored.of(name, array), array.attrs)
-        is_gap = array.fillvalue != array.fillvalue or array.fillvalue in table.packing.gaps
-        if not (scan.fill_chunks or is_gap or _has_last_rows(array)):
-            raise ValueError(
-                f"{file} stores nothing for the last rows of {name}, so its writing may have stopped. "
-                f"To read them as {array.fillvalue}, give fill_chunks=True (--fill-chunks)."
-            )
-        offset = array.id.get_offset() if array.file == root and not root.userblock_size else None
-        if offset and table.packing.is_idle and array.id.get_type() == h5py.h5t.py_create(array.dtype):
-            plain = NpyTable(file, table.schema, array.dtype, False, offset, table.n_rows, 0, table.n_rows)
-            return picked(plain, scan, file)  # it is laid out as in a .npy file
-    return picked(table, scan, file)
+        return store.table(root, choose_array(arrays, scan.dataset, store.owner), scan)
 
 
-def _has_last_rows(array: Any) -> bool:
-    """A dataset gets its shape before its rows, and room for a chunk when that is first written."""
-    if not array.chunks or not array.size:
-        return bool(array.id.get_storage_size() or array.is_virtual or array.external or not array.size)
-    corners = [range(0, length, size) for length, size in zip(array.shape, array.chunks, strict=True)]
-    return any(array.id.get_chunk_info_by_coord(at).size for at in product(corners[0][-1:], *corners[1:]))
+def _described(array: Any) -> Variable:
+    """Dimension scales are how NetCDF 4 keeps its dimensions and coordinates."""
+    shape, chunks = tuple(array.shape or ()), array.chunks
+    if _is_from_matlab(array):
+        return Variable(shape[::-1], _packing(array), chunks and chunks[::-1], fortran=True)
+    variable, names, coords = Variable(shape, _packing(array), chunks), [], {}
+    for dim, length in zip(array.dims if shape else (), shape, strict=True):
+        scale = dim[0] if len(dim) else None
+        names.append(name := dim.label if scale is None else scale.name.rpartition("/")[2])
+        if scale is not None and scale.shape == (length,) and NO_COORDINATE not in cf.text(scale.attrs, "NAME"):
+            coords[name] = CoordinateVariable((name,), scale[:], scale.attrs)
+    if not all(names) or len(set(names)) < max(1, len(shape)):
+        return variable
+    return replace(variable, dims=tuple(names), coords=coords, units=cf.text(array.attrs, "units") or None)
+
+
+def _packing(array: Any) -> cf.Packing:
+    is_netcdf = "_NCProperties" in array.file.attrs or "_Netcdf4Dimid" in array.attrs
+    return cf.Packing.of(array.attrs, array.dtype, netcdf=is_netcdf)
+
+
+def _is_from_matlab(array: Any) -> bool:
+    """MATLAB stores by columns, so HDF5 shows its dimensions in reverse."""
+    return "MATLAB_class" in array.attrs
+
+
+def _is_as_in_numpy(array: Any) -> bool:
+    return array.id.get_type() == h5py.h5t.py_create(array.dtype)
 
 
 def _inflate(array: Any, shuffled: bool, corner: tuple[int, ...]) -> np.ndarray | None:

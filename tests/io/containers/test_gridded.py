@@ -198,3 +198,38 @@ def test_land_needs_no_weight(lacking):
     weights[1, 1] = np.nan
     with pytest.raises(ValueError, match="feature_weights must be finite"):
         bigpca.PCA(3, feature_weights=lacking(weights)).fit(labelled())
+
+
+def test_dimensions_with_other_names_are_still_compared(tmp_path):
+    pca, renamed = bigpca.PCA(2).fit(labelled()), labelled().rename(lat="latitude", lon="longitude")
+    np.testing.assert_array_equal(pca.transform(renamed), pca.transform(labelled()))
+    np.testing.assert_array_equal(pca.transform(labelled().rename(lat="y")), pca.transform(labelled()))
+    with pytest.raises(ValueError, match="coordinate 'latitude' is not the same"):
+        pca.transform(renamed[:, ::-1])
+    for name, field in {"a.nc": labelled(), "b.nc": renamed[:, ::-1]}.items():
+        field.to_netcdf(tmp_path / name, engine="scipy")
+    with pytest.raises(ValueError, match=r"'latitude' is not the same in .*b\.nc"):
+        bigpca.PCA(2).fit(tmp_path)
+
+
+def test_another_variable_or_other_units_are_refused():
+    pca = bigpca.PCA(2).fit(sst := labelled().rename("sst").assign_attrs(units="K"))
+    np.testing.assert_array_equal(pca.transform(sst.assign_attrs(units="kelvin")), pca.transform(labelled()))
+    with pytest.raises(ValueError, match="variable is 'salinity' in X, but 'sst'"):
+        pca.transform(sst.rename("salinity"))
+    with pytest.raises(ValueError, match="units are 'degC' in X, but 'K'"):
+        pca.transform(sst.assign_attrs(units="degC"))
+
+
+def test_the_name_of_a_dask_array_is_not_that_of_a_variable():
+    first, second = (xr.DataArray(da.from_array(part)) for part in np.split(SEA, 2))
+    assert bigpca.PCA(2).partial_fit(first).partial_fit(second).n_samples_ == len(SEA)
+
+
+def test_a_dataset_with_several_variables():
+    dataset = xr.Dataset({"sst": labelled(), "time_bounds": (("time", "end"), np.zeros((200, 2)))})
+    dataset.time.attrs["bounds"] = "time_bounds"
+    assert_sea(pca := bigpca.PCA(3).fit(dataset), pca.transform(dataset))
+    with pytest.raises(ValueError, match=r"several arrays.*sst \(200, 3, 4\), twice"):
+        pca.transform(dataset.assign(twice=2 * dataset.sst))
+    assert_sea(pca, pca.transform(bigpca.scan(dataset.assign(twice=2 * dataset.sst), dataset="sst")))

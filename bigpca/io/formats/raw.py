@@ -1,0 +1,194 @@
+"""Arrays that lie in a file as they would in memory. They are read with plain reads, so that no page stays mapped."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from io import FileIO
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bigpca.core.schema import Schema
+from bigpca.io.base import Table
+from bigpca.io.files.urls import File
+from bigpca.io.formats.forward import Forward
+from bigpca.io.rules.dimensions import Variable, layout_of
+from bigpca.io.scan import Scan
+from bigpca.io.views.annotated import with_coordinates
+from bigpca.io.views.slabs import Box, Reader, SlabTable
+
+READ_AHEAD = 2**24
+"""The bytes past a lone read that the system is asked to fetch while the block is computed."""
+SEEK_BYTES, REQUEST_BYTES = 2**14, 2**21
+"""What could be read in the time of one more read, of a local file and of a URL."""
+BUFFER_BYTES = 2**22
+
+
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    fortran: bool
+    offset: int
+    """Of the first value, in bytes."""
+
+    @property
+    def end(self) -> int:
+        return self.offset + math.prod(self.shape) * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class RawReader(Reader):
+    """Any box of the array, in as few reads as pays."""
+
+    header: Header
+    file: File
+    compressed: Forward | None = None
+
+    @property
+    def encoded(self) -> bool:  # type: ignore[override]
+        return self.compressed is not None
+
+    def slabs(self, boxes: Iterable[Box]) -> Iterator[np.ndarray]:
+        shape, dtype, fortran, offset = self.header
+        order = slice(None, None, -1 if fortran else 1)
+        strides = [math.prod(shape[order][axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
+        for box in (box[order] for box in boxes):
+            slab = np.empty([part.stop - part.start for part in box], dtype)
+            start = offset + sum(part.start * stride for part, stride in zip(box, strides, strict=True))
+            self._fill(list(_runs(slab, start, strides, self._seek_bytes())) if slab.size else [], strides)
+            yield slab.T if fortran else slab
+
+    def chunks(self) -> tuple[int, ...]:
+        """A run of values that is long enough to repay a seek, or the rereading of a compressed stream."""
+        shape, dtype, fortran, _ = self.header
+        left, chunks = 4 * self._seek_bytes() // max(1, dtype.itemsize), []
+        for length in shape if fortran else shape[::-1]:
+            chunks.append(max(1, min(length, left)))
+            left //= chunks[-1]
+        return tuple(chunks if fortran else chunks[::-1])
+
+    def _seek_bytes(self) -> int:
+        return SEEK_BYTES if isinstance(self.file, Path) and not self.compressed else REQUEST_BYTES
+
+    def _fill(self, runs: Sequence[tuple[int, int, np.ndarray]], strides: Sequence[int]) -> None:
+        def pick(data: Any, out: np.ndarray) -> None:
+            out[...] = np.ndarray(out.shape, out.dtype, data, strides=strides[-out.ndim :])
+
+        if self.compressed:
+            for data, (_, _, out) in zip(self.compressed.read(run[:2] for run in runs), runs, strict=True):
+                pick(data, out)
+            return
+        with _opened(self.file) as stream:
+            for start, stop, out in runs:
+                if stop - start == out.nbytes:
+                    _read_into(out, stream, start, self.file)
+                else:
+                    _read_into(buffer := np.empty(stop - start, np.uint8), stream, start, self.file)
+                    pick(buffer, out)
+
+
+@dataclass(eq=False)
+class RawTable(Table):
+    """The usual case, in which each row is one run of bytes that needs no decoding."""
+
+    file: File
+    schema: Schema
+    header: Header
+    start: int
+    n_rows: int
+    opened: FileIO | None = None
+    """Lent to a piece for as long as `pieces` goes on."""
+
+    def __post_init__(self) -> None:
+        self.reads_columns = isinstance(self.file, Path)
+        self.read_bytes = 2**19 if self.reads_columns else 2**24
+
+    def slice(self, start: int, stop: int) -> Table:
+        return replace(self, start=self.start + start, n_rows=stop - start, opened=None)
+
+    def pieces(self, rows: int) -> Iterator[Table]:
+        """Through one open file, the system reads ahead in large pages, for 60% of the work that asking it takes."""
+        if not isinstance(self.file, Path) or rows >= self.n_rows:
+            yield from super().pieces(rows)
+            return
+        with FileIO(self.file) as stream:
+            _advise(stream, 0, 0, "SEQUENTIAL")
+            for start in range(0, self.n_rows, rows):
+                yield replace(self, start=self.start + start, n_rows=min(rows, self.n_rows - start), opened=stream)
+
+    def read(self) -> np.ndarray:
+        self._fill(values := np.empty((self.n_rows, self.schema.n_features), self.header.dtype))
+        return values.astype(self.schema.dtype, copy=False)
+
+    def read_columns(self, start: int, stop: int) -> np.ndarray:
+        box = slice(self.start, self.start + self.n_rows), slice(start, stop)
+        (values,) = RawReader(self.header, self.file).slabs([box])
+        return values.astype(self.schema.dtype, copy=False)
+
+    def read_into(self, out: np.ndarray) -> None:
+        if out.dtype == self.header.dtype and out.flags.c_contiguous:
+            self._fill(out)
+        else:
+            super().read_into(out)
+
+    def locate(self, row: int) -> str:
+        return f"{self.file}, row {self.start + row}"
+
+    def _fill(self, out: np.ndarray) -> None:
+        start = self.header.offset + self.start * self.schema.n_features * out.itemsize
+        if self.opened and not self.opened.closed:
+            _read_into(out, self.opened, start, self.file)
+            return
+        with _opened(self.file) as stream:
+            _read_into(out, stream, start, self.file)
+            _advise(stream, stream.tell() + READ_AHEAD, out.nbytes, "WILLNEED")
+
+
+def raw_table(reader: RawReader, variable: Variable, scan: Scan, owner: object) -> Table:
+    header, layout = reader.header, layout_of(variable, scan.rows, owner)
+    is_ordered = layout.row_axes == tuple(range(len(layout.row_axes))) and not header.fortran
+    table: Table
+    if is_ordered and variable.packing.is_idle and header.dtype.kind != "b" and not reader.compressed:
+        matrix = header._replace(shape=(layout.n_rows, layout.schema.n_features))
+        table = RawTable(reader.file, layout.schema, matrix, 0, layout.n_rows)
+    else:
+        table = SlabTable(reader, replace(variable, chunks=reader.chunks(), fortran=header.fortran), layout)
+    return with_coordinates(table, layout.schema)
+
+
+def _runs(out: np.ndarray, start: int, strides: Sequence[int], gap: int) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Ranges of bytes that go forward, each with the part of `out` that it holds. Short gaps are read through."""
+    inner = out.itemsize + sum((length - 1) * stride for length, stride in zip(out.shape[1:], strides[1:], strict=True))
+    if (span := inner + (len(out) - 1) * strides[0]) == out.nbytes:
+        yield start, start + span, out
+    elif strides[0] - out.nbytes // len(out) <= gap and strides[0] <= BUFFER_BYTES:
+        for first in range(0, len(out), step := BUFFER_BYTES // strides[0]):
+            part, at = out[first : first + step], start + first * strides[0]
+            yield at, at + inner + (len(part) - 1) * strides[0], part
+    elif inner * len(out) == out.nbytes:
+        yield from (
+            (at, at + inner, part) for at, part in zip(range(start, start + span, strides[0]), out, strict=True)
+        )
+    else:
+        for index, part in enumerate(out):
+            yield from _runs(part, start + index * strides[0], strides[1:], gap)
+
+
+def _opened(file: File) -> Any:
+    return FileIO(file) if isinstance(file, Path) else file.open(least=1)
+
+
+def _read_into(out: np.ndarray, stream: Any, start: int, file: File) -> None:
+    stream.seek(start)
+    rest = out.reshape(-1).view(np.uint8).data
+    while len(rest):
+        if not (size := stream.readinto(rest)):
+            raise ValueError(f"{file} was truncated while it was being read.")
+        rest = rest[size:]
+
+
+def _advise(stream: Any, start: int, size: int, advice: str) -> None:
+    if isinstance(stream, FileIO) and hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(stream.fileno(), start, size, getattr(os, f"POSIX_FADV_{advice}"))

@@ -1,0 +1,91 @@
+"""An array's rows with labels from elsewhere: the coordinates of its row dimensions, or AnnData's `obs`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from bigpca._util.arrays import Array
+from bigpca._util.extras import require
+from bigpca.core.block import Labels
+from bigpca.core.grid import Grid
+from bigpca.core.schema import Schema
+from bigpca.io.base import Table
+from bigpca.io.rules.columns import no_such_column
+
+Labeller: TypeAlias = Callable[[Sequence[str], int, int], Labels]
+"""It reads some label columns from one row to another. That of a file is picklable."""
+LABEL_ROWS = 2**16
+
+
+class AnnotatedTable(Table):
+    def __init__(self, table: Table, schema: Schema, labeller: Labeller, start: int = 0) -> None:
+        self.table, self.schema, self.labeller, self.start = table, schema, labeller, start
+        self.n_rows, self.encoded, self.column_major = table.n_rows, table.encoded, table.column_major
+        self.read_bytes, self.decode_bytes, self.reads_columns = (
+            table.read_bytes,
+            table.decode_bytes,
+            table.reads_columns,
+        )
+
+    def slice(self, start: int, stop: int) -> Table:
+        return AnnotatedTable(self.table.slice(start, stop), self.schema, self.labeller, self.start + start)
+
+    def pieces(self, rows: int) -> Iterator[Table]:
+        for number, piece in enumerate(self.table.pieces(rows)):
+            yield AnnotatedTable(piece, self.schema, self.labeller, self.start + number * rows)
+
+    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
+        stop = self.start + self.n_rows
+        for start in range(self.start, max(stop, self.start + 1), LABEL_ROWS):
+            yield self.labeller(names, start, min(start + LABEL_ROWS, stop))
+
+    def read(self) -> Array:
+        return self.table.read()
+
+    def read_columns(self, start: int, stop: int) -> Array:
+        return self.table.read_columns(start, stop)
+
+    def read_into(self, out: Array) -> None:
+        self.table.read_into(out)
+
+    def runs(self) -> Iterator[Array]:
+        return self.table.runs()
+
+    def chunk_around(self, row: int) -> tuple[int, int]:
+        return self.table.chunk_around(row)
+
+    def release(self) -> None:
+        self.table.release()
+
+    def locate(self, row: int) -> str | None:
+        return self.table.locate(row)
+
+
+def with_coordinates(table: Table, schema: Schema) -> Table:
+    """`table` under the schema of a `Layout`, whose labels are the coordinates of the rows."""
+    if not (schema.labels and schema.row_grid):
+        table.schema = replace(table.schema, grid=schema.grid, row_grid=schema.row_grid)
+        return table
+    whole = replace(table.schema, grid=schema.grid, row_grid=schema.row_grid, labels=schema.labels)
+    return AnnotatedTable(table, whole, partial(coordinate_labels, schema.row_grid))
+
+
+def coordinate_labels(grid: Grid, names: Sequence[str], start: int, stop: int) -> Labels:
+    """Coordinates of the rows from `start` to `stop` of a `Schema.row_grid`."""
+    check_names(names, list(dict.fromkeys([*(grid.dims or ()), *grid.coords])), "The array")
+    return arrow_table({name: grid.at(name, np.arange(start, stop)) for name in names})
+
+
+def check_names(names: Sequence[str], known: Sequence[str], owner: object) -> None:
+    for name in names:
+        if name not in known:
+            raise no_such_column(name, known, owner)
+
+
+def arrow_table(columns: Mapping[str, Any]) -> Labels:
+    """Objects, such as the dates of a model's calendar, become text."""
+    texts = {name: values.astype(str) for name, values in columns.items() if values.dtype == object}
+    return require("pyarrow", "Reading label columns").table({**columns, **texts})

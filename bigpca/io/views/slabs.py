@@ -1,0 +1,142 @@
+"""The rows of an array with any number of dimensions, read a slab at a time."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from copy import copy
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from bigpca._util.arrays import Array, namespace
+from bigpca.io.base import Table
+from bigpca.io.files.urls import File
+from bigpca.io.formats.encoded import decoded_pieces, joined, reading
+from bigpca.io.rules.dimensions import Layout, Variable, layout_of
+from bigpca.io.scan import Scan
+from bigpca.io.views.annotated import with_coordinates
+
+Box: TypeAlias = tuple[slice, ...]
+"""A start and a stop along every axis."""
+
+SLAB_BYTES = 2**22
+LARGEST_SLAB = 2**27
+"""A row of chunks that is larger than this is decoded several times, so that memory does not grow with the file."""
+LARGEST_PLAIN_SLAB = 2**24
+"""The same where nothing is decoded, and a larger slab would only save on seeks."""
+
+
+class Reader(ABC):
+    """The stored values of one array. That of a file is picklable, and holds nothing open."""
+
+    file: File | None
+    encoded = True
+    """Whether a chunk must be decoded whole."""
+    lends = False
+    """Whether slabs may be views of the user's memory."""
+
+    @abstractmethod
+    def slabs(self, boxes: Iterable[Box]) -> Iterator[Array]:
+        """The values in each box."""
+
+
+class SlabTable(Table):
+    def __init__(self, reader: Reader, variable: Variable, layout: Layout) -> None:
+        self.reader, self.packing, self.encoded = reader, variable.packing, reader.encoded
+        self.axes, self.start, self.n_rows = layout.row_axes + layout.feature_axes, 0, layout.n_rows
+        self.schema = replace(layout.schema, grid=None, row_grid=None, labels=())
+        self.row_shape, self.feature_shape = ([variable.shape[axis] for axis in axes] for axes in layout[:2])
+        stored_order = sorted(self.axes, reverse=variable.fortran)
+        self.column_major = stored_order == [*layout.feature_axes, *layout.row_axes]
+
+        chunks, row_bytes = variable.chunks or (1,) * len(variable.shape), self.schema.row_bytes
+        largest = LARGEST_SLAB if self.encoded else LARGEST_PLAIN_SLAB
+        self.period, self.step = _slab_rows(self.row_shape, [chunks[a] for a in layout.row_axes], row_bytes, largest)
+        slab_bytes = min(self.step, self.n_rows) * row_bytes
+        if self.encoded:
+            self.decode_bytes = 3 * (slab_bytes + math.prod(chunks) * self.schema.dtype.itemsize)
+        else:
+            self.read_bytes, self.reads_columns = slab_bytes, True
+
+    def slice(self, start: int, stop: int) -> Table:
+        part = copy(self)
+        part.start, part.n_rows = self.start + start, stop - start
+        return part
+
+    def chunk_around(self, row: int) -> tuple[int, int]:
+        if not self.encoded:
+            return super().chunk_around(row)
+        within = (self.start + row) % self.period
+        low = row - within % self.step
+        return max(0, low), min(self.n_rows, low + self.step, row - within + self.period)
+
+    def runs(self) -> Iterator[Array]:
+        return self._matrices(self._row_boxes(), tuple(slice(0, size) for size in self.feature_shape))
+
+    def pieces(self, rows: int) -> Iterator[Table]:
+        return decoded_pieces(self, rows) if self.encoded else super().pieces(rows)
+
+    def read(self) -> Array:
+        return joined(list(self.runs()), self.schema)
+
+    def read_columns(self, start: int, stop: int) -> Array:
+        rows = list(boxes(self.start, self.start + self.n_rows, self.row_shape))
+        parts = [joined(list(self._matrices(rows, box)), self.schema) for box in boxes(start, stop, self.feature_shape)]
+        return parts[0] if len(parts) == 1 else namespace(parts[0]).concatenate(parts, axis=1)
+
+    def locate(self, row: int) -> str | None:
+        return self.reader.file and f"{self.reader.file}, row {self.start + row}"
+
+    def _row_boxes(self) -> Iterator[Box]:
+        start = 0
+        while start < self.n_rows:
+            stop = self.chunk_around(start)[1] if self.encoded else self.n_rows
+            yield from boxes(self.start + start, self.start + stop, self.row_shape)
+            start = stop
+
+    def _matrices(self, row_boxes: Iterable[Box], features: Box) -> Iterator[Array]:
+        width, places = math.prod(part.stop - part.start for part in features), np.argsort(self.axes)
+        wanted = (tuple((*rows, *features)[place] for place in places) for rows in row_boxes)
+        with reading(self.reader.file) if self.reader.file else nullcontext():
+            for slab in self.reader.slabs(wanted):
+                if slab.dtype.kind == "b" and not self.reader.lends:  # a file may hold any byte for True
+                    slab = slab.view(np.uint8) != 0
+                values = self.packing.unpack(slab, overwrite=not self.reader.lends)
+                yield values.transpose(self.axes).reshape(-1, width).astype(self.schema.dtype, copy=False)
+
+
+def slab_table(reader: Reader, variable: Variable, scan: Scan, owner: object) -> Table:
+    layout = layout_of(variable, scan.rows, owner)
+    return with_coordinates(SlabTable(reader, variable, layout), layout.schema)
+
+
+def boxes(start: int, stop: int, shape: Sequence[int]) -> Iterator[Box]:
+    """The fewest boxes that hold, in order, the cells from `start` to `stop` of a grid that is numbered in C order."""
+    if not shape:
+        yield from [()] * (stop - start)
+        return
+    inner = math.prod(shape[1:])
+    while start < stop:
+        index, within = divmod(start, inner)
+        if within or stop - start < inner:
+            size = min(inner - within, stop - start)
+            yield from ((slice(index, index + 1), *box) for box in boxes(within, within + size, shape[1:]))
+        else:
+            size = (stop - start) // inner * inner
+            yield slice(index, index + size // inner), *(slice(0, length) for length in shape[1:])
+        start += size
+
+
+def _slab_rows(shape: Sequence[int], chunks: Sequence[int], row_bytes: int, largest: int) -> tuple[int, int]:
+    """A period and a step: slabs start at each step within each period. They hold whole chunks, where those fit."""
+    for axis, (length, chunk) in enumerate(zip(shape, chunks, strict=True)):
+        inner, band = max(1, math.prod(shape[axis + 1 :])), max(1, min(chunk, length))
+        size = inner * row_bytes
+        is_shared = band > 1 or not any(each < whole for each, whole in zip(chunks, shape, strict=True))
+        if size <= (largest if is_shared else SLAB_BYTES) or axis == len(shape) - 1:
+            step = max(band, SLAB_BYTES // size // band * band)
+            step = -(-step // -(-step * size // largest))
+            return max(1, length * inner), step * inner
+    return 1, 1
