@@ -187,7 +187,7 @@ def use_small_chunks(monkeypatch):
     """So that a small file has many chunks, and is cut into several partitions."""
     need_io()
     for name, value in {
-        "io.formats.csv_lines.CHUNK_BYTES": 9000,
+        "io.formats.text.chunks.CHUNK_BYTES": 9000,
         "io.formats.parquet.BATCH_BYTES": 3000,
         "io.formats.parquet.FEWEST_ROWS": 1,
         "io.formats.parquet.LABEL_ROWS": 70,

@@ -32,6 +32,8 @@ SAVED = {
     "aligned": "  " + CLEAN.replace(",", "    ").replace("\n", " \n "),
     "decimal commas": SEMICOLONS.replace(".", ","),
     "quoted decimal commas": quoted(CLEAN).replace(".", ","),
+    "pipes and decimal commas": CLEAN.replace(",", "|").replace(".", ","),
+    "spaces and decimal commas": CLEAN.replace(",", " ").replace(".", ","),
     "thousands": CLEAN.replace("1200", '"1,200"'),
     "thousands points": SEMICOLONS.replace(".", ",").replace("1200", "1.200"),
     "title": "Survey, spring 2024\n\n" + CLEAN,
@@ -57,17 +59,6 @@ SAVED = {
     "cp1252": CLEAN.encode("cp1252"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    writers.need_io()
-
-    def table_of(content, name="a.csv", **options):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return open_source(bigpca.scan(tmp_path / name, **options)).table
-
-    return table_of
 
 
 @pytest.mark.parametrize("way", SAVED)
@@ -147,7 +138,8 @@ REFUSED = {
     "point or thousands": ("x;y\n1.234;5\n2.500;6\n", r"'1\.234'.*--decimal", {"decimal": "."}),
     "mixed marks": ("x;y\n1,5;5\n2,5;6\n3.5;7\n", r"'3\.5' in .* row 2", None),
     "spaces and tabs": ('x y\tz\n1.5  2\t"a b"\n\t3 4 \t"c"\n5\t\t6 d\t\n', "--sep", {"sep": " "}),
-    "spaces and decimal commas": ("x y\n1,5 2,5\n3,5 4,25\n", "separator was taken to be ','.*--sep", {"sep": " "}),
+    "a label and a decimal comma": ("a 2,5\nb 4,25\n", "decimal marks or separators", {"decimal": ","}),
+    "units after decimal commas": ("x;y\n1,5 kg;2,5 kg\n3,5 kg;4,5 kg\n", "',' as its separator.*--sep", None),
     "years as names": (
         "id,2019,2020,2021\na,1.5,0.5,2.5\nb,3.5,4.5,0.5\n",
         "names or data.*--header",
@@ -181,7 +173,7 @@ def test_refusal_names_a_remedy_that_works(way, read):
 
 def test_late_surprises(read, monkeypatch):
     """None of these is in the lines that detection sees."""
-    monkeypatch.setattr("bigpca.io.formats.csv_lines.CHUNK_BYTES", 2**16)
+    monkeypatch.setattr("bigpca.io.formats.text.chunks.CHUNK_BYTES", 2**16)
     start = "name,n,late,never\n" + "".join(f"s{row},{row},,\n" for row in range(20_000))
     table = read((start + '"é,\nx",1.5,2,\n').encode("cp1252"))
     assert (table.schema.columns, table.schema.labels) == (("n", "late"), ("name", "never"))
@@ -230,7 +222,7 @@ def test_numbers_below_many_words_are_not_set_aside(word, other, read):
 
 
 def test_text_with_some_numbers_is_a_label(read, monkeypatch):
-    monkeypatch.setattr("bigpca.io.formats.csv_lines.CHUNK_BYTES", 2**14)
+    monkeypatch.setattr("bigpca.io.formats.text.chunks.CHUNK_BYTES", 2**14)
     notes = {row: f"note {row}" for row in range(30)} | {15_000: 2019}
     rows = (f"x^{row},{row if row % 7 == 0 else f'film {row}'},{notes.get(row, '')},{row}\n" for row in range(20_000))
     table = read("term,title,note,x\n" + "".join(rows))
@@ -241,7 +233,7 @@ def test_text_with_some_numbers_is_a_label(read, monkeypatch):
 @pytest.fixture
 def stream(tmp_path, monkeypatch):
     writers.need_io()
-    monkeypatch.setattr("bigpca.io.formats.csv_lines.CHUNK_BYTES", 2**12)
+    monkeypatch.setattr("bigpca.io.formats.text.chunks.CHUNK_BYTES", 2**12)
     monkeypatch.setattr("bigpca.io.formats.opening.STREAMED_FROM", 0)
 
     def source_of(*texts):
@@ -273,7 +265,7 @@ def test_a_stream_is_not_counted(stream):
 def test_a_fit_counts_rows_only_if_it_must(options, stream, monkeypatch):
     (path,) = stream(as_text(X := gaussian(1000))).paths
     if not options:
-        monkeypatch.delattr("bigpca.io.formats.csv.CsvTable")
+        monkeypatch.delattr("bigpca.io.formats.csv.TextTable")
         assert_promises(bigpca.PCA(2).fit(bigpca.summarize(path)), X)
     settings = dict(options)
     weights = settings.pop("sample_weight", None)
@@ -287,7 +279,7 @@ def test_a_wide_file_and_several_files_are_counted(stream):
 
 
 def test_chunks_of_blank_rows(read, monkeypatch):
-    monkeypatch.setattr("bigpca.io.formats.csv_lines.CHUNK_BYTES", 8)
+    monkeypatch.setattr("bigpca.io.formats.text.chunks.CHUNK_BYTES", 8)
     np.testing.assert_array_equal(read("x,y\n1,2\n3,4\n" + "\n" * 16 + "5,6\n7,8\n").read().ravel(), range(1, 9))
 
 
@@ -323,7 +315,7 @@ def test_zstandard(read):
 @pytest.mark.parametrize("seed", range(40))
 def test_random_dialects_round_trip(seed, read, monkeypatch):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr("bigpca.io.formats.csv_lines.CHUNK_BYTES", int(rng.integers(20, 2000)))
+    monkeypatch.setattr("bigpca.io.formats.text.chunks.CHUNK_BYTES", int(rng.integers(20, 2000)))
     X = rng.standard_normal((rng.integers(3, 60), rng.integers(1, 6))) * 10.0 ** rng.integers(-8, 8)
     labels = ["x" + "".join(rng.choice(list('ab ,;"\né'), 4)) + "y" for _ in X]
     sep, place = str(rng.choice(list(",;\t|"))), rng.integers(X.shape[1] + 1)

@@ -1,0 +1,74 @@
+"""The rows between the header and the footer, in chunks, counted without being parsed."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import NamedTuple
+
+from bigpca._util.ahead import ahead
+from bigpca.io.formats.text.cells import Dialect
+from bigpca.io.formats.text.dialect import open_quote
+from bigpca.io.formats.text.header import Layout
+from bigpca.io.formats.text.rows import Rows
+from bigpca.io.formats.text.stream import LONGEST_ROW, Text
+
+CHUNK_BYTES = 2**20
+"""Larger chunks leave the cache, and their arrays are mapped and unmapped each time."""
+TOTAL = re.compile(
+    r'(?:^|[,;|\t])[ "]*((?:grand |sub)?totals?|sum|summe|gesamt|mean|average|median|std|sd|min|max):?[ "]*'
+    r"(?:[,;|\t]|$| +[-+.\d])",
+    re.IGNORECASE,
+)
+LAST_ROWS = 8
+
+
+class Chunk(NamedTuple):
+    rows: Rows
+    start: int
+    """Its offset in the text."""
+    first_line: int
+    first_row: int
+    n_rows: int
+    """At least one. Any more `rows` belong to the footer."""
+
+
+def chunks(text: Text, dialect: Dialect, layout: Layout, footer: int | None) -> Iterator[Chunk]:
+    """If no `footer` is given, the last rows must not look like one."""
+    held: deque[Chunk] = deque()
+    n_rows, left_out = 0, footer or 0
+    counted = _counted(text, dialect, layout, CHUNK_BYTES)
+    for chunk in ahead(counted, 8) if text.forward else counted:  # decompress beside the work on earlier chunks
+        held.append(chunk)
+        n_rows += chunk.n_rows
+        while held[0].first_row + held[0].n_rows < n_rows - left_out:
+            yield held.popleft()
+    if held and footer is None:
+        _check_no_total(held[-1].rows, text.file)
+    if held and held[0].first_row < n_rows - left_out:
+        yield held[0]._replace(n_rows=n_rows - left_out - held[0].first_row)
+
+
+def _counted(text: Text, dialect: Dialect, layout: Layout, size: int) -> Iterator[Chunk]:
+    start, line, row, rest = layout.start, layout.first_line, 0, b""
+    for lines in text.lines(start, size):
+        rows = Rows(lines := rest + lines, dialect)
+        if len(rows):
+            yield Chunk(rows, start, line, row, len(rows))
+        start, line, row = start + rows.size, line + int(rows.lines_before(rows.size)), row + len(rows)
+        if len(rest := lines[rows.size :]) > LONGEST_ROW:
+            break
+    if rest:
+        raise open_quote(text.file, line)
+
+
+def _check_no_total(rows: Rows, owner: object) -> None:
+    """A word that labels other rows too, as in a column of statistics or names, is no sign."""
+    found = (TOTAL.search(rows.text(row)[:1000]) for row in range(len(rows) - 1, -1, -1)[:LAST_ROWS])
+    words = [match[1] for match in takewhile(bool, found) if match and rows.data.count(match[1].encode()) == 1]
+    if any(word.lower() != "max" for word in words):
+        last = "last row of {} is" if len(words) == 1 else f"last {len(words)} rows of {{}} are"
+        raise ValueError(
+            f"The {last.format(owner)} labelled {', '.join(map(repr, reversed(words)))}, and may sum up the others. "
+            f"Give skip_footer={len(words)} (--skip-footer) to leave that out, or 0 to use it."
+        )

@@ -1,0 +1,131 @@
+"""Text that is valid but unusual is read, and text past the limits is refused at once."""
+
+import gzip
+import os
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from tests.processes import output_of
+
+X = np.random.default_rng(0).standard_normal((200, 20)).round(5)
+
+
+def vectors(tokens, sep=" "):
+    return "".join(sep.join([tokens.get(i, f"w{i}"), *map(str, row)]) + "\n" for i, row in enumerate(X.tolist()))
+
+
+def labels_of(table, name):
+    return [label for batch in table.labels([name]) for label in batch[name].to_pylist()]
+
+
+@pytest.mark.parametrize("first_line", ["", "200 20\n"], ids=["GloVe", "word2vec"])
+@pytest.mark.parametrize(
+    "tokens", [{8: '"'}, {60: '"hello', 120: 'world"'}, {1: ",", 100: ";", 101: "|", 102: "1,000"}]
+)
+def test_word_vectors(tokens, first_line, read):
+    table = read(first_line + vectors(tokens), "a.txt")
+    np.testing.assert_array_equal(table.read(), X)
+    assert labels_of(table, "0") == [tokens.get(row, f"w{row}") for row in range(200)]
+
+
+@pytest.mark.parametrize("tokens", [{8: '"'}, {60: '"hello', 120: 'world"'}, {60: '"', 61: '"'}])
+def test_quote_tokens_between_tabs_swallow_no_rows(tokens, read):
+    with pytest.raises(ValueError, match=rf"Line {min(tokens) + 1} .*quote=''"):
+        read(vectors(tokens, "\t")).read()
+    np.testing.assert_array_equal(read(vectors(tokens, "\t"), quote="").read(), X)
+
+
+@pytest.mark.parametrize("label", ["TP53|7157", "a;b", "Site 4"])
+def test_other_marks_in_every_label(label, read):
+    np.testing.assert_array_equal(read(vectors(dict.fromkeys(range(200), label), ",")).read(), X)
+
+
+@pytest.mark.parametrize("sep", ",;\t")
+def test_a_part_with_only_a_header(sep, read):
+    assert read(f"site name{sep}x\n", columns="x").n_rows == 0
+
+
+def test_another_quote(read):
+    table = read("name,x\n'a, ''b''',1\n\"c,2\n", quote="'")
+    assert labels_of(table, "name") == ["a, 'b'", '"c']
+    np.testing.assert_array_equal(table.read(), [[1], [2]])
+
+
+def test_geo_series_matrix(read):
+    notes = "".join(f'!Sample_{line}\t"5\' end, 3"\t"open\n' for line in range(3000))
+    table = '"ID_REF"\t"GSM1"\t"GSM2"\n"1007_s_at"\t1.5\t2\n!note\n"1053_at"\tnull\t4.25\n"117_at"\t3\t5\n'
+    found = read(f"{notes}\n!series_matrix_table_begin\n{table}!series_matrix_table_end\n", comment="!")
+    assert found.schema.columns == ("GSM1", "GSM2")
+    np.testing.assert_array_equal(found.read(), [[1.5, 2], [np.nan, 4.25], [3, 5]])
+
+
+@pytest.mark.parametrize("word", ["word ", "word,\n"])
+def test_long_text(word, read):
+    table = read(f'a,b,text\n1,2,"{word * 40_000}"\n3,5,y\n4,4,z\n')
+    np.testing.assert_array_equal(table.read(), [[1, 2], [3, 5], [4, 4]])
+
+
+@pytest.mark.parametrize("header", ["", "x\n"])
+def test_one_column_with_decimal_commas(header, read):
+    text = header + "1,5\n-2,25\n7\n1.204,75\n3,5\n"
+    with pytest.raises(ValueError, match=r"decimal marks or separators.*--decimal.*--sep"):
+        read(text)
+    np.testing.assert_array_equal(read(text, decimal=",").read().ravel(), [1.5, -2.25, 7, 1204.75, 3.5])
+
+
+@pytest.mark.parametrize("cell", ['"[0.{0}, 1.5, 2]"', "{0}.5 kg", "{0}.5 ± 0.2", "({0})"])
+def test_features_in_another_form_are_no_labels(cell, read):
+    text = "x,y\n" + "".join(f"{row},{cell.format(row)}\n" for row in range(9))
+    with pytest.raises(ValueError, match=r"'y'.*exclude"):
+        read(text).read()
+    assert read(text, exclude="y").schema.columns == ("x",)
+
+
+def test_ids_are_labels_and_booleans_are_features(read):
+    text = "id,customer_id,ok,x\n1,9001,True,0.5\n2,9007,FALSE,1.5\n3,9002,true,2\n"
+    np.testing.assert_array_equal(read(text).read(), [[1, 0.5], [0, 1.5], [1, 2]])
+    np.testing.assert_array_equal(read(text, columns=["x", "id"]).read(), [[0.5, 1], [1.5, 2], [2, 3]])
+
+
+def test_several_rows_of_totals(read):
+    text = "name,x\na,1\nb,2\nTotal,3\nMean,1.5\n"
+    with pytest.raises(ValueError, match="last 2 rows .* 'Total', 'Mean'.*skip_footer=2"):
+        read(text)
+    np.testing.assert_array_equal(read(text, skip_footer=2).read(), [[1], [2]])
+
+
+@pytest.mark.parametrize("start", [b"", b"a,b\n" + b"1,2\n3,5\n" * 50_000], ids=["first", "late"])
+@pytest.mark.parametrize(
+    ("line", "copies", "message"),
+    [(b"1," * 5_000_000, 300, "line of over 64 MiB"), (b"1," * 2_100_000 + b"\n", 1, "over 2,000,000 fields")],
+    ids=["long", "wide"],
+)
+def test_limits(start, line, copies, message, read):
+    packed = gzip.compress(start, 1) + gzip.compress(line, 1) * copies
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=message):
+            read(packed, "a.csv.gz").read()
+        assert tracemalloc.get_traced_memory()[1] < 200e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_reads_after_its_parent(tmp_path):
+    np.savetxt(path := tmp_path / "a.csv", np.tile(X, (20, 1)), "%.5f", ",")
+    script = """
+        import multiprocessing, sys
+        from bigpca.io.opening import open_source
+
+        def show():
+            print(open_source(sys.argv[1]).table.read().shape[0], flush=True)
+
+        show()
+        child = multiprocessing.get_context("fork").Process(target=show, daemon=True)
+        child.start()
+        child.join(60)
+    """
+    assert output_of(script, path).split() == ["4000", "4000"]

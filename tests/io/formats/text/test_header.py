@@ -1,0 +1,71 @@
+"""A leading row that could be names is not data until that is clear, and a row of data is seldom doubted."""
+
+import csv
+import io
+
+import numpy as np
+import pytest
+
+pd = pytest.importorskip("pandas")
+
+X = np.random.default_rng(0).standard_normal((200, 5))
+COUNTS = np.random.default_rng(0).poisson(9, (200, 5))
+SPECTRA = np.random.default_rng(0).random((50, 40))
+SAMPLES, GENES = pd.Index([f"s{row}" for row in range(200)]), [7157, 672, 1956, 5290, 348]
+MASSES = [104.1075, 86.0964, 132.1019, 120.0808, 166.0863]
+
+NAMED_BY_NUMBERS = {
+    "no corner": (X, pd.DataFrame(X, SAMPLES, GENES).to_csv()),
+    "named corner": (X, pd.DataFrame(X, SAMPLES.rename("sample"), GENES).to_csv()),
+    "numbered rows": (X, pd.DataFrame(X, columns=GENES).to_csv()),
+    "no labels": (X, pd.DataFrame(X, columns=GENES).to_csv(index=False)),
+    "R's row names": (X, pd.DataFrame(X, SAMPLES, X[0].tolist()).to_csv(index_label=False)),
+    "quoted": (X, pd.DataFrame(X, columns=list(map(str, X[0]))).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)),
+    "maturities": (X, pd.DataFrame(X, pd.date_range("2020", periods=200, name="Day"), [0.25, 0.5, 1, 5, 10]).to_csv()),
+    "maturities alone": (X, pd.DataFrame(X, columns=[0.25, 0.5, 1, 5, 10]).to_csv(index=False)),
+    "masses": (X.round(6), pd.DataFrame(X.round(6), columns=MASSES).to_csv(index=False)),
+    "ids over counts": (COUNTS, pd.DataFrame(COUNTS, columns=GENES).to_csv(index=False)),
+    "two detectors": (SPECTRA, pd.DataFrame(SPECTRA, columns=np.r_[400:1000:30, 950:1550:30]).to_csv(index=False)),
+}
+
+
+@pytest.mark.parametrize("case", NAMED_BY_NUMBERS)
+def test_numbers_as_names(case, read):
+    values, text = NAMED_BY_NUMBERS[case]
+    with pytest.raises(ValueError, match=r"Line 1 .* names or data.*--header.*--no-header"):
+        read(text)
+    np.testing.assert_array_equal(read(text, header=True).read(), values)
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ("mm,mm,kg,s,%", "second header or units"),
+        ("[mm],,1,(s),-", "second header or units"),
+        ("450,650,550,850,750", "second header or data"),
+        ("0.1,0.2,0.3,0.4,0.5", "second header or data"),
+    ],
+)
+def test_second_header(second, message, read):
+    text = f"a,b,c,d,e\n{second}\n" + pd.DataFrame(X).to_csv(header=False, index=False)
+    with pytest.raises(ValueError, match=f"Line 2 .* {message}.*--skip-rows 2 --no-header"):
+        read(text)
+    np.testing.assert_array_equal(read(text, skip_rows=2, header=False).read(), X)
+    if "data" in message:
+        assert read(text, header=True).n_rows == 201
+
+
+def test_columns_in_two_levels(read):
+    frame = pd.DataFrame(COUNTS, SAMPLES, pd.MultiIndex.from_arrays([list("abcde"), GENES]))
+    with pytest.raises(ValueError, match="second header"):
+        read(frame.to_csv())
+
+
+@pytest.mark.parametrize("fmt", ["%.18e", "%.3f", "%g"])
+def test_data_without_a_header_is_not_doubted(fmt, read):
+    rng = np.random.default_rng(0)
+    for width in (1, 3, 4, 9, 30):
+        time = np.arange(60.0)[:, None]
+        for values in (rng.lognormal(size=(60, width)), rng.poisson(3, (60, width)), np.sin(time * rng.random(width))):
+            np.savetxt(text := io.StringIO(), values, fmt, ",")
+            np.testing.assert_allclose(read(text.getvalue()).read(), values, atol=1e-3)
