@@ -12,6 +12,7 @@ SUFFIXES = {
     "parquet": (".parquet", ".pq", ".parq"),
     "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
     "csv": (".csv", ".tsv", ".tab", ".psv"),
+    "xlsx": (".xlsx", ".xlsm"),
     "hdf5": (".h5", ".hdf5", ".hdf", ".he5"),
     "h5ad": (".h5ad",),
     "netcdf": (".nc", ".nc4", ".cdf"),

@@ -55,14 +55,18 @@ def _chosen(book: Any, name: str | None, file: File) -> Any:
         if name not in sheets:
             raise ValueError(f"{file} has no sheet {name!r}. Its sheets are {listed(sheets)}.")
         return sheets[name]
-    filled = [title for title, sheet in sheets.items() if any(map(any, _rows(sheet, file, values_only=True)))]
+    filled = [title for title, sheet in sheets.items() if _is_filled(sheet, file)]
     if len(filled) > 1:
         raise ValueError(f"{file} has several sheets: {listed(filled)}. Choose one with dataset (--dataset).")
     return sheets[(filled or list(sheets))[0]]
 
 
-def _rows(sheet: Any, file: File, *, values_only: bool = False) -> Iterator[Any]:
-    for number, row in enumerate(sheet.iter_rows(values_only=values_only)):
+def _is_filled(sheet: Any, file: File) -> bool:
+    return any(cell.value is not None for row in _rows(sheet, file) for cell in row)
+
+
+def _rows(sheet: Any, file: File) -> Iterator[Any]:
+    for number, row in enumerate(sheet.iter_rows()):
         if number >= MOST_ROWS:
             raise ValueError(f"Sheet {sheet.title!r} of {file} has over {MOST_ROWS:,} rows, so it is damaged.")
         yield row

@@ -91,7 +91,7 @@ def test_ids_are_labels_and_booleans_are_features(read):
 
 def test_several_rows_of_totals(read):
     text = "name,x\na,1\nb,2\nTotal,3\nMean,1.5\n"
-    with pytest.raises(ValueError, match="last 2 rows .* 'Total', 'Mean'.*skip_footer=2"):
+    with pytest.raises(ValueError, match=r"last 2 rows .* 'Total', 'Mean'.*skip_footer=2"):
         read(text)
     np.testing.assert_array_equal(read(text, skip_footer=2).read(), [[1], [2]])
 

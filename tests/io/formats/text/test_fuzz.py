@@ -1,4 +1,4 @@
-"""Seeded tables in random dialects, whole or damaged, give the right rows or a clear error, in bounded time and memory."""
+"""Seeded tables in random dialects, whole or damaged, give the right rows or a clear error, within fixed caps."""
 
 import csv
 import faulthandler
