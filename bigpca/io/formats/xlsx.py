@@ -14,6 +14,7 @@ from bigpca._util.extras import require
 from bigpca._util.text import listed
 from bigpca.io.base import Table
 from bigpca.io.files.urls import File
+from bigpca.io.formats.text.numbers import is_number
 from bigpca.io.formats.text.parser import Parser
 from bigpca.io.formats.text.stream import Text
 from bigpca.io.formats.text.table import TextTable
@@ -55,14 +56,14 @@ def _chosen(book: Any, name: str | None, file: File) -> Any:
         if name not in sheets:
             raise ValueError(f"{file} has no sheet {name!r}. Its sheets are {listed(sheets)}.")
         return sheets[name]
-    filled = [title for title, sheet in sheets.items() if _is_filled(sheet, file)]
-    if len(filled) > 1:
-        raise ValueError(f"{file} has several sheets: {listed(filled)}. Choose one with dataset (--dataset).")
-    return sheets[(filled or list(sheets))[0]]
+    tables = [title for title, sheet in sheets.items() if _has_numbers(sheet, file)] or list(sheets)
+    if len(tables) > 1:
+        raise ValueError(f"{file} has several sheets: {listed(tables)}. Choose one with dataset (--dataset).")
+    return sheets[tables[0]]
 
 
-def _is_filled(sheet: Any, file: File) -> bool:
-    return any(cell.value is not None for row in _rows(sheet, file) for cell in row)
+def _has_numbers(sheet: Any, file: File) -> bool:
+    return any(cell.value is not None and is_number(str(cell.value)) for row in _rows(sheet, file) for cell in row)
 
 
 def _rows(sheet: Any, file: File) -> Iterator[Any]:

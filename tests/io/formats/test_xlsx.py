@@ -87,6 +87,10 @@ def test_dataset_chooses_the_sheet(save):
     assert outcome(path, dataset="second")[:2] == ([["0.0"], ["7.0"]], ("a",))
 
 
+def test_a_sheet_of_notes_is_passed_over(save):
+    assert outcome(save(notes=[["Measured in spring"]], data=[HEADER, *ROWS]))[1] == ("x", "y")
+
+
 def test_formulas_without_results(save):
     assert "Cell B2 of FILE has a formula" in outcome(save(data=[["x", "y"], [1, "=A2*2"], [2, "=A3*2"]]))
 

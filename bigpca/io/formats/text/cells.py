@@ -41,7 +41,7 @@ class Cells:
     def tolist(self) -> list[str]:
         quote, places = self.dialect.quote, zip(self.starts.ravel().tolist(), self.stops.ravel().tolist(), strict=True)
         texts = [self.data[start:stop].decode(errors="replace").strip() for start, stop in places]
-        return [text.replace(2 * quote, quote) for text in texts] if quote else texts
+        return [text.replace(2 * quote, quote) for text in texts] if quote and quote.encode() in self.data else texts
 
     def in_place(self) -> Any:
         """An Arrow array over `data`, of nulls and cells in turn. The nulls cover what lies between the cells."""

@@ -33,6 +33,7 @@ class Head:
 
     def __init__(self, sample: Sample, spelling: Spelling, owner: object) -> None:
         self.sample, self.spelling, self.owner, self.n_rows = sample, spelling, owner, sample.n_rows
+        self._rows: dict[int, Row] = {}
         self.cells, firsts, widths = sample.rows.split()
         self.firsts, self.widths = firsts[: self.n_rows], widths[: self.n_rows]
         hashed = np.flatnonzero(np.frombuffer(self.cells.data, np.uint8)[sample.rows.starts] == ord("#"))
@@ -54,7 +55,9 @@ class Head:
         return self.grid(slice(first, first + max(SAMPLE_ROWS, SAMPLE_CELLS // self.width)), width)
 
     def row(self, index: int) -> "Row":
-        return Row(self, index)
+        if index not in self._rows:
+            self._rows[index] = Row(self, index)
+        return self._rows[index]
 
 
 class Row:
@@ -148,7 +151,7 @@ def _is_header(row: Row) -> bool:
 
 
 def _check_second_header(row: Row, *, is_told: bool) -> None:
-    """Units, or more names. A row of numbers is data if the user has said where the header is."""
+    """Units, or more names. A row without words is data if the user has said where the header is."""
     head, kinds = row.head, row.kinds[row.kinds != MISSING]
     remedy = f"To skip it and the header, give skip_rows={row.line}, header=False (--skip-rows {row.line} --no-header)."
     if (kinds == WORD).sum() > max(1, len(kinds) // 2):
@@ -157,8 +160,11 @@ def _check_second_header(row: Row, *, is_told: bool) -> None:
             f"{remedy} If it is the only header, give skip_rows={row.line - 1}. If the words mean missing, add them "
             "to na_values (--na-values).",
         )
-    in_numbers, in_labels = (set(), False) if is_told else unlike_data(head.body(row.index), head.numeric)
-    if in_numbers & {"whole", "ordered"} or (in_numbers and in_labels):
+    if is_told:
+        return
+    in_numbers, in_labels = unlike_data(head.body(row.index), head.numeric)
+    is_unitless = set(row.numeric) == {"-"} or (in_labels and not len(kinds))
+    if in_numbers & {"whole", "ordered"} or (in_numbers and in_labels) or is_unitless:
         raise row.error("could be a second header or data", f"{remedy} To use it, give header=True (--header).")
 
 

@@ -1,4 +1,4 @@
-"""How numbers and missing values are spelled. The patterns suit both Python's `re` and Arrow.
+"""How numbers and missing values are spelled.
 
 `pyarrow.array` and `to_numpy` import pandas, which takes longer than a small fit, so arrays cross as buffers here.
 """
@@ -24,12 +24,13 @@ GROUPING = "'\u2019" + SPACES
 PLAIN = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)"
 GROUPED = rf"[+-]?[1-9]\d{{0,2}}(?:[,{GROUPING}]\d{{3}})+(?:\.\d*)?"
 """A number such as 1,234.5."""
-LOOKS_NUMERIC = (
+LOOKS_NUMERIC = re.compile(
     f"[(<>~$€£+\\-\u2212{SPACES}]*(?:[.,]?\\d[\\d.,{GROUPING}]*(?:(?:e[+-]?|d[+-])\\d+)?|inf|infinity)"
-    f"[{SPACES}]*[%€$£)-]?|true|false|[+-]?\\d+[.,]\\d+ ?(?:[a-zµ°][a-z/²³]{{0,4}}|± ?[\\d.,]+)"
+    f"[{SPACES}]*[%€$£)-]?|true|false|[+-]?\\d+[.,]\\d+ ?(?:[a-zµ°][a-z/²³]{{0,4}}|± ?[\\d.,]+)",
+    re.IGNORECASE,
 )
 """Wider than what can be read, so that a column of 12%, $5 or 1.5 kg gets an error, and is not taken for text."""
-LOOKS_DATED = r"\d{1,2}\.\d{1,2}\.\d+.*|\d+\.\d{1,2}\.\d+|\d+\.\d+\.\d+\.\d{1,2}"
+LOOKS_DATED = re.compile(r"\d{1,2}\.\d{1,2}\.\d+.*|\d+\.\d{1,2}\.\d+|\d+\.\d+\.\d+\.\d{1,2}")
 SWAPPED_MARKS = bytes.maketrans(b".,", b",.")
 
 
@@ -104,7 +105,7 @@ class Spelling:
 
 
 def is_number(cell: str) -> bool:
-    return bool(re.fullmatch(LOOKS_NUMERIC, cell, re.I | re.A)) and not re.fullmatch(LOOKS_DATED, cell)
+    return bool(LOOKS_NUMERIC.fullmatch(cell)) and not LOOKS_DATED.fullmatch(cell)
 
 
 def are_numeric(cells: Sequence[str]) -> bool:

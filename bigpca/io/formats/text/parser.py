@@ -59,27 +59,28 @@ class Parser:
         kinds, words, filled = self._described(body, search=is_open)
         n_levels = next((index for index, name in enumerate(headings) if name), 0)  # of row names, with no heading
         kinds[:n_levels] = ["index"] * n_levels
-        self.features = choose(list(map(Field, self.names, kinds)), scan, self.file)
-        settled = {*self.features, *positions(scan.exclude, self.names, self.file, required=False), *range(n_levels)}
+        features = choose(list(map(Field, self.names, kinds)), scan, self.file)
+        self.stored, self.order = np.unique(features, return_inverse=True)
+        """The positions of the features, ascending, and the order in which to give them."""
+        settled = {*features, *positions(scan.exclude, self.names, self.file, required=False), *range(n_levels)}
         self.watched = {
             index: first_words
             for index, first_words in sorted(words.items())
             if is_open and index not in settled and not ROW_NAMES.fullmatch(self.names[index])
         }
-        decimal = scan.decimal or decimal_mark(body[:, sorted(self.features)], self.file)
+        decimal = scan.decimal or decimal_mark(body[:, self.stored], self.file)
         self.spelling = Spelling(scan.na_values, decimal, doubts_points=decimal is None and self.dialect.sep == ";")
-        columns = tuple(self.names[index] for index in self.features) if has_header else None
+        columns = tuple(self.names[index] for index in features) if has_header else None
         unused = [index for index in np.flatnonzero(~filled).tolist() if not headings[index]]
-        labels = label_names(self.names, self.features + unused)
-        self.schema = Schema(len(self.features), np.dtype(np.float64), columns, labels=labels)
+        labels = label_names(self.names, features + unused)
+        self.schema = Schema(len(features), np.dtype(np.float64), columns, labels=labels)
 
     def chunks(self) -> Iterator[Chunk]:
         return chunks(self.text, self.dialect, self.layout, self.footer)
 
     def values(self, chunk: Chunk) -> np.ndarray:
-        cells, features = self._cells(chunk), np.array(self.features)
+        cells, stored = self._cells(chunk), self.stored
         self._check_labels(cells, chunk.first_row)
-        stored = np.sort(features)
         cells = cells[:, stored[0] : stored[-1] + 1] if stored[-1] - stored[0] < len(stored) else cells[:, stored]
         values, strays = self.spelling.values(cells)
         if len(strays):
@@ -92,7 +93,7 @@ class Parser:
                 "(--na-values). If the column is a label, name it in exclude (--exclude). The separator was taken to "
                 f"be {self.dialect.sep!r} (--sep), and the decimal mark {mark} (--decimal)."
             )
-        return values if (stored == features).all() else values[:, np.searchsorted(stored, features)]
+        return values if (self.order[1:] > self.order[:-1]).all() else values[:, self.order]
 
     def labels(self, chunk: Chunk, names: Sequence[str]) -> Labels:
         """As text, so that 007 stays 007."""

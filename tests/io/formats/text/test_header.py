@@ -42,6 +42,7 @@ def test_numbers_as_names(case, read):
     [
         ("mm,mm,kg,s,%", "second header or units"),
         ("[mm],,1,(s),-", "second header or units"),
+        ("-,-,-,-,-", "second header or data"),
         ("450,650,550,850,750", "second header or data"),
         ("0.1,0.2,0.3,0.4,0.5", "second header or data"),
     ],
