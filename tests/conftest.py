@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from tests.clusters import client, shared_client  # noqa: F401
 
 pytest.register_assert_rewrite("tests.reference", "tests.contract.missing")
-pytest_plugins = ["tests.gpu.plugin"]
+pytest_plugins = ["tests.cupy_double.plugin"]
 
 REGISTRY = {
     entry.name: entry

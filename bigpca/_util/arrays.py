@@ -32,6 +32,11 @@ def is_sparse(data: Any) -> bool:
     return bool(sparse and sparse.issparse(data))
 
 
+def is_cupy_sparse(data: Any) -> bool:
+    sparse = sys.modules.get("cupyx.scipy.sparse")
+    return bool(sparse and sparse.issparse(data))
+
+
 def dense(rows: Any) -> Array:
     return rows.toarray() if is_sparse(rows) else rows
 

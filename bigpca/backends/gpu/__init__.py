@@ -5,17 +5,19 @@ from contextlib import ExitStack, contextmanager
 
 from bigpca._util.arrays import on_device
 from bigpca._util.devices import free_device_bytes, namespace_on, require_cupy
+from bigpca._util.memory import check_limit, in_megabytes
 from bigpca._util.progress import Progress
-from bigpca.backends.base import Backend, Combine, Context, T, Task
+from bigpca.backends.base import Backend, Combine, Context, Schedule, T, Task
 from bigpca.backends.gpu.download import Download
 from bigpca.backends.gpu.ring import Ring
 from bigpca.backends.gpu.upload import BUFFERS, uploaded, within
 from bigpca.io.base import Source
 from bigpca.io.writers.base import Sink
-from bigpca.passes.plan import Plan, check_limit, in_megabytes
 
 BATCH_BYTES = 2**28
 """Host rows reach the kernels in batches of this size: a few milliseconds of the bus."""
+ROWS_PER_FEATURE = 4
+"""Each batch ends in a few passes over a d x d matrix, so one of wide rows is made this much longer than d."""
 FEWEST_ROWS = 64
 SHARE_OF_FREE = 0.6
 """The rest is left for cuBLAS, cuSOLVER, rows on their way back to the host, and gaps in CuPy's pool."""
@@ -30,7 +32,9 @@ class Gpu(Backend):
         self.device = require_cupy().cuda.Device(device).id
         self.threads = threads
 
-    def reduce(self, task: Task[T], combine: Combine[T], source: Source, plan: Plan, progress: Progress) -> T | None:
+    def reduce(
+        self, task: Task[T], combine: Combine[T], source: Source, plan: Schedule, progress: Progress
+    ) -> T | None:
         context, total = Context(tick=progress.advance), None
         with namespace_on(self.device), ExitStack() as stack:
             rows = partition_rows(source, plan)
@@ -44,7 +48,7 @@ class Gpu(Backend):
         return total
 
     @contextmanager
-    def outlet(self, sink: Sink, plan: Plan) -> Iterator[Sink]:
+    def outlet(self, sink: Sink, plan: Schedule) -> Iterator[Sink]:
         if on_device(sink.room(0, 0)):
             yield sink
             return
@@ -54,12 +58,13 @@ class Gpu(Backend):
             download.finish()
 
 
-def partition_rows(source: Source, plan: Plan) -> int:
+def partition_rows(source: Source, plan: Schedule) -> int:
     """As many rows as the GPU's free memory and the memory limit leave room to work on."""
     in_place = source.schema.device is not None and source.n_rows is not None
     stored_bytes = source.schema.row_bytes if source.n_rows is not None else 8 * source.schema.n_features
     row_bytes = plan.task_bytes / plan.block_rows + (0 if in_place else BUFFERS * stored_bytes)
-    most = max(1, source.n_rows or 0) if in_place else max(FEWEST_ROWS, BATCH_BYTES // stored_bytes)
+    wide = min(ROWS_PER_FEATURE * source.schema.n_features, 4 * BATCH_BYTES // stored_bytes)
+    most = max(1, source.n_rows or 0) if in_place else max(FEWEST_ROWS, BATCH_BYTES // stored_bytes, wide)
     wanted = plan.shared_bytes + min(most, source.n_rows or most, plan.block_rows if in_place else most) * row_bytes
 
     room = SHARE_OF_FREE * free_device_bytes()

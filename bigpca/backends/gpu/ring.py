@@ -11,7 +11,8 @@ import numpy as np
 from bigpca._util.arrays import Array
 from bigpca._util.devices import require_cupy
 
-SLOT_BYTES = 2**23
+SLOT_BYTES = 2**24
+"""Large enough that the bus takes longer over a slot than Python does."""
 MOST_THREADS = 12
 SPARE_SLOTS = 4
 """Slots beyond one a thread, which the bus works through while the threads fill or empty theirs."""
@@ -25,7 +26,7 @@ class Slot:
         self.copied = require_cupy().cuda.Event(disable_timing=True)
         """Recorded after each copy to or from the slot."""
         self.twin: Array = None
-        """Device memory of the same size, for rows that must be rearranged after they cross."""
+        """Device memory of the same size, for rows that are transposed or expanded after they cross."""
 
     @cached_property
     def pinned(self) -> np.ndarray:
@@ -40,7 +41,7 @@ class Ring:
         threads = min(threads, MOST_THREADS)
         count = threads + SPARE_SLOTS
         size = SLOT_BYTES if memory_limit is None else min(SLOT_BYTES, memory_limit // (8 * count))
-        self.slot_bytes = max(size, 8 * width)
+        self.slot_bytes = max(size, 12 * width + 32)  # a full sparse row, with its indices
         self.slots = [Slot(self.slot_bytes) for _ in range(count)]
         self.free: SimpleQueue[Slot] = SimpleQueue()
         for slot in self.slots:

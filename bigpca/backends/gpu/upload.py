@@ -1,7 +1,7 @@
 """Host partitions to the GPU in their stored type, with reading, copying and computing overlapped."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,13 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from bigpca._util.arrays import Array
-from bigpca.backends.gpu.ring import Ring, as_matrix
+from bigpca._util.arrays import Array, row_range, summed
+from bigpca.backends.gpu.ring import Ring, Slot, as_matrix
 from bigpca.io.base import Partition, Table
 from bigpca.io.containers.array import ArrayTable
+from bigpca.kernels.cuda import selfcheck
+from bigpca.kernels.cuda.expand import expand
+from bigpca.kernels.cuda.launch import round_up
 
 BUFFERS = 3
 """Device buffers: one for the kernels, one being filled, and one queued so that the bus never waits."""
+INDEX = np.dtype(np.int32)
 
 
 class UploadedTable(ArrayTable):
@@ -38,12 +42,14 @@ def uploaded(partitions: Iterator[Partition], ring: Ring) -> Iterator[Iterator[P
         size, buffer = table.n_rows * schema.row_bytes, buffers[index]
         if buffer is None or len(buffer) < size:
             buffer = buffers[index] = ring.cupy.empty(size, np.uint8)
-        if table.column_major:
+        as_stored = schema.sparse and not selfcheck.failure(selfcheck.sparse_expansion, schema.dtype)
+        if table.column_major or as_stored:
             ring.make_twins()
         ring.follow_kernels()  # they may still be reading this memory
         values = as_matrix(buffer, (table.n_rows, schema.n_features), schema.dtype)
-        parts = Partition(table).split(ring.slot_bytes // schema.row_bytes)
-        copies = [ring.submit(_copy_part, ring, part, values) for part in parts]
+        rows = max(1, ring.slot_bytes // (schema.stored_bytes if as_stored else schema.row_bytes))
+        copy = _copy_sparse if as_stored else _copy_dense
+        copies = [ring.submit(_copy_part, copy, ring, part, rows, values) for part in Partition(table).split(rows)]
         arrived = UploadedTable(values, replace(schema, device=ring.device, sparse=False))
         arrived.origin = table
         under_way.append((replace(partition, table=arrived), copies))
@@ -72,18 +78,18 @@ def within(rows: int, partitions: Iterator[Partition]) -> Iterator[Partition]:
         yield from partition.pieces(rows) if partition.table.n_rows > rows else [partition]
 
 
-def _copy_part(ring: Ring, part: Partition, target: Array) -> Any:
+def _copy_part(
+    copy: Callable[[Ring, Table, Array], None], ring: Ring, part: Partition, rows: int, target: Array
+) -> Any:
     """The event of the part's arrival. It is larger than a slot only if it is one chunk, which is then decoded once."""
-    for piece in part.pieces(ring.slot_bytes // part.table.schema.row_bytes):
-        _copy(ring, piece.table, target[piece.first_row :])
+    for piece in part.pieces(rows):
+        copy(ring, piece.table, target[piece.first_row : piece.first_row + piece.table.n_rows])
     return ring.stream.record()
 
 
-def _copy(ring: Ring, table: Table, target: Array) -> None:
-    """Read `table` into a slot, and queue its copy to the start of `target`."""
-    target, slot = target[: table.n_rows], ring.free.get()
-    try:
-        slot.copied.synchronize()
+def _copy_dense(ring: Ring, table: Table, target: Array) -> None:
+    """Read `table` into a slot, and queue its copy to `target`."""
+    with _free_slot(ring) as slot:
         if table.column_major and slot.twin is not None:  # the GPU transposes far faster than the host
             staged, twin = (as_matrix(memory, target.shape[::-1], target.dtype) for memory in (slot.pinned, slot.twin))
             table.read_into(staged.T)
@@ -93,6 +99,35 @@ def _copy(ring: Ring, table: Table, target: Array) -> None:
             staged = as_matrix(slot.pinned, target.shape, target.dtype)
             table.read_into(staged)
             target.set(staged, stream=ring.stream)
+
+
+def _copy_sparse(ring: Ring, table: Table, target: Array) -> None:
+    """Queue the copy of the rows' entries, as many as a slot holds at a time, and their expansion into `target`."""
+    rows, start = summed(table.read()), 0
+    sizes = rows.indptr.astype(np.int64) * (target.itemsize + 4) + 4 * np.arange(len(rows.indptr))
+    while start < len(target):
+        stop = int(np.searchsorted(sizes, sizes[start] + ring.slot_bytes - 28, "right")) - 1  # 28 for the padding
+        part = row_range(rows, start, stop)
+        with _free_slot(ring) as slot:
+            arrays, used = [], 0
+            for array, dtype in ((part.data, target.dtype), (part.indices, INDEX), (part.indptr, INDEX)):
+                span = slice(used, used + len(array) * dtype.itemsize)
+                slot.pinned[span].view(dtype)[:] = array
+                arrays.append(slot.twin[span].view(dtype) if len(array) else None)
+                used = round_up(span.stop, 8)
+            slot.twin[:used].set(slot.pinned[:used], stream=ring.stream)
+            expand(arrays[0], arrays[1], arrays[2], target[start:stop])
+        start = stop
+    table.release()
+
+
+@contextmanager
+def _free_slot(ring: Ring) -> Iterator[Slot]:
+    """A slot whose last copy has ended. It is free again once what the context queues has."""
+    slot = ring.free.get()
+    try:
+        slot.copied.synchronize()
+        yield slot
         slot.copied.record(ring.stream)
     finally:
         ring.free.put(slot)

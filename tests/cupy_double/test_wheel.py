@@ -9,8 +9,8 @@ from types import ModuleType, SimpleNamespace
 
 import pytest
 
-from tests.gpu import double
-from tests.gpu.double import arrays, streams
+from tests import cupy_double as double
+from tests.cupy_double import arrays, cublas, streams
 
 pytestmark = [pytest.mark.skipif(not find_spec("cupy"), reason="needs CuPy"), pytest.mark.filterwarnings("ignore")]
 METHODS = {
@@ -21,6 +21,7 @@ METHODS = {
     "cupy.cuda.Stream.wait_event": streams.Stream.wait_event,
     "cupy.cuda.Event.record": streams.Event.record,
     "cupy.cuda.Event.synchronize": streams.Event.synchronize,
+    "cupy.cuda.Device.synchronize": None,
     "cupy.cuda.MemoryPool.free_bytes": None,
     "cupy.cuda.MemoryPool.get_limit": None,
     "cupy.cuda.MemoryPool.used_bytes": None,
@@ -70,3 +71,11 @@ def test_the_double_takes_only_what_cupy_takes(path):
     parameters = inspect.signature(stand_in).parameters.values()
     named = [parameter.name for parameter in parameters if parameter.kind == parameter.POSITIONAL_OR_KEYWORD]
     assert [name for name in real if name in named] == named
+
+
+def test_the_private_binding_of_cublas_is_as_the_double_has_it():
+    """Importing it needs the cuBLAS library, so its signatures are read from the file."""
+    [file] = Path(find_spec("cupy_backends").origin).parent.glob("cuda/libs/cublas.*")
+    for function in (cublas.gemmStridedBatchedEx, cublas.gemmEx):
+        real = re.search(rb"\b%s\((intptr_t handle.*?)\)" % function.__name__.encode(), file.read_bytes())[1].decode()
+        assert [parameter.split()[-1] for parameter in real.split(",")] == list(inspect.signature(function).parameters)

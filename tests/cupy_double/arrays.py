@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tests.gpu.double.streams import LOCAL, LOCK, get_current_stream
+from tests.cupy_double.streams import LOCAL, LOCK, get_current_stream
 
 
 class OutOfMemoryError(MemoryError):
@@ -101,7 +101,8 @@ class ndarray:
     __array_ufunc__ = None
 
     def __init__(self, memory, base=None):
-        assert memory.dtype.isnative and memory.dtype.kind in "biuf", f"a GPU cannot hold {memory.dtype}"
+        dtype = memory.dtype
+        assert dtype.isnative and (dtype.kind in "biuf" or dtype.name == "bfloat16"), f"a GPU cannot hold {dtype}"
         self.memory, self.base = memory, base
         self.device = SimpleNamespace(id=current_device()) if base is None else base.device
         if base is None:
@@ -110,7 +111,7 @@ class ndarray:
     def __getattr__(self, name):
         if name in {"shape", "dtype", "ndim", "size", "strides", "itemsize", "nbytes", "flags"}:
             return getattr(self.memory, name)
-        if name in {"all", "any", "argmax", "astype", "copy", "sum", "take"}:
+        if name in {"all", "any", "argmax", "astype", "clip", "copy", "max", "min", "std", "sum", "take"}:
             return lambda *args, **options: on_device(getattr(np.ndarray, name))(self, *args, **options)
         raise AttributeError(name)
 
@@ -159,6 +160,7 @@ class ndarray:
             stream.synchronize()
         return out
 
+    data = property(lambda self: SimpleNamespace(ptr=self.memory.ctypes.data))
     T = property(view(np.transpose))
     diagonal, reshape = view(np.ndarray.diagonal), view(np.ndarray.reshape)
     transpose, view = view(np.ndarray.transpose), view(np.ndarray.view)
@@ -170,7 +172,7 @@ def _define_operators():
         function = getattr(operator, f"__{name}__")
         setattr(ndarray, f"__{name}__", on_device(function))
         setattr(ndarray, f"__r{name}__", on_device(lambda right, left, function=function: function(left, right)))
-    for name in ("iadd", "isub", "imul", "itruediv", "neg", "invert"):
+    for name in ("iadd", "isub", "imul", "itruediv", "abs", "neg", "invert"):
         setattr(ndarray, f"__{name}__", on_device(getattr(operator, name)))
 
 

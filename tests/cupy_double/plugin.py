@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from bigpca._util.devices import require_cupy
-from tests.gpu import double as cupy_double
+from tests import cupy_double
 
 
 def pytest_addoption(parser):

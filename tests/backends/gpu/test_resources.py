@@ -1,7 +1,6 @@
 """What the backend asks of a GPU, read from the double's ledger, and what it says when there is none."""
 
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,19 +10,19 @@ from bigpca._util import devices
 from bigpca.backends import gpu
 from bigpca.backends.gpu import ring
 from bigpca.kernels.cuda import kernel
-from tests.gpu.double import CUDARuntimeError, streams
+from tests.cupy_double import CUDARuntimeError, streams
 from tests.reference import assert_promises, assert_scores, gaussian
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_the_host_does_not_wait_for_each_block(double, cupy, monkeypatch, dtype):
-    X, waits = cupy.asarray(gaussian(40_000, dtype=dtype)), []
-    for block_bytes in (2**29, 2**15):
+    X, waits = cupy.asarray(gaussian(10_000, 17, dtype) * np.geomspace(9, 1, 17, dtype=dtype)), []
+    for block_bytes in (2**29, 2**29, 2**17):  # the first run has the self-checks
         monkeypatch.setattr(kernel, "BLOCK_BYTES", block_bytes)
         double.waits = 0
         bigpca.PCA(2).fit_transform(X)
         waits.append(double.waits)
-    assert waits[0] == waits[1]
+    assert waits[1] == waits[2]
 
 
 def test_rows_cross_once_in_their_stored_type_through_a_fixed_ring(double, monkeypatch):
@@ -70,7 +69,7 @@ def test_batches_on_a_gpu_that_is_not_the_current_one(double, cupy, devices):
 
 def test_a_tensor_is_used_in_place(double, cupy):
     X = gaussian()
-    tensor = SimpleNamespace(array=cupy.asarray(X), __dlpack_device__=lambda: (2, 0))
+    tensor = type("Tensor", (), {"array": cupy.asarray(X), "__dlpack__": None, "__dlpack_device__": lambda _: (2, 0)})()
     pca = bigpca.PCA(2)
     assert_scores(pca.fit_transform(tensor).get(), pca, assert_promises(pca, X))
     assert double.uploaded == 0
@@ -122,7 +121,7 @@ def test_no_driver_or_no_device(double, cupy, status, cause):
 
 def test_a_gpus_workspace_is_not_counted_against_the_host(double, monkeypatch):
     pytest.importorskip("dask")
-    monkeypatch.setattr("bigpca.passes.plan.usable_memory", lambda: 2**30)
+    monkeypatch.setattr("bigpca._util.memory.usable_memory", lambda: 2**30)
     X = gaussian()
     pca = bigpca.PCA(1, backend="dask-cupy").fit(X)
     assert_scores(pca.transform(X), pca, assert_promises(pca, X))

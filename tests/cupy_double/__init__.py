@@ -6,10 +6,11 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-from tests.gpu.double import arrays, streams
-from tests.gpu.double.arrays import STATE, Ledger, on_device
+from tests.cupy_double import arrays, cublas, kernels, sparse, streams
+from tests.cupy_double.arrays import STATE, Ledger, on_device
 
 FUNCTIONS = """
+abs clip copyto count_nonzero diag log1p minimum nansum triu
 add arange ascontiguousarray concatenate einsum isfinite isinf isnan maximum ones outer sqrt stack subtract where zeros
 """
 
@@ -31,16 +32,16 @@ class Device(AbstractContextManager):
     def __exit__(self, *_):
         streams.LOCAL.devices.pop()
 
-
-def syrk(trans, a, out, beta):
-    assert trans == "T" and a.flags.c_contiguous and out.flags.c_contiguous and beta == 1
-    out += on_device(np.triu)(a.T @ a)
-    return out
+    def synchronize(self):
+        streams.get_current_stream().synchronize()
 
 
-def gemm(transa, transb, a, b, out):
-    assert transa == transb == "N" and a.dtype == b.dtype == out.dtype
-    return on_device(np.matmul)(a, b, out=out)
+class Generator:
+    def __init__(self, seed):
+        self.host = np.random.default_rng(seed)
+
+    def standard_normal(self, size, dtype):
+        return arrays.ndarray(self.host.standard_normal(size, dtype))
 
 
 def module(name, **members):
@@ -51,7 +52,9 @@ def module(name, **members):
 
 def modules():
     """Fresh entries for `sys.modules`."""
-    pool = SimpleNamespace(free_bytes=lambda: 0, used_bytes=lambda: STATE.ledger.used, get_limit=lambda: 0)
+    pool = SimpleNamespace(
+        free_bytes=lambda: 0, used_bytes=lambda: STATE.ledger.used, get_limit=lambda: 0, free_all_blocks=lambda: None
+    )
     runtime = SimpleNamespace(
         CUDARuntimeError=CUDARuntimeError,
         getDeviceCount=lambda: 1,
@@ -62,23 +65,34 @@ def modules():
         "cupy",
         **{name: on_device(getattr(np, name)) for name in FUNCTIONS.split()},
         ndarray=arrays.ndarray,
+        RawKernel=kernels.RawKernel,
         empty=arrays.empty,
         asarray=arrays.asarray,
         from_dlpack=lambda tensor, /: tensor.array,
         get_default_memory_pool=lambda: pool,
         linalg=SimpleNamespace(**{name: on_device(getattr(np.linalg, name)) for name in ("eigh", "norm", "qr")}),
-        cublas=module("cupy.cublas", syrk=syrk, gemm=gemm),
+        cublas=module("cupy.cublas", syrk=cublas.syrk, gemm=cublas.gemm),
+        random=SimpleNamespace(default_rng=lambda seed: Generator(seed)),
         cuda=SimpleNamespace(
             Device=Device,
             Event=streams.Event,
             Stream=streams.Stream,
+            get_cublas_handle=lambda: cublas.HANDLE,
             get_current_stream=streams.get_current_stream,
             memory=SimpleNamespace(OutOfMemoryError=arrays.OutOfMemoryError),
             runtime=runtime,
         ),
     )
     cupyx = module("cupyx", empty_pinned=arrays.empty_pinned, errstate=lambda linalg: nullcontext())
-    return {"cupy": cupy, "cupy.cublas": cupy.cublas, "cupyx": cupyx}
+    formats = {name: getattr(sparse, name) for name in ("csr_matrix", "csc_matrix", "coo_matrix", "issparse")}
+    binding = module("cublas", gemmStridedBatchedEx=cublas.gemmStridedBatchedEx, gemmEx=cublas.gemmEx)
+    return {
+        "cupy": cupy,
+        "cupy.cublas": cupy.cublas,
+        "cupyx": cupyx,
+        "cupyx.scipy.sparse": module("cupyx.scipy.sparse", **formats),
+        "cupy_backends.cuda.libs": module("cupy_backends.cuda.libs", cublas=binding),
+    }
 
 
 def install(monkeypatch):

@@ -1,0 +1,132 @@
+"""No kernel of ours is trusted on a device until it has solved a small problem there whose answer NumPy knows.
+
+The problems have ragged sizes, several runs and several bands, so that they take every branch that a large one does.
+"""
+
+import threading
+import warnings
+from collections.abc import Callable, Hashable
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from bigpca._util.arrays import Array
+from bigpca.core.block import Block
+from bigpca.core.projection import Affine
+from bigpca.kernels.cuda import float64, int8
+from bigpca.kernels.cuda.blas import Tiling, upper_products
+from bigpca.kernels.cuda.expand import expand
+from bigpca.kernels.cuda.project import FusedProjector
+
+ROWS, FEATURES = 531, 37
+Check = Callable[..., None]
+VERDICTS: dict[tuple[Hashable, ...], str] = {}
+"""By check, device and variant: what went wrong, or "" if nothing did."""
+_LOCK = threading.Lock()
+
+
+def failure(check: Check, *variant: Hashable) -> str:
+    """Why this variant of a kernel must not be used on the current device, or "". It warns the first time."""
+    import cupy
+
+    key = check, cupy.cuda.Device().id, *variant
+    with _LOCK:
+        if key not in VERDICTS:
+            try:
+                check(cupy, *variant)
+                VERDICTS[key] = ""
+            except MemoryError:
+                raise
+            except Exception as error:  # the compiler, the driver and cuBLAS each have their own
+                VERDICTS[key] = (
+                    f"The {check.__name__.replace('_', ' ')} kernel failed its check on GPU {key[1]}, so slower "
+                    f"float64 code is used instead. Results are still right. Cause: {type(error).__name__}: {error}"
+                )
+                warnings.warn(VERDICTS[key], RuntimeWarning, stacklevel=2)
+    return VERDICTS[key]
+
+
+def has_failed(*checks: Check) -> bool:
+    """Whether any of these has, in this process."""
+    return any(verdict and key[0] in checks for key, verdict in list(VERDICTS.items()))
+
+
+def int8_product(cupy: Any, dtype: np.dtype) -> None:
+    levels = np.random.default_rng(0).integers(-128, 128, (2, 64, 2048), np.int8)
+    levels[:, 0], levels[:, 1, 1:] = -128, 127  # the second's sum of squares is too long for a float32
+    levels[:, 1, 0] = 0
+    exact = levels.astype(float) @ levels.astype(float).transpose(0, 2, 1)
+    _require(np.triu(upper_products(cupy.asarray(levels), True, 32).get()), np.triu(exact), 0)
+
+    for rows, block, mean, scatter in _problems(cupy, dtype, weighted=dtype.itemsize > 1):
+        found, errors = cupy.zeros(scatter.shape), cupy.zeros((2, FEATURES))
+        origin, offset = int8.add_block(found, errors, block, Tiling(256, 32), 0)
+        _require((origin + offset).get(), mean, 1e-11)
+        weights = np.ones(ROWS) if block.weights is None else block.weights
+        reach = np.abs((rows - mean) * np.sqrt(weights)[:, None]).max(axis=0)
+        step = reach / 32600 * 1.5**0.5 * (dtype.itemsize > 1)
+        noise = np.count_nonzero(weights) * step**2
+        _require(errors.get(), np.stack([step, noise]), 1e-3 * np.stack([step, noise]))
+        half = np.outer(np.sqrt(scatter.diagonal() / 6), step)  # each side's share of the dither's standard error
+        _require(np.triu(found.get()), np.triu(scatter + np.diag(noise / 6)), 7 * (half + half.T) + 1e-7)
+
+
+def float64_product(cupy: Any, dtype: np.dtype) -> None:
+    for rows, block, mean, scatter in _problems(cupy, dtype, weighted=True):
+        for band in (16, 0):
+            found = cupy.zeros(scatter.shape)
+            origin, offset = float64.add_block(found, block, Tiling(200, band))
+            _require((origin + offset).get(), mean, 1e-11)
+            _require(np.triu(found.get()), np.triu(scatter), 1e-13 * scatter.max())
+        roots = 1 if block.weights is None else np.sqrt(block.weights)[:, None]
+        _require(float64.centred(block, origin, offset).get(), (rows - mean) * roots, 1e-11)
+
+
+def projection(cupy: Any, dtype: np.dtype, lanes: np.dtype, out_dtype: np.dtype, columnar: bool) -> None:
+    rows, rng = _rows(dtype), np.random.default_rng(0)
+    mean, matrix, bias = rows.mean(axis=0, dtype=float), rng.standard_normal((FEATURES, 35)), rng.standard_normal(35)
+    values, out = _on_device(cupy, rows, columnar), cupy.empty((ROWS, len(bias)), out_dtype)
+    finite = FusedProjector(Affine(mean, 0 * mean, matrix, bias), lanes)(values, out)
+    exact = (rows - mean) @ matrix + bias
+    _require(out.get(), exact, 50 * max(np.finfo(lanes).eps, np.finfo(out_dtype).eps) * np.abs(exact).max())
+    bias[-1] = np.nan
+    if not finite or FusedProjector(Affine(mean, 0 * mean, matrix, bias), lanes)(values, out):
+        raise ArithmeticError("it does not tell finite results from others")
+
+
+def sparse_expansion(cupy: Any, dtype: np.dtype) -> None:
+    rows = _rows(dtype)
+    rows[np.random.default_rng(1).random(rows.shape) < np.linspace(0, 1, ROWS)[:, None]] = 0
+    starts = np.concatenate([[0], np.count_nonzero(rows, axis=1).cumsum()])
+    arrays = rows[rows != 0], rows.nonzero()[1].astype(np.int32), starts.astype(np.int32)
+    out = cupy.asarray(np.ones_like(rows))
+    values, columns, first = map(cupy.asarray, arrays)
+    expand(values, columns, first, out)
+    _require(out.get().astype(float), rows.astype(float), 0)
+
+
+def _rows(dtype: np.dtype) -> np.ndarray:
+    """Each column has its own mean and spread, and one is constant. Bytes take both ends of their range."""
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(0, 255.99, (ROWS, FEATURES)) * np.linspace(1, 0.1, FEATURES) - 128 * (dtype.kind in "if")
+    rows[:, 5] = 3
+    return rows > 20 if dtype.kind == "b" else rows.astype(dtype)
+
+
+def _problems(cupy: Any, dtype: np.dtype, *, weighted: bool) -> Any:
+    """In each layout, with and without weights: the rows, their block on the device, their mean and their scatter."""
+    rows = _rows(dtype)
+    for columnar, weights in product((False, True), (None, np.arange(ROWS) % 4 * 1.5) if weighted else (None,)):
+        mean = np.average(rows.astype(float), axis=0, weights=weights)
+        scatter = (rows - mean).T * (1 if weights is None else weights) @ (rows - mean)
+        yield rows, Block(_on_device(cupy, rows, columnar), weights), mean, scatter
+
+
+def _on_device(cupy: Any, rows: np.ndarray, columnar: bool) -> Array:
+    return cupy.asarray(np.ascontiguousarray(rows.T)).T if columnar else cupy.asarray(rows)
+
+
+def _require(found: np.ndarray, exact: np.ndarray, allowed: Any) -> None:
+    if not np.all(np.abs(found - exact) <= allowed):
+        raise ArithmeticError(f"its answer is off by {np.abs(found - exact).max():.1e}")

@@ -1,0 +1,114 @@
+"""A kernel that is wrong on a device, or that cannot run there, gives way to one that is right, and says so."""
+
+import sys
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import bigpca
+from bigpca.kernels.cuda import launch, selfcheck
+from tests.distributions import DISTRIBUTIONS
+from tests.reference import assert_promises, assert_scores
+
+X = DISTRIBUTIONS["power_law_plus_one"](np.random.default_rng(0), 9000, 20)
+slow = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def unchecked(monkeypatch):
+    monkeypatch.setattr(selfcheck, "VERDICTS", {})
+
+
+def miscompile(monkeypatch, cupy, right, wrong):
+    def kernel(program, name):
+        return cupy.RawKernel(program.source.replace(right, wrong), name)
+
+    monkeypatch.setattr(launch, "_kernel", kernel)
+
+
+@pytest.mark.gpu
+@slow
+@pytest.mark.parametrize("dtype", list(launch.C_TYPES))
+def test_every_variant_passes(cupy, dtype):
+    dtype = np.dtype(dtype)
+    is_narrow = dtype.kind == "f" and dtype.itemsize <= 4
+    lanes = np.dtype("f4" if is_narrow else "f8")
+    selfcheck.float64_product(cupy, dtype)
+    selfcheck.sparse_expansion(cupy, dtype)
+    selfcheck.projection(cupy, dtype, lanes, lanes, False)
+    if is_narrow or dtype.itemsize == 1:
+        selfcheck.int8_product(cupy, dtype)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        (" + part[side + 1]", ""),
+        pytest.param("(level + 128) >> 8", "level >> 8", marks=slow),
+        pytest.param("roots[first + 8 * i]", "roots[first + i]", marks=slow),
+        pytest.param("1.5 * table", "table", marks=slow),
+    ],
+)
+def test_a_wrong_int8_kernel(double, cupy, monkeypatch, right, wrong):
+    miscompile(monkeypatch, cupy, right, wrong)
+    with pytest.warns(RuntimeWarning, match="int8 product kernel failed its check on GPU 0.*answer is off"):
+        pca = bigpca.PCA(3, backend="cupy").fit(X)
+    for fitted in (pca, bigpca.PCA(3, backend="cupy").fit(X)):  # the second does not warn again
+        assert (fitted.fit_info_.kernel, fitted.fit_info_.precision) == ("cuda float64 (fallback)", "float64")
+        assert_promises(fitted, X)
+
+
+@pytest.mark.parametrize("broken", ["compiler", "binding"])
+def test_nothing_of_ours_can_run(double, cupy, monkeypatch, broken):
+    def refuse(*args):
+        raise RuntimeError("no kernel image")
+
+    if broken == "compiler":
+        monkeypatch.setattr(launch, "_kernel", refuse)
+    else:
+        monkeypatch.setitem(sys.modules, "cupy_backends.cuda.libs", None)
+    with pytest.warns(RuntimeWarning, match="failed its check"):
+        pca = bigpca.PCA(3, backend="cupy").fit(sparse.csr_array(X))
+        scores = pca.transform(X)
+        iterated = bigpca.PCA(3, svd_solver="krylov").fit(cupy.asarray(X))
+    assert pca.fit_info_.kernel == iterated.fit_info_.kernel == "cuda float64 (fallback)"
+    assert_scores(scores, pca, assert_promises(pca, X))
+    assert_promises(iterated, X)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [
+        ("projection", "__syncthreads();\n        fetch", "fetch"),
+        ("projection", "*finite = false", ""),
+        ("float64 product", "batch < batches", "batch < 1"),
+        ("sparse expansion", "at += 32", "at += 64"),
+    ],
+)
+def test_another_wrong_kernel(double, cupy, monkeypatch, name, right, wrong):
+    miscompile(monkeypatch, cupy, right, wrong)
+    pca = bigpca.PCA(3, backend="cupy", precision="float64")
+    with pytest.warns(RuntimeWarning, match=f"The {name} kernel failed"):
+        scores = pca.fit_transform(sparse.csr_array(X))
+    assert_scores(scores, pca, assert_promises(pca, X))
+
+
+def test_each_device_is_checked_once(double, cupy):
+    def check(cupy):
+        checked.append(cupy.cuda.Device().id)
+
+    checked = []
+    for device in (0, 1, 0, 1):
+        with cupy.cuda.Device(device):
+            assert selfcheck.failure(check) == ""
+    assert checked == [0, 1]
+
+
+def test_a_lack_of_memory_is_not_held_against_a_kernel(double):
+    double.capacity = 1000
+    with pytest.raises(MemoryError):
+        selfcheck.failure(selfcheck.int8_product, X.dtype)
+    double.capacity = 10**9
+    assert selfcheck.failure(selfcheck.int8_product, X.dtype) == ""
