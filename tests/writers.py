@@ -29,7 +29,7 @@ def largest_file(path):
 
 
 def need_io():
-    for name in ("pyarrow", "polars", "duckdb", "h5py", "h5netcdf", "isal", "xarray", "zarr"):
+    for name in ("pyarrow", "polars", "chardet", "openpyxl", "h5py", "h5netcdf", "isal", "xarray", "zarr"):
         pytest.importorskip(name)
 
 

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from bigpca._util.arrays import Array, device_of, is_sparse
+from bigpca.core.schema import Schema
 from bigpca.io.base import Table
-from bigpca.io.containers.array import array_table, as_array
+from bigpca.io.containers.array import MappedTable, array_table, as_array, memmap_under
 from bigpca.io.rules.cf import Packing
 from bigpca.io.rules.dimensions import Layout, Variable, layout_of, samples_in_columns
 from bigpca.io.scan import Scan
@@ -35,6 +36,10 @@ class HeldReader(Reader):
         for box in boxes:
             slab = as_array(self.values[box])
             yield slab.astype(_dtype(slab)).filled(np.nan) if np.ma.isMaskedArray(slab) else slab
+
+    def release(self, boxes: Iterable[Box]) -> None:
+        for box in boxes if memmap_under(self.values) is not None else ():
+            MappedTable(self.values[box], Schema(1, self.values.dtype)).release()
 
 
 def open_table(data: Any, scan: Scan) -> Any:

@@ -63,7 +63,7 @@ class RawReader(Reader):
     def chunks(self) -> tuple[int, ...]:
         """A run of values that is long enough to repay a seek, or the rereading of a compressed stream."""
         shape, dtype, fortran, _ = self.header
-        left, chunks = 4 * self._seek_bytes() // max(1, dtype.itemsize), []
+        left, chunks = 8 * self._seek_bytes() // max(1, dtype.itemsize), []
         for length in shape if fortran else shape[::-1]:
             chunks.append(max(1, min(length, left)))
             left //= chunks[-1]
@@ -182,7 +182,10 @@ def _opened(file: File) -> Any:
 
 def _read_into(out: np.ndarray, stream: Any, start: int, file: File) -> None:
     stream.seek(start)
-    rest = out.reshape(-1).view(np.uint8).data
+    done = stream.readinto(out) if isinstance(stream, FileIO) else 0
+    if done == out.nbytes:
+        return
+    rest = out.reshape(-1).view(np.uint8).data[done:]
     while len(rest):
         if not (size := stream.readinto(rest)):
             raise ValueError(f"{file} was truncated while it was being read.")

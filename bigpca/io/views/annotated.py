@@ -66,11 +66,10 @@ class AnnotatedTable(Table):
 
 def with_coordinates(table: Table, schema: Schema) -> Table:
     """`table` under the schema of a `Layout`, whose labels are the coordinates of the rows."""
-    if not (schema.labels and schema.row_grid):
-        table.schema = replace(table.schema, grid=schema.grid, row_grid=schema.row_grid)
+    if schema.row_grid is None:
         return table
-    whole = replace(table.schema, grid=schema.grid, row_grid=schema.row_grid, labels=schema.labels)
-    return AnnotatedTable(table, whole, partial(coordinate_labels, schema.row_grid))
+    table.schema = replace(table.schema, grid=schema.grid, row_grid=schema.row_grid, labels=schema.labels)
+    return AnnotatedTable(table, table.schema, partial(coordinate_labels, schema.row_grid)) if schema.labels else table
 
 
 def coordinate_labels(grid: Grid, names: Sequence[str], start: int, stop: int) -> Labels:

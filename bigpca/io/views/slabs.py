@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from copy import copy
-from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -41,13 +40,17 @@ class Reader(ABC):
     def slabs(self, boxes: Iterable[Box]) -> Iterator[Array]:
         """The values in each box."""
 
+    def release(self, boxes: Iterable[Box]) -> None:  # noqa: B027
+        """Give back the memory that reading them took."""
+
 
 class SlabTable(Table):
     def __init__(self, reader: Reader, variable: Variable, layout: Layout) -> None:
         self.reader, self.packing, self.encoded = reader, variable.packing, reader.encoded
         self.axes, self.start, self.n_rows = layout.row_axes + layout.feature_axes, 0, layout.n_rows
-        self.schema = replace(layout.schema, grid=None, row_grid=None, labels=())
+        self.schema = layout.schema
         self.row_shape, self.feature_shape = ([variable.shape[axis] for axis in axes] for axes in layout[:2])
+        self.all_features = tuple(slice(0, length) for length in self.feature_shape)
         stored_order = sorted(self.axes, reverse=variable.fortran)
         self.column_major = stored_order == [*layout.feature_axes, *layout.row_axes]
 
@@ -73,7 +76,7 @@ class SlabTable(Table):
         return max(0, low), min(self.n_rows, low + self.step, row - within + self.period)
 
     def runs(self) -> Iterator[Array]:
-        return self._matrices(self._row_boxes(), tuple(slice(0, size) for size in self.feature_shape))
+        return self._matrices(self._row_boxes(), self.all_features)
 
     def pieces(self, rows: int) -> Iterator[Table]:
         return decoded_pieces(self, rows) if self.encoded else super().pieces(rows)
@@ -86,6 +89,9 @@ class SlabTable(Table):
         parts = [joined(list(self._matrices(rows, box)), self.schema) for box in boxes(start, stop, self.feature_shape)]
         return parts[0] if len(parts) == 1 else namespace(parts[0]).concatenate(parts, axis=1)
 
+    def release(self) -> None:
+        self.reader.release(self._stored(self._row_boxes(), self.all_features))
+
     def locate(self, row: int) -> str | None:
         return self.reader.file and f"{self.reader.file}, row {self.start + row}"
 
@@ -96,11 +102,15 @@ class SlabTable(Table):
             yield from boxes(self.start + start, self.start + stop, self.row_shape)
             start = stop
 
+    def _stored(self, row_boxes: Iterable[Box], features: Box) -> Iterator[Box]:
+        """The boxes with their axes in the array's own order."""
+        for rows in row_boxes:
+            yield tuple(part for _, part in sorted(zip(self.axes, (*rows, *features), strict=True)))
+
     def _matrices(self, row_boxes: Iterable[Box], features: Box) -> Iterator[Array]:
-        width, places = math.prod(part.stop - part.start for part in features), np.argsort(self.axes)
-        wanted = (tuple((*rows, *features)[place] for place in places) for rows in row_boxes)
+        width = math.prod(part.stop - part.start for part in features)
         with reading(self.reader.file) if self.reader.file else nullcontext():
-            for slab in self.reader.slabs(wanted):
+            for slab in self.reader.slabs(self._stored(row_boxes, features)):
                 if slab.dtype.kind == "b" and not self.reader.lends:  # a file may hold any byte for True
                     slab = slab.view(np.uint8) != 0
                 values = self.packing.unpack(slab, overwrite=not self.reader.lends)
