@@ -35,7 +35,7 @@ class HeldReader(Reader):
     def slabs(self, boxes: Iterable[Box]) -> Iterator[Array]:
         for box in boxes:
             slab = as_array(self.values[box])
-            yield slab.astype(_dtype(slab)).filled(np.nan) if np.ma.isMaskedArray(slab) else slab
+            yield np.ma.filled(slab.astype(_dtype(slab)), np.nan) if np.ma.isMaskedArray(slab) else slab
 
     def release(self, boxes: Iterable[Box]) -> None:
         for box in boxes if memmap_under(self.values) is not None else ():

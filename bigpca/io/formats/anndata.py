@@ -36,7 +36,7 @@ class StoredFrame:
         """The index, and the boolean columns that have no missing values."""
         with self.store.root() as root:
             index, *_ = items = [root[self.path][key] for key in self.keys.values()]
-            masks = {}
+            masks: dict[str, np.ndarray] = {}
             for name, item in zip(self.keys, items, strict=True):
                 if (item if hasattr(item, "shape") else item.get("values", np.empty(0))).dtype == bool:
                     values, absent = _values(item, slice(None))

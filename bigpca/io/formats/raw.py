@@ -180,7 +180,7 @@ def _opened(file: File) -> Any:
     return FileIO(file) if isinstance(file, Path) else file.open(least=1)
 
 
-def _read_into(out: np.ndarray, stream: Any, start: int, file: File) -> None:
+def _read_into(out: Any, stream: Any, start: int, file: File) -> None:
     stream.seek(start)
     done = stream.readinto(out) if isinstance(stream, FileIO) else 0
     if done == out.nbytes:

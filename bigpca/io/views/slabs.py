@@ -93,7 +93,7 @@ class SlabTable(Table):
         self.reader.release(self._stored(self._row_boxes(), self.all_features))
 
     def locate(self, row: int) -> str | None:
-        return self.reader.file and f"{self.reader.file}, row {self.start + row}"
+        return f"{self.reader.file}, row {self.start + row}" if self.reader.file else None
 
     def _row_boxes(self) -> Iterator[Box]:
         start = 0
