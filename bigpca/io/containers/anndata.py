@@ -14,7 +14,7 @@ from bigpca.io.scan import Scan
 from bigpca.io.views.annotated import check_names
 
 OPTIONS = ("rows", "dataset", "fill_chunks")
-OWNER = "The AnnData"
+OWNER = "AnnData"
 
 
 class HeldFrame:

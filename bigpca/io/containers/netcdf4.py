@@ -47,7 +47,7 @@ def open_table(variable: Any, scan: Scan) -> Table:
     array = opened(partial(xarray.decode_cf, dataset))[variable.name]
     chunks = tuple(chunking) if isinstance(chunking := variable.chunking(), list) else None
     description = replace(described(array, cf.Packing.of(attrs, np.dtype(variable.dtype), netcdf=True)), chunks=chunks)
-    return slab_table(VariableReader(variable), description, scan, f"The variable {variable.name}")
+    return slab_table(VariableReader(variable), description, scan, variable.name)
 
 
 def _stored(variable: Any, box: Any) -> np.ndarray:

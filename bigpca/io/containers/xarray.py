@@ -32,7 +32,7 @@ def open_table(data: Any, scan: Scan) -> Any:
     elif scan.dataset is not None:
         scan.allow([name for name in scan.given() if name != "dataset"], "a DataArray")
     variable = described(data, cf.Packing.left_by_xarray(data.attrs, data.encoding, data.dtype))
-    return variable_table(data.data if _is_held(data) else Unloaded(data.variable), variable, scan, "The DataArray")
+    return variable_table(data.data if _is_held(data) else Unloaded(data.variable), variable, scan, "X")
 
 
 def described(array: Any, packing: cf.Packing) -> Variable:

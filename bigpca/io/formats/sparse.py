@@ -103,7 +103,8 @@ def sparse_on_disk(layout: str, shape: Any, vectors: Mapping[str, Vector], scan:
         raise _damaged(file, f"it has no {lacking[0]}")
     shape, (data, second, third) = tuple(map(int, shape)), (vectors[name] for name in VECTORS[layout])
     last_shape = data.shape if layout == "coo" else (shape[layout == "csc"] + 1,)
-    if len(data.shape) != 1 or (second.shape, third.shape) != (data.shape, last_shape):
+    is_vector = len(data.shape) == 1 and (0 not in shape or not data.shape[0])
+    if not is_vector or (second.shape, third.shape) != (data.shape, last_shape):
         lengths = ", ".join(f"{name} {vectors[name].shape}" for name in VECTORS[layout])
         raise _damaged(file, f"a {layout.upper()} matrix of shape {shape} cannot have {lengths}")
     if {second.dtype.kind, third.dtype.kind} - {"i", "u"}:

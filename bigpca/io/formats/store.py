@@ -32,7 +32,7 @@ def choose_array(arrays: Mapping[str, Any], dataset: str | None, owner: object) 
     usable = [name for name, array in arrays.items() if len(array.shape or ()) >= 2 and array.dtype.kind in "biuf"]
     if dataset is None and len(usable) == 1:
         return usable[0]
-    shown = listed(f"{name} {tuple(arrays[name].shape or ())}" for name in usable or arrays) or "nothing"
+    shown = listed(f"{name or '/'} {tuple(arrays[name].shape or ())}" for name in usable or arrays) or "nothing"
     if not usable:
         raise ValueError(f"{owner} has no array of real numbers with two or more dimensions. It holds {shown}.")
     fault = "holds several arrays" if dataset is None else f"has no array {dataset!r}"

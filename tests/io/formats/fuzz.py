@@ -94,7 +94,7 @@ def outcome(rng, path):
     if path.suffix == ".npy":
         np.testing.assert_array_equal(dense(found), expected().astype(found.dtype))
         return "read"
-    found.check_format()
+    (found := sparse.csr_array(found)).check_format()
     wanted, found = {cell: value for cell, value in expected().items() if cell[0] < 200}, found.todok()
     assert set(found.keys()) <= set(wanted)
     for cell, value in wanted.items():  # integers wrap, as in SciPy
