@@ -11,6 +11,11 @@ ITEM = re.compile(r"(.*)\[\d+\]", re.DOTALL)
 """The name of one feature in a list column, such as embedding[3]."""
 
 
+def capitalized(owner: object) -> str:
+    """For the start of a sentence. The name of a file stays as it is."""
+    return re.sub("^the ", "The ", str(owner))
+
+
 def shortened(text: str, most: int = 60) -> str:
     return text if len(text) <= most else f"{text[: most - 3]}..."
 

@@ -1,5 +1,6 @@
 """Schema: what is known of some rows without reading them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -28,6 +29,8 @@ class Schema:
     """The share of values that are stored, or an estimate of it. It guides the plan."""
     labels: tuple[str, ...] = field(default=(), compare=False)
     """The columns that are not features."""
+    masks: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False)
+    """Boolean properties of the features, by name, such as the columns of AnnData's `var`."""
     row_grid: Grid | None = field(default=None, compare=False)
     """The dimensions that were flattened into the rows of the whole input."""
 

@@ -4,12 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
 from bigpca._util.arrays import Array, dense, row_range, stacked
+from bigpca._util.extras import require
 from bigpca.core.block import Block, Labels
 from bigpca.core.schema import Schema
+from bigpca.io.checks import checked_weights
 from bigpca.io.files.urls import File
 
 
@@ -70,7 +73,33 @@ class Table(ABC):
 
     def labels(self, names: Sequence[str]) -> Iterator[Labels]:
         """Any columns as they are stored, features or not, for all the rows in order, in one or more batches."""
-        raise ValueError(f"There is no column {names[0]!r}: only tables, data frames and AnnData have label columns.")
+        raise no_labels(names)
+
+
+def no_labels(names: Sequence[str]) -> ValueError:
+    return ValueError(f"There is no column {names[0]!r}: only tables, AnnData and arrays with coordinates have labels.")
+
+
+class LabelQueue:
+    """Labels that come in batches of any lengths, and are taken in others."""
+
+    def __init__(self, batches: Iterator[Labels]) -> None:
+        self.batches = batches
+        self.rest: Labels | None = None
+
+    def take(self, n_rows: int) -> Labels:
+        parts: list[Labels] = []
+        while n_rows:
+            batch = self.rest if self.rest is not None and len(self.rest) else next(self.batches)
+            parts.append(batch[:n_rows])
+            self.rest, n_rows = batch[n_rows:], n_rows - len(parts[-1])
+        pa = require("pyarrow", "Reading label columns")
+        try:
+            return parts[0] if len(parts) == 1 else pa.concat_tables(parts, promote_options="permissive")
+        except pa.ArrowException as error:
+            raise ValueError(
+                f"A label column changes its type from one part of the input to the next. {error}"
+            ) from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,19 +134,21 @@ class Partition:
             yield Partition(table, self.first_row + start, weights)
             start += table.n_rows
 
-    def blocks(self, rows: int) -> Iterator[Block]:
-        """Dense blocks of `rows` rows, and then what is left."""
-        return (replace(block, values=dense(block.values)) for block in self.stored_blocks(rows))
+    def blocks(self, rows: int, labels: Sequence[str] = ()) -> Iterator[Block]:
+        """Dense blocks of `rows` rows, and then what is left. `labels` are among those given to `request_labels`."""
+        return (replace(block, values=dense(block.values)) for block in self.stored_blocks(rows, labels))
 
-    def stored_blocks(self, rows: int) -> Iterator[Block]:
+    def stored_blocks(self, rows: int, labels: Sequence[str] = ()) -> Iterator[Block]:
         """As `blocks`, but sparse if the table is."""
+        queue = LabelQueue(self.table.labels(labels)) if labels else None
         blocks_per_read = max(1, self.table.read_bytes // (rows * self.table.schema.stored_bytes))
         for piece in self.pieces(rows * blocks_per_read):
             values = piece.table.read()
             weights = None if piece.weights is None else np.ascontiguousarray(piece.weights, np.float64)
             for start in range(0, values.shape[0], rows):
                 stop = min(start + rows, values.shape[0])
-                yield Block(row_range(values, start, stop), None if weights is None else weights[start:stop])
+                block_weights = None if weights is None else weights[start:stop]
+                yield Block(row_range(values, start, stop), block_weights, queue and queue.take(stop - start))
             piece.table.release()
 
     def locate(self, row: int) -> str:
@@ -155,6 +186,17 @@ class Source(ABC):
         """`n_rows`, after finding it out if the source is repeatable. That may cost a pass."""
         return self.n_rows
 
+    def weigh(self, sample_weight: Any) -> None:
+        self.weights = checked_weights(sample_weight, self.n_rows)
+
+    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
+        """Any columns as they are stored, in batches, from a reading of their own."""
+        raise no_labels(names)
+
+    def request_labels(self, names: Sequence[str]) -> Labels | None:
+        """Let the blocks of later passes carry these columns. It returns a first batch, to show their types."""
+        return next(self.labels(names), None)
+
 
 class TableSource(Source):
     def __init__(self, table: Table) -> None:
@@ -165,3 +207,6 @@ class TableSource(Source):
 
     def partitions(self, rows: int) -> Iterator[Partition]:
         return Partition(self.table, 0, self.weights).split(rows)
+
+    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
+        return self.table.labels(names)

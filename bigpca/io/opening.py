@@ -1,27 +1,38 @@
-"""Every kind of input, as a `Source` of partitions."""
+"""Every kind of input, as a `Source` of partitions. Its type alone says which reader describes it."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from bigpca.core.schema import Columns
 from bigpca.io.base import Source, Table, TableSource
-from bigpca.io.checks import checked_weights
-from bigpca.io.containers.array import array_table, as_array
-from bigpca.io.containers.frame import frame_table
-from bigpca.io.containers.labelled import frame_features, is_frame, labelled_table
+from bigpca.io.containers.array import array_table, as_array, from_rows, is_tensor
+from bigpca.io.containers.frame import is_frame
 from bigpca.io.containers.stream import StreamSource
 from bigpca.io.files.finding import find_files, names_files
-from bigpca.io.reading import read
+from bigpca.io.files.versions import unchanged, versions_of
+from bigpca.io.formats.opening import files_source, files_table
+from bigpca.io.reading import converted, read, with_missing
+from bigpca.io.rules.labels import held_labels
 from bigpca.io.scan import Scan, as_scan
-from bigpca.io.views.picked import picked
+from bigpca.io.views.annotated import AnnotatedTable
 
-CONTAINERS: dict[str, str] = {
+CONTAINERS = {
+    "pandas.DataFrame": "pandas",
+    "pandas.Series": "pandas",
+    "polars.DataFrame": "polars",
+    "polars.Series": "polars",
+    "pyarrow.Table": "arrow",
+    "pyarrow.RecordBatch": "arrow",
+    "pyarrow.Array": "arrow",
+    "pyarrow.ChunkedArray": "arrow",
+    "dask.dataframe.DataFrame": "dask_frame",
+    "dask.dataframe.Series": "dask_frame",
     "xarray.DataArray": "xarray",
     "xarray.Dataset": "xarray",
     "anndata.AnnData": "anndata",
@@ -33,92 +44,111 @@ CONTAINERS: dict[str, str] = {
     "zarr.Group": "zarr",
     "netCDF4.Variable": "netcdf4",
 }
-"""For each type, the reader in `containers`. A library that the user has not imported is never looked at."""
-DASK_TYPES = (("dask.array", "Array"), ("dask.dataframe", "DataFrame"), ("dask.dataframe", "Series"))
+"""For each type, its reader in `containers`. Anything else is an array, or is refused by the reader of arrays."""
+MATCHED_TYPES = ("anndata.AnnData", "pyarrow.Table", "pyarrow.RecordBatch", "pyarrow.RecordBatchReader")
+DASK_TYPES = ("dask.array.Array", "dask.dataframe.DataFrame", "dask.dataframe.Series")
 
 
 def open_source(data: Any, sample_weight: Any = None, *, counted: bool = True) -> Source:
     """Unless it must be `counted`, a file whose rows take a reading to count may come as a stream."""
     if isinstance(data, Source):
         return data
-    is_array, counted = isinstance(data, np.ndarray), counted or sample_weight is not None
-    source = TableSource(array_table(data)) if is_array else _open_any(data, sample_weight, counted)
-    if sample_weight is not None and not source.lazy:
-        source.weights = checked_weights(as_array(sample_weight), source.n_rows)
+    if isinstance(data, np.ndarray):  # the commonest case, where microseconds show
+        source: Source = TableSource(array_table(data))
+    else:
+        source = _open_source(_scan_of(data), counted or sample_weight is not None)
+    if sample_weight is not None:
+        source.weigh(sample_weight if source.lazy else as_array(sample_weight))
     return source
 
 
-def _open_any(data: Any, sample_weight: Any, counted: bool) -> Source:
-    """Only a lazy source takes the weights, which it cuts as its rows are cut."""
-    scan = as_scan(data)
-    if (opened := _open_container(data)) is not None:
-        if isinstance(opened, Table):
-            return TableSource(opened)
-        if sample_weight is not None:
-            opened._attach(sample_weight)
-        return opened
-    if is_dask(values := scan.data):
-        from bigpca.io.containers.chunked import ChunkedSource
-
-        return ChunkedSource(_dask_features(values, scan) if data is scan else values, sample_weight)
-    if isinstance(scan.data, Iterator):
-        blocks = (replace(scan, data=block) for block in scan.data) if data is scan else data
-        return StreamSource(chain.from_iterable(map(_decoded_once, blocks)))
-    if paths := find_files(scan):
-        from bigpca.io.formats.opening import files_source
-
-        source = files_source(paths, replace(scan, data=paths), counted=counted)
-        source.paths, source.reading = tuple(paths), repr(replace(scan, data=None))
-        return source
-    return TableSource(open_table(data))
-
-
-def _open_container(data: Any) -> Any:
-    scan = as_scan(data)
-    for name, module in CONTAINERS.items():
-        library, _, kind = name.rpartition(".")
-        if isinstance(scan.data, getattr(sys.modules.get(library), kind, ())):
-            return read(import_module(f"bigpca.io.containers.{module}"), scan.data, scan, f"the {kind}")
-    if data is scan and getattr(scan.data, "ndim", 0) > 2:
-        return read(import_module("bigpca.io.containers.gridded"), scan.data, scan, "the array")
-    return None
-
-
 def open_table(data: Any) -> Table:
-    if (opened := _open_container(data)) is not None:
-        return opened
-    if paths := find_files(data):
-        from bigpca.io.formats.opening import files_table
-
-        return files_table(paths, as_scan(data))
-    if not isinstance(data, Scan):
-        return frame_table(data) or array_table(data)
-    if data.dataset is not None:
-        raise ValueError("dataset chooses an array in a file. In memory, pass the array itself.")
-    return labelled_table(data.data, data) if is_frame(data.data) else picked(array_table(data.data), data, "X")
+    """Rows that are in files or in this process."""
+    scan = _scan_of(data)
+    table = files_table(paths, scan) if (paths := find_files(scan)) else _open_container(scan)
+    if not isinstance(table, Table):
+        raise ValueError("This input is held in Dask, where it cannot be read block by block. Compute it first.")
+    return table
 
 
 def matched(data: Any, columns: Columns) -> Any:
-    """`data`, with its columns to be found by these names if it is a scan or names files."""
-    is_matched = columns and (isinstance(data, Scan) or names_files(data))
+    """`data`, with its columns to be found by these names unless it is one that scikit-learn would take."""
+    if not columns or isinstance(data, np.ndarray):
+        return data
+    is_matched = isinstance(data, Scan) or names_files(data) or any(_is_a(data, name) for name in MATCHED_TYPES)
     return replace(as_scan(data), expected=columns) if is_matched else data
 
 
-def _decoded_once(block: Any) -> Iterable[Table]:
-    """An iterator may yield the paths of large files."""
-    table = open_table(block)
-    return table.pieces(1 + 2**22 // table.schema.stored_bytes) if table.encoded else [table]
-
-
-def _dask_features(values: Any, scan: Scan) -> Any:
-    if hasattr(values, "columns"):
-        return frame_features(values, scan)[0]
-    if scan.columns is not None or scan.exclude:
-        raise ValueError("columns and exclude do not apply to a Dask array. Slice it before you scan it.")
-    return values
-
-
 def is_dask(data: Any) -> bool:
-    if isinstance(data, np.ndarray):
-        return False
-    return any(isinstance(data, getattr(sys.modules.get(module), name, ())) for module, name in DASK_TYPES)
+    return not isinstance(data, np.ndarray) and any(_is_a(data, name) for name in DASK_TYPES)
+
+
+def _is_a(data: Any, name: str) -> bool:
+    """A library that the user has not imported cannot have made `data`, so none is imported to ask."""
+    library, _, kind = name.rpartition(".")
+    return isinstance(data, getattr(sys.modules.get(library), kind, ()))
+
+
+def _scan_of(data: Any) -> Scan:
+    return data if isinstance(data, Scan) else Scan(data, implicit=True)
+
+
+def _open_source(scan: Scan, counted: bool) -> Source:
+    if _is_a(scan.data, "torch.utils.data.DataLoader"):
+        return StreamSource(_loader_tables(scan))
+    if isinstance(scan.data, Iterator) or _is_a(scan.data, "pyarrow.RecordBatchReader"):
+        return StreamSource(_block_tables(scan))
+    if paths := find_files(scan):
+        source = files_source(paths, replace(scan, data=paths), counted=counted)
+        source.paths, source.reading = tuple(paths), repr(replace(scan, data=None))
+        return source
+    rows = _open_container(scan)
+    return TableSource(rows) if isinstance(rows, Table) else rows
+
+
+def _open_container(scan: Scan) -> Any:
+    data = scan.data
+    if is_tensor(data):
+        from bigpca.io.containers import tensor
+
+        rows = replace(scan, data=as_array(tensor.tensor_array(data)))
+        if not tensor.is_bfloat16(data):
+            return _open_container(rows)
+        widened = converted(_open_container(replace(rows, na_values=())), tensor.from_bfloat16, np.dtype(np.float32))
+        return with_missing(widened, scan.na_values, "the Tensor")
+    module = next((module for name, module in CONTAINERS.items() if _is_a(data, name)), None)
+    if module is None:
+        if not scan.implicit and isinstance(data, list | tuple):
+            data = from_rows(data)
+        is_grid = (
+            not scan.implicit and hasattr(data, "dtype") and getattr(data, "ndim", 0) > (2 if scan.rows is None else 1)
+        )
+        module = "gridded" if is_grid else "dask_array" if is_dask(data) else "array"
+    owner = "the array" if isinstance(data, np.ndarray) else f"the {type(data).__name__}"
+    return read(import_module(f"bigpca.io.containers.{module}"), data, scan, owner)
+
+
+def _block_tables(scan: Scan) -> Iterator[Table]:
+    """Under a scan, the columns of later blocks are matched to those of the first by name, as between files."""
+    for block in scan.data:
+        if is_frame(block) and not len(block):  # without rows, its columns of objects could be anything
+            continue
+        if hasattr(block, "__dask_graph__") and block.__dask_graph__() is not None:
+            block = block.compute()
+        block = block if scan.implicit else replace(scan, data=block)
+        with unchanged(versions_of(find_files(block) or ())):
+            table = open_table(block)
+            yield from table.pieces(1 + 2**22 // table.schema.stored_bytes) if table.encoded else [table]
+        if not scan.implicit and scan.expected is None and table.n_rows:
+            scan = replace(scan, expected=table.schema.columns, like="the first block")
+
+
+def _loader_tables(scan: Scan) -> Iterator[Table]:
+    from bigpca.io.containers.tensor import loader_batches
+
+    if scan.rows is not None:
+        raise ValueError("rows does not apply to a DataLoader, whose items are the rows.")
+    for features, entries in loader_batches(scan.data, scan.dataset):
+        table = open_table(replace(scan, data=features, dataset=None, implicit=False))
+        labels = {name: as_array(values) for name, values in entries.items()}
+        yield AnnotatedTable(table, replace(table.schema, labels=tuple(labels)), partial(held_labels, labels))

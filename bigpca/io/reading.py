@@ -1,16 +1,23 @@
 """The one place where a scan's options are applied to what a reader describes, or refused.
 
 A reader is a module in `containers` or `formats`. It has `open_table(data, scan)`, and `OPTIONS`, the options that it
-applies itself. Those in `COMMON` that it does not list are applied here, and any other is refused.
+applies itself. Those in `COMMON` that it does not list are applied here, and any other is refused. "columns" stands
+for `exclude` too.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 from bigpca.io.base import Table
-from bigpca.io.scan import DEFAULTS, Scan
+from bigpca.io.rules.columns import positions
+from bigpca.io.rules.missing import dtype_with_nan, sentinels, without_sentinels
+from bigpca.io.scan import Scan
+from bigpca.io.views.converted import ConvertedTable
 from bigpca.io.views.picked import picked
+from bigpca.io.views.samples_in_columns import columns_as_rows
 
 COMMON = ("columns", "exclude", "rows", "na_values")
 FOR_FILES = ("format", "storage_options")
@@ -20,11 +27,57 @@ def read(reader: ModuleType, data: Any, scan: Scan, owner: object) -> Any:
     """`data` as `scan` asks for it: a `Table`, or a lazy `Source` if it is in Dask. Messages call it `owner`."""
     own = reader.OPTIONS
     scan.allow([*own, *COMMON, *(FOR_FILES if ".formats." in reader.__name__ else ())], owner)
-    common = {
-        name: DEFAULTS[name] for name in COMMON if name not in own and (name != "exclude" or "columns" not in own)
+    na_values = () if "na_values" in own else scan.na_values
+    if "rows" not in own and _has_samples_in_columns(scan, owner):
+        rows, scan = _transposed(reader, data, scan, owner)
+    elif "columns" in own:
+        rows, scan = reader.open_table(data, scan), Scan(data)
+    else:
+        rows = reader.open_table(data, replace(scan, columns=None, exclude=()))
+    return with_missing(picked(rows, scan, owner), na_values, owner, has_text="columns" in own)
+
+
+def with_missing(rows: Any, na_values: Sequence[str], owner: object, *, has_text: bool = False) -> Any:
+    """With NaN for the numbers among `na_values`. A reader of text has dealt with the words."""
+    numbers, words = sentinels(na_values)
+    if words and not has_text:
+        raise ValueError(f"na_values has {words[0]!r}, but {owner} holds no text. Give numbers, such as -9999.")
+    if not numbers:
+        return rows
+    if rows.schema.sparse and 0 in numbers:
+        raise ValueError(f"na_values has 0, but {owner} is sparse, and most of it would be missing.")
+    return converted(rows, partial(without_sentinels, numbers), dtype_with_nan(rows.schema.dtype))
+
+
+def converted(rows: Any, convert: Any, dtype: Any) -> Any:
+    """A table or a lazy source, with `convert` applied to each block."""
+    if isinstance(rows, Table):
+        return ConvertedTable(rows, convert, dtype)
+    return rows.converted(convert, replace(rows.schema, dtype=dtype))
+
+
+def _has_samples_in_columns(scan: Scan, owner: object) -> bool:
+    if scan.rows not in (None, (0,), (-2,), (1,), (-1,)):
+        given = ", ".join(map(repr, scan.rows))
+        raise ValueError(f"rows is {given}, but {owner} has only 0 (samples in rows) and 1 (samples in columns).")
+    return scan.rows in ((1,), (-1,))
+
+
+def _transposed(reader: ModuleType, data: Any, scan: Scan, owner: object) -> tuple[Any, Scan]:
+    """The rows, and what is left to choose among their features. `exclude` may also name stored columns."""
+    names = tuple(item for item in scan.exclude if isinstance(item, str))
+    whole = replace(scan, rows=None, columns=None, exclude=names, exclude_may_lack=True, expected=None, like=None)
+    if "columns" in reader.OPTIONS:
+        stored = reader.open_table(data, whole)
+    else:
+        stored = reader.open_table(data, replace(whole, exclude=()))
+        stored = picked(stored, whole, owner) if stored.schema.columns else stored
+    labels = stored.schema.labels
+    excluded = {
+        name: positions((name,), labels, owner, required=False)
+        for name in names
+        if not name.isdecimal() or name in labels
     }
-    for name in ("rows", "na_values"):
-        if name in common and name in scan.given():
-            raise ValueError(f"{name} does not apply to {owner}.")
-    table = reader.open_table(data, replace(scan, **common))
-    return table if "columns" in own or not isinstance(table, Table) else picked(table, scan, owner)
+    dropped = {labels[index] for found in excluded.values() for index in found}
+    rows = columns_as_rows(stored, [name for name in labels if name not in dropped], owner)
+    return rows, replace(scan, exclude=tuple(item for item in scan.exclude if not excluded.get(item)))  # type: ignore[arg-type]

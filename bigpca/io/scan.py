@@ -20,7 +20,7 @@ class Mask:
 
 
 Names: TypeAlias = tuple[str | int | Mask, ...]
-NOT_OPTIONS = ("data", "expected", "like", "exclude_may_lack")
+NOT_OPTIONS = ("data", "expected", "like", "exclude_may_lack", "implicit")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +51,8 @@ class Scan:
     """The first file, if `expected` comes from it."""
     exclude_may_lack: bool = False
     """Whether `exclude` may name columns that are not there."""
+    implicit: bool = field(default=False, repr=False)
+    """Whether the data came without a scan."""
 
     def __repr__(self) -> str:
         shown = (each for each in fields(self) if each.repr and each.name != "data")

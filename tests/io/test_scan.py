@@ -96,9 +96,9 @@ def test_columns_are_matched_by_name(suffix):
     assert_promises(bigpca.PCA().fit(parts[1]).partial_fit(parts[2]), X)
     assert_promises(bigpca.PCA().fit([bigpca.summarize(parts[1]), parts[2]]), X)
 
-    wider = saved(turned.assign(id=1), f"wider.{suffix}")
+    wider = saved(turned.assign(age=1), f"wider.{suffix}")
     np.testing.assert_allclose(pca.transform(wider), pca.transform(table.iloc[:, 1:5]), atol=1e-13)
-    with pytest.raises(ValueError, match=r"wider\.\w+ has numbers in 'id', but .*1\.\w+ has not"):
+    with pytest.raises(ValueError, match=r"wider\.\w+ has numbers in 'age', but .*1\.\w+ has not"):
         bigpca.PCA().fit([parts[1], wider])
     with pytest.raises(ValueError, match=r"narrow\.\w+ has no column 'x1'"):
         pca.transform(saved(table.drop(columns="x1"), f"narrow.{suffix}"))

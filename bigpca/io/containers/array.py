@@ -1,6 +1,7 @@
 """NumPy and CuPy arrays, masked arrays and memory maps."""
 
 import mmap
+import sys
 from collections import deque
 from dataclasses import replace
 from numbers import Number
@@ -9,12 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from bigpca._util.arrays import Array, is_sparse, on_device
+from bigpca._util.arrays import Array, is_cupy_sparse, is_sparse, on_device
 from bigpca._util.devices import require_cupy
 from bigpca.core.schema import Columns, Schema
 from bigpca.io.base import Table
 from bigpca.io.checks import schema_of
+from bigpca.io.containers.cupy_sparse import cupy_sparse_table
+from bigpca.io.rules.missing import dtype_with_nan, from_objects
+from bigpca.io.scan import Scan
 
+OPTIONS = ()
 PLAIN_TYPES = (np.ndarray, list, tuple, range, deque, memoryview, Number)
 ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__cuda_array_interface__")
 """NumPy would take any other object apart item by item, which can run for hours."""
@@ -36,7 +41,11 @@ class ArrayTable(Table):
         return self if stop - start == self.n_rows else type(self)(self.values[start:stop], self.schema)
 
     def read(self) -> Array:
-        return self.values.astype(self.schema.dtype, copy=False)
+        return (
+            from_objects(self.values)
+            if self.values.dtype.kind == "O"
+            else self.values.astype(self.schema.dtype, copy=False)
+        )
 
     def read_columns(self, start: int, stop: int) -> Array:
         return type(self)(self.values[:, start:stop], self.schema).read()
@@ -46,6 +55,8 @@ class MaskedTable(ArrayTable):
     read_bytes = 2**19
 
     def read(self) -> Array:
+        if self.values.dtype.kind == "O":
+            return from_objects(self.values.filled(np.nan))
         return self.values.astype(self.schema.dtype).filled(np.nan)
 
 
@@ -62,27 +73,58 @@ class MappedTable(ArrayTable):
             mapping.madvise(mmap.MADV_DONTNEED, start, high - base - start)
 
 
+def open_table(data: Any, scan: Scan) -> Table:
+    return array_table(data)
+
+
 def array_table(data: Any, columns: Columns = None) -> Table:
     """A table over anything that is, or converts to, an array."""
-    if isinstance(data, list | tuple) and data and len(getattr(data[0], "shape", ())) == 2:
-        raise ValueError("A list is read as rows, but this one holds matrices. To read blocks, pass iter(blocks).")
+    if is_cupy_sparse(data):
+        return cupy_sparse_table(data, columns)
     if is_sparse(data):
         from bigpca.io.containers.sparse import sparse_table
 
         return sparse_table(data, columns)
-    if not isinstance(data, PLAIN_TYPES) and not any(hasattr(type(data), name) for name in ARRAY_PROTOCOLS):
+    if (
+        data is not None
+        and not isinstance(data, PLAIN_TYPES)
+        and not any(hasattr(type(data), name) for name in ARRAY_PROTOCOLS)
+    ):
         raise ValueError(
             f"X is a {type(data).__name__}, which bigpca cannot read. Pass a 2D array, a data frame, "
             "the path of a file or an iterator of blocks."
         )
-    values = as_array(data)
+    values = from_rows(data) if isinstance(data, list | tuple) else as_array(data)
     schema = schema_of(values.shape, values.dtype, columns=columns)
     if on_device(values):
         return ArrayTable(values, replace(schema, device=values.device.id))
     if np.ma.is_masked(values):
-        return MaskedTable(values, replace(schema, dtype=np.result_type(schema.dtype, np.float32)))
+        return MaskedTable(values, replace(schema, dtype=dtype_with_nan(schema.dtype)))
     mapped = _shared_mapping(values) is not None and hasattr(mmap, "MADV_DONTNEED")
     return (MappedTable if mapped else ArrayTable)(np.asarray(values), schema)
+
+
+def from_rows(rows: Any) -> Array:
+    """NumPy alone would drop the masks of rows, ignore their labels, and turn numbers into text beside one "NA"."""
+    if rows and len(getattr(rows[0], "shape", ())) == 2:
+        raise ValueError("A list is read as rows, but this one holds matrices. To read blocks, pass iter(blocks).")
+    kinds = set(map(type, rows))
+    if any(hasattr(kind, "iloc") for kind in kinds):
+        for number, row in enumerate(rows):
+            if hasattr(row, "iloc") and hasattr(rows[0], "iloc") and not row.index.equals(rows[0].index):
+                raise ValueError(f"Row {number} has other labels than row 0. Join the rows into a data frame first.")
+    try:
+        values = np.ma.array(rows) if np.ma.MaskedArray in kinds else np.asarray(rows)
+    except ValueError:
+        lengths = [len(row) if hasattr(row, "__len__") else 0 for row in rows]
+        if (number := next((number for number, length in enumerate(lengths) if length != lengths[0]), None)) is None:
+            raise
+        raise ValueError(f"Row {number} has {lengths[number]} values, but row 0 has {lengths[0]}.") from None
+    return np.array(rows, object) if values.dtype.kind == "U" else values
+
+
+def is_tensor(data: Any) -> bool:
+    return isinstance(data, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def memmap_under(values: Any) -> Any:
@@ -104,10 +146,12 @@ def as_array(data: Any) -> Array:
     """`data` as a NumPy or CuPy array, where it already is and without a copy if it is a tensor."""
     if isinstance(data, np.ndarray) or on_device(data):
         return data
-    if is_sparse(data):
+    if is_sparse(data) or is_cupy_sparse(data):
         raise TypeError("Expected a dense array here, but this one is sparse.")
     if getattr(data, "requires_grad", False):
         data = data.detach()
+    if is_tensor(data) and data.dtype == sys.modules["torch"].bfloat16:
+        data = data.float()
     if hasattr(data, "__dlpack_device__") and data.__dlpack_device__()[0] in DLPACK_CUDA:
         cupy = require_cupy()
         with cupy.cuda.Device(data.__dlpack_device__()[1]):

@@ -1,8 +1,10 @@
-"""Dask arrays and data frames, whose rows exist only inside the tasks that compute them."""
+"""Rows in Dask, which exist only inside the tasks that compute them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import methodcaller
 from typing import Any
 from uuid import uuid4
@@ -13,12 +15,14 @@ import numpy as np
 from dask.array.utils import meta_from_array
 
 from bigpca._util.arrays import Array, is_sparse, on_device
+from bigpca.core.block import Labels
 from bigpca.core.grid import Grid
-from bigpca.core.schema import Columns, Schema
+from bigpca.core.schema import Schema
 from bigpca.io.base import Partition, Source, Table
 from bigpca.io.checks import checked_weights, schema_of
 from bigpca.io.containers.array import array_table, as_array
-from bigpca.io.containers.frame import frame_table
+from bigpca.io.rules.labels import held_labels
+from bigpca.io.views.annotated import LABEL_ROWS, AnnotatedTable, Labeller
 
 JOINED_BYTES = 2**27
 """Chunks that hold only some of the columns are joined into whole rows, in chunks of at most this size."""
@@ -28,21 +32,33 @@ ROW_STRIDE = 1_000_000_007
 """Chunks of unknown length are numbered as if they began this far apart, since row numbers seed the dither."""
 
 
+@dataclass(frozen=True)
+class LabelledChunk:
+    values: Array
+    labels: Labels
+
+
 class ChunkedSource(Source):
     """`schema.device` says only whether the chunks are on GPUs. Which one is known inside each task."""
 
     lazy = True
     weights: Any = None
     """A Dask vector with the rows' chunks."""
+    row_labels: Labeller | None = None
+    """Labels that are known apart from the chunks, such as coordinates."""
+    labelled_rows: da.Array | None = None
+    """The rows before any conversion, in chunks that are each a `LabelledChunk`, if labels were requested."""
+    conversions: tuple[Callable[[Array], Array], ...] = ()
+    requested = False
 
-    def __init__(self, data: Any, sample_weight: Any = None, grid: Grid | None = None) -> None:
+    def __init__(self, data: da.Array, sample_weight: Any = None, grid: Grid | None = None) -> None:
         if grid:
             data = _flattened(data)
-        self.rows, self.schema = _array_rows(data) if isinstance(data, da.Array) else _frame_rows(data)
+        self.rows, self.schema = _array_rows(data)
         self.schema = replace(self.schema, grid=grid)
         self.given, self.n_rows = data, _length(self.rows)
         if sample_weight is not None:
-            self._attach(sample_weight)
+            self.weigh(sample_weight)
 
     def partitions(self, rows: int) -> Iterator[Partition]:
         raise TypeError("Dask input can be read only by the Dask backend.")
@@ -54,13 +70,39 @@ class ChunkedSource(Source):
             self.n_rows = len(self.rows)
         return self.n_rows
 
+    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
+        if (read := self.row_labels) is None:
+            return super().labels(names)
+        n_rows = self.count_rows()
+        return (read(names, start, min(start + LABEL_ROWS, n_rows)) for start in range(0, max(1, n_rows), LABEL_ROWS))
+
+    def request_labels(self, names: Sequence[str]) -> Labels | None:
+        self.requested = True
+        return super().request_labels(names)
+
+    def converted(self, convert: Callable[[Array], Array], schema: Schema) -> "ChunkedSource":
+        """The rows that `convert` makes of each chunk."""
+        source = copy(self)
+        meta = meta_from_array(self.rows, dtype=schema.dtype)
+        rows = self.rows.map_blocks(
+            partial(_converted, convert), chunks=(self.rows.chunks[0], (schema.n_features,)), meta=meta
+        )
+        source.rows, source.given, source.schema, source.conversions = rows, rows, schema, (*self.conversions, convert)
+        return source
+
+    def transposed(self, schema: Schema, row_labels: Labeller) -> "ChunkedSource":
+        self.count_rows()
+        source = ChunkedSource(self.as_chunked().T)
+        source.schema, source.row_labels = schema, row_labels
+        return source
+
     def as_chunked(self) -> da.Array:
         """The rows in the chunks that they came in, if those are known, and not joined across columns."""
-        return self.given if isinstance(self.given, da.Array) and _length(self.given) is not None else self.rows
+        return self.given if _length(self.given) is not None else self.rows
 
     def coarsen(self, fewest_rows: int) -> None:
         """Join neighbouring chunks, where their lengths are known, until they have `fewest_rows` rows."""
-        if not self.n_rows or not fewest_rows:
+        if not self.n_rows or not fewest_rows or self.labelled_rows is not None:
             return
         lengths = [0]
         for length in self.rows.chunks[0]:
@@ -73,12 +115,17 @@ class ChunkedSource(Source):
 
     def map(self, work: Callable[[Partition], Any], meta: Array, width: int) -> da.Array:
         """A lazy array whose chunks are what `work` makes of each of these. The graph holds `work` once."""
+        rows, conversions = self.rows, self.conversions[:0]
+        if self.labelled_rows is not None:
+            chunks, conversions = (rows.chunks[0], (self.labelled_rows.shape[1],)), self.conversions
+            rows = da.Array(self.labelled_rows.dask, self.labelled_rows.name, chunks, meta=self.labelled_rows)
+        row_labels = self.row_labels if self.requested else None
         return da.map_blocks(
             _on_chunk,
-            self.rows,
+            rows,
             None if self.weights is None else self.weights[:, None],
             dask.delayed(
-                _Work(work, self.n_rows is not None, self.schema.columns),
+                _Work(work, self.n_rows is not None, self.schema, conversions, row_labels),
                 name=f"bigpca-work-{uuid4().hex}",
                 traverse=False,
             ),
@@ -91,7 +138,7 @@ class ChunkedSource(Source):
         """A matrix of no rows, on the host or a GPU as the chunks are."""
         return np.empty((0, 0), dtype) if self.schema.device is None else meta_from_array(self.rows, dtype=dtype)
 
-    def _attach(self, sample_weight: Any) -> None:
+    def weigh(self, sample_weight: Any) -> None:
         if not dask.is_dask_collection(sample_weight):
             weights = checked_weights(as_array(sample_weight), self.count_rows())
             self.weights = da.from_array(weights, chunks=self.rows.chunks[:1], name=False)
@@ -120,6 +167,9 @@ class ChunkTable(Table):
     def read(self) -> Array:
         return self.table.read()
 
+    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
+        return self.table.labels(names)
+
     def locate(self, row: int) -> str:
         return f"chunk {self.chunk}, row {self.start + row}"
 
@@ -128,13 +178,28 @@ class ChunkTable(Table):
 class _Work:
     run: Callable[[Partition], Any]
     lengths_known: bool
-    columns: Columns
+    schema: Schema
+    conversions: tuple[Callable[[Array], Array], ...]
+    row_labels: Labeller | None
+
+
+def _converted(convert: Callable[[Array], Array], chunk: Array) -> Array:
+    return convert(array_table(chunk).read())
 
 
 def _on_chunk(values: Array, weights: Array | None, work: _Work, block_info: Any = None) -> Any:
     chunk, (start, stop) = block_info[0]["chunk-location"][0], block_info[0]["array-location"][0]
-    table = array_table(values, work.columns)
-    expected = stop - start if work.lengths_known else table.n_rows, block_info[0]["shape"][1]
+    labels = None
+    if isinstance(values, LabelledChunk):
+        values, labels = values.values, values.labels
+    for convert in work.conversions:
+        values = convert(values)
+    table = array_table(values, work.schema.columns)
+    if labels is not None:
+        table = AnnotatedTable(table, table.schema, partial(held_labels, labels))
+    elif work.row_labels:
+        table = AnnotatedTable(table, table.schema, work.row_labels, start)
+    expected = stop - start if work.lengths_known else table.n_rows, work.schema.n_features
     if values.shape != expected:
         raise ValueError(f"Chunk {chunk} has shape {values.shape}, but its Dask array declares {expected}.")
     if weights is not None:
@@ -178,24 +243,6 @@ def _flattened(array: da.Array) -> da.Array:
         chunks=(array.chunks[0], (width,)),
         meta=meta_from_array(array, ndim=2),
     )
-
-
-def _frame_rows(frame: Any) -> tuple[da.Array, Schema]:
-    from dask.dataframe.utils import make_meta
-
-    empty = make_meta(frame)
-    schema = _table(empty).schema
-    return frame.map_partitions(_values, list(empty.columns), meta=np.empty(empty.shape, schema.dtype)), schema
-
-
-def _values(frame: Any, columns: list[Any]) -> np.ndarray:
-    if list(frame.columns) != columns:
-        raise ValueError(f"A partition has the columns {list(frame.columns)}, but its Dask frame declares {columns}.")
-    return _table(frame).read()
-
-
-def _table(frame: Any) -> Table:
-    return frame_table(frame) or array_table(frame)
 
 
 def _length(array: da.Array) -> int | None:

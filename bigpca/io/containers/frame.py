@@ -1,101 +1,152 @@
-"""pandas and polars data frames, converted a few rows at a time."""
+"""What data frames share, whichever library holds them: choosing features, and reading them a few rows at a time."""
 
 import sys
 import warnings
-from collections.abc import Iterable
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
-from bigpca.core.schema import Schema
+from bigpca._util.arrays import Array
+from bigpca._util.extras import require
+from bigpca._util.text import shortened
+from bigpca.core.block import Labels
+from bigpca.core.schema import Columns, Schema
 from bigpca.io.base import Table
 from bigpca.io.checks import schema_of
-from bigpca.io.containers.array import array_table
+from bigpca.io.rules.columns import Field, choose, label_names, no_such_column
+from bigpca.io.rules.contents import examined
+from bigpca.io.scan import Scan
 
-NUMERIC_OBJECTS = {"boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"}
+OWNER = "the data frame"
+BATCH_ROWS = 2**16
+
+
+class Frame(ABC):
+    """One library's frame, described."""
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+
+    def rows(self, start: int, stop: int) -> Self:
+        part = copy(self)
+        part.data = getattr(self.data, "iloc", self.data)[start:stop]
+        return part
+
+    def parts(self, rows: int = BATCH_ROWS) -> Iterator[Self]:
+        """At least one."""
+        return (self.rows(start, start + rows) for start in range(0, max(1, len(self.data)), rows))
+
+    @abstractmethod
+    def fields(self) -> list[Field]:
+        """The columns, as far as their types tell."""
+
+    @abstractmethod
+    def head(self, position: int, count: int) -> list[Any]:
+        """See `contents.Head`."""
+
+    @abstractmethod
+    def matrix(self, chosen: Sequence[int]) -> Table | None:
+        """These columns as a table, if they are plain numbers that the library can turn into an array."""
+
+    @abstractmethod
+    def batch(self, fields: dict[int, Field]) -> Any:
+        """The features at these positions, as an Arrow record batch."""
+
+    @abstractmethod
+    def stored(self) -> dict[str, Any]:
+        """Every column by name, and the index if there is one, in forms that `pyarrow.array` takes."""
+
+    def index_names(self) -> tuple[str, ...]:
+        """Of an index that says more than the number of each row."""
+        return ()
+
+    def labels(self, names: Sequence[str]) -> Labels:
+        pa, stored = require("pyarrow", "Reading label columns"), self.stored()
+        for name in names:
+            if name not in stored:
+                raise no_such_column(name, list(stored), OWNER)
+        return pa.table({name: _as_arrow(pa, stored[name]) for name in names})
 
 
 class FrameTable(Table):
+    """A frame's features, with its other columns as labels."""
+
+    def __init__(self, features: Table, frame: Frame, schema: Schema) -> None:
+        self.features, self.frame, self.schema = features, frame, schema
+        self.n_rows, self.read_bytes, self.column_major = features.n_rows, features.read_bytes, features.column_major
+
+    def slice(self, start: int, stop: int) -> Table:
+        return FrameTable(self.features.slice(start, stop), self.frame.rows(start, stop), self.schema)
+
+    def read(self) -> Array:
+        return self.features.read()
+
+    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
+        return (part.labels(names) for part in self.frame.parts())
+
+
+class BatchTable(Table):
+    """Features that go through Arrow."""
+
     read_bytes = 2**23
-    column_major = True
 
-    def __init__(self, frame: Any, schema: Schema) -> None:
-        self.frame = frame
-        self.schema = schema
-        self.n_rows = len(frame)
+    def __init__(self, frame: Frame, fields: dict[int, Field], layout: Any, schema: Schema, start: int = 0) -> None:
+        self.frame, self.fields, self.layout, self.schema, self.start = frame, fields, layout, schema, start
+        self.n_rows, self.column_major = len(frame.data), layout.column_major
 
-
-class PandasTable(FrameTable):
     def slice(self, start: int, stop: int) -> Table:
-        return self if stop - start == self.n_rows else type(self)(self.frame.iloc[start:stop], self.schema)
+        return BatchTable(self.frame.rows(start, stop), self.fields, self.layout, self.schema, self.start + start)
 
-    def read(self) -> np.ndarray:
-        return self.frame.to_numpy(self.schema.dtype)
-
-
-class ObjectTable(PandasTable):
-    """pandas would cast a column of objects before it fills its gaps."""
-
-    def read(self) -> np.ndarray:
-        return self.frame.to_numpy(object, na_value=np.nan).astype(self.schema.dtype)
+    def read(self) -> Array:
+        return self.layout.rows(self.frame.batch(self.fields), self.start)
 
 
-class PolarsTable(FrameTable):
-    def slice(self, start: int, stop: int) -> Table:
-        return self if stop - start == self.n_rows else PolarsTable(self.frame.slice(start, stop - start), self.schema)
-
-    def read(self) -> np.ndarray:
-        return self.frame.to_numpy().astype(self.schema.dtype, copy=False)
-
-
-def frame_table(data: Any) -> Table | None:
-    """A table over `data`, if it is a data frame."""
-    if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
-        return _pandas_table(data)
-    if (polars := sys.modules.get("polars")) and isinstance(data, polars.DataFrame):
-        return _polars_table(data)
-    return None
+def frame_table(frame: Frame, scan: Scan) -> Table:
+    fields, chosen = frame_features(frame, scan)
+    features = frame.matrix(chosen) or _batch_table(frame, {index: fields[index] for index in chosen}, scan)
+    labels = frame.index_names() + label_names([field.name for field in fields], chosen)
+    return FrameTable(features, frame, replace(features.schema, labels=labels))
 
 
-def _pandas_table(frame: Any) -> Table:
-    infer_dtype = sys.modules["pandas"].api.types.infer_dtype
-    dtypes, kind, plain = set(), PandasTable, True
-    for index, (name, dtype) in enumerate(frame.dtypes.items()):
-        if isinstance(dtype, np.dtype) and dtype.kind in "biufc":
-            dtypes.add(dtype)
-            continue
-        column, plain = frame.iloc[:, index], False
-        if dtype != np.dtype(object) and dtype.kind in "biuf":  # nullable, Arrow or sparse
-            dtypes.add(np.dtype(np.float64) if column.hasnans else column.iloc[:1].to_numpy().dtype)
-        elif dtype == np.dtype(object) and infer_dtype(column) in NUMERIC_OBJECTS:
-            dtypes.add(np.dtype(np.float64))
-            kind = ObjectTable
-        else:
-            raise _not_numeric(name, dtype)
-    schema = _schema(frame, np.result_type(*dtypes or [np.float64]))
-    head = frame.iloc[:1]
-    if plain and np.may_share_memory(head.to_numpy(), head.to_numpy()):  # it is one array inside
-        return array_table(frame.to_numpy(), schema.columns)
-    if schema.dtype.kind == "f" and len(frame):
-        _warn_of_rounding(zip(frame.columns, head.to_numpy(object)[0], strict=True))
-    return kind(frame, schema)
+def frame_features(frame: Frame, scan: Scan) -> tuple[list[Field], list[int]]:
+    """Without a scan every column is a feature, as in scikit-learn, unless one holds vectors."""
+    declared = frame.fields()
+    if feature_names(field.name for field in declared) is None:
+        scan = replace(scan, expected=None)
+    fields = examined(declared, scan, OWNER, frame.head)
+    if not scan.implicit or any(field.kind == "list" for field in fields):
+        return fields, choose(fields, scan, OWNER)
+    for (name, _, dtype), field in zip(declared, fields, strict=True):
+        if field.kind not in ("number", "integer"):
+            raise ValueError(
+                f"Column {name!r} has type {shortened(dtype)}, which is not numeric. Drop it, convert it to numbers, "
+                "or pass bigpca.scan(frame) to use only the numeric columns."
+            )
+    return fields, list(range(len(fields)))
 
 
-def _polars_table(frame: Any) -> Table:
-    polars = sys.modules["polars"]
-    dtypes = frame.dtypes
-    kinds = {type(dtype): dtype for dtype in dtypes}.values()
-    for dtype in kinds:
-        if not (dtype.is_integer() or dtype.is_float() or dtype == polars.Boolean):
-            raise _not_numeric(frame.columns[dtypes.index(dtype)], dtype)
-    has_nulls = frame.width and any(frame.null_count().row(0))
-    schema = _schema(frame, np.dtype(np.float64) if has_nulls else frame.slice(0, 1).to_numpy().dtype)
-    if schema.dtype.kind == "f" and len(frame) and any(dtype.is_integer() for dtype in kinds):
-        _warn_of_rounding(frame.row(0, named=True).items())
-    return PolarsTable(frame, schema)
+def feature_names(labels: Iterable[object]) -> Columns:
+    """Column labels as text. Those that only count 0, 1, 2 are no names."""
+    names = tuple(map(str, labels))
+    return None if all(name == str(index) for index, name in enumerate(names)) else names
 
 
-def _warn_of_rounding(first_row: Iterable[tuple[object, object]]) -> None:
+def is_frame(data: Any) -> bool:
+    return any(isinstance(data, getattr(sys.modules.get(name), "DataFrame", ())) for name in ("pandas", "polars"))
+
+
+def has_plain_names(data: Any) -> bool:
+    """Whether `data` is a frame whose columns scikit-learn would take for the features, under the same names."""
+    if not is_frame(data) or not all(isinstance(name, str) for name in data.columns):
+        return is_frame(data) and feature_names(data.columns) is None
+    return all(dtype.kind != "O" if hasattr(dtype, "kind") else not dtype.is_nested() for dtype in set(data.dtypes))
+
+
+def warn_of_rounding(first_row: Iterable[tuple[object, object]]) -> None:
     """Rounding matters only to a column that is large throughout, so one row is enough to look at."""
     for name, value in first_row:
         if isinstance(value, int | np.integer) and abs(int(value)) > 2**53:
@@ -106,11 +157,27 @@ def _warn_of_rounding(first_row: Iterable[tuple[object, object]]) -> None:
             )
 
 
-def _schema(frame: Any, dtype: np.dtype) -> Schema:
-    columns = tuple(frame.columns)
-    named = all(isinstance(name, str) for name in columns)
-    return schema_of(frame.shape, dtype, columns=columns if named else None)
+def _batch_table(frame: Frame, fields: dict[int, Field], scan: Scan) -> Table:
+    from bigpca.io.containers import batches  # it needs pyarrow
+
+    named = {field.name: {index: field} for index, field in fields.items()}
+    types = dict(zip(named, frame.rows(0, 0).batch(fields).schema.types, strict=True))
+    widths = batches.widths_of(types, scan, OWNER, lambda name: (part.batch(named[name]) for part in frame.parts(64)))
+    for name in (name for name, width in widths.items() if width == 0):
+        raise ValueError(f"Column {name!r} of {OWNER} starts with no values, so its width is unknown.")
+    exact = {index: field for index, field in fields.items() if batches.is_exact(types[field.name])}
+    has_nulls = len(exact) == len(fields) and any(
+        batches.has_nulls(part.batch(exact).columns) for part in frame.parts()
+    )
+    layout = batches.Layout.of(types, widths, has_nulls, scan, OWNER)
+    columns = layout.columns
+    return BatchTable(frame, fields, layout, schema_of((len(frame.data), len(columns)), layout.dtype, columns=columns))
 
 
-def _not_numeric(name: object, dtype: object) -> ValueError:
-    return ValueError(f"Column {name!r} has type {dtype}, which is not numeric. Drop it or convert it to numbers.")
+def _as_arrow(pa: Any, column: Any) -> Any:
+    if isinstance(column, pa.ChunkedArray):
+        return column
+    try:
+        return column.to_arrow() if hasattr(column, "to_arrow") else pa.array(column)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # Python objects of several types
+        return pa.array(column.astype("string"))

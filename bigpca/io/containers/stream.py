@@ -1,18 +1,23 @@
 """Iterators of blocks."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, groupby
+from functools import partial
+from itertools import chain, count, groupby
 
 import numpy as np
 
 from bigpca._util.arrays import Array, stacked
 from bigpca._util.devices import require_cupy
+from bigpca.core.block import Labels
 from bigpca.core.grid import check_same_grid
 from bigpca.core.schema import Schema, check_same_columns
-from bigpca.io.base import Partition, Source, Table, TableSource
+from bigpca.io.base import LabelQueue, Partition, Source, Table, TableSource
 from bigpca.io.checks import checked_weights
 from bigpca.io.containers.array import ArrayTable, array_table
+from bigpca.io.rules.labels import held_labels
+from bigpca.io.views.annotated import AnnotatedTable
 
 
 class StreamSource(Source):
@@ -28,12 +33,24 @@ class StreamSource(Source):
                 break
         if first is None:
             raise ValueError("The iterator gave no rows. It may have been used up by an earlier call.")
-        self.schema = first.schema
-        self.tables = chain([first], tables)
+        self.schema = self.known = first.schema
+        self.first: Table | None = first
+        self.tables: Iterator[Table] = map(self._checked, chain([first], tables))
+        self.requested: Sequence[str] = ()
+        self.waiting: deque[Labels] = deque()
+        """The labels of rows that have come, and are not yet in a partition."""
+
+    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
+        raise ValueError("An iterator is read once, so its labels cannot be read apart from its rows.")
+
+    def request_labels(self, names: Sequence[str]) -> Labels | None:
+        self.requested = names
+        return next(self.first.labels(names), None) if self.first else None
 
     def partitions(self, rows: int) -> Iterator[Partition]:
-        first_row = 0
+        first_row, queue = 0, self._queue()
         for table in self._regrouped(rows):
+            table = self._labelled(table, queue)
             stop = first_row + table.n_rows
             if self.weights is not None and stop > len(self.weights):
                 raise ValueError(f"sample_weight has {len(self.weights)} numbers, but there are more rows.")
@@ -45,18 +62,19 @@ class StreamSource(Source):
     def gathered(self, most_bytes: float) -> Source:
         """A copy of all the rows, which can be read again, if they fit in `most_bytes`. Or else this source."""
         held: list[Table] = []
-        for table in map(self._checked, self.tables):
+        for table in self.tables:
             most_bytes -= table.n_rows * table.schema.stored_bytes
             if most_bytes < 0:
                 self.tables = chain(_given_up(held), [table], self.tables)
                 return self
             held.append(_table_of(table.read().copy(), table.schema))
-        source = TableSource(_table_of(stacked([table.read() for table in held]), self.schema))
+        whole = _table_of(stacked([table.read() for table in held]), self.schema)
+        source = TableSource(self._labelled(whole, self._queue()))
         source.weights = None if self.weights is None else checked_weights(self.weights, source.n_rows)
         return source
 
     def _regrouped(self, rows: int) -> Iterator[Table]:
-        for sparse, run in groupby(map(self._checked, self.tables), lambda table: table.schema.sparse):
+        for sparse, run in groupby(self.tables, lambda table: table.schema.sparse):
             yield from (self._sparse_groups if sparse else self._dense_groups)(run, rows)
 
     def _sparse_groups(self, tables: Iterator[Table], rows: int) -> Iterator[Table]:
@@ -90,13 +108,28 @@ class StreamSource(Source):
             yield ArrayTable(buffer[:filled], schema)
 
     def _checked(self, table: Table) -> Table:
-        first, schema = self.schema, table.schema
+        """The same table, whose labels now wait in line."""
+        first, schema, self.first = self.known, table.schema, None
         found = schema.n_features, schema.columns
         check_same_columns(found, (first.n_features, first.columns), "a later block", "the first block")
         check_same_grid(schema.grid, first.grid, "a later block", "the first block")
         if schema.device != first.device:
             raise ValueError("An iterator's blocks must all be on the host, or all on one GPU.")
+        if (schema.columns and not first.columns) or (schema.grid and not first.grid):
+            self.known = replace(first, columns=first.columns or schema.columns, grid=first.grid or schema.grid)
+        if self.requested and table.n_rows:  # taking the rows copies them
+            self.waiting.extend(batch.take(np.arange(len(batch))) for batch in table.labels(self.requested))
         return table
+
+    def _queue(self) -> LabelQueue:
+        return LabelQueue(self.waiting.popleft() for _ in count())
+
+    def _labelled(self, table: Table, queue: LabelQueue) -> Table:
+        return (
+            AnnotatedTable(table, table.schema, partial(held_labels, queue.take(table.n_rows)))
+            if self.requested
+            else table
+        )
 
 
 def _table_of(values: Array, like: Schema) -> Table:

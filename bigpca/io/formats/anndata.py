@@ -90,7 +90,7 @@ def annotated(table: Any, cells: Any, genes: Any, scan: Scan, owner: object) -> 
         names, masks = features.index_and_masks()
         if len(names) != schema.n_features:
             raise ValueError(f"{owner} is damaged: it has {len(names):,} names for {schema.n_features:,} features.")
-        schema = replace(schema, columns=tuple(map(str, names)))
+        schema = replace(schema, masks=masks, columns=tuple(map(str, names)))
     if rows and isinstance(table, Table):
         return AnnotatedTable(table, schema, rows.labels)
     if rows:

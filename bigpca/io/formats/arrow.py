@@ -5,9 +5,12 @@ from itertools import islice
 from typing import Any
 
 from bigpca.io.base import Table
+from bigpca.io.containers.batches import has_nulls, is_exact, pa
 from bigpca.io.files.urls import File
-from bigpca.io.formats.columnar import ColumnarTable, arrow_file, feature_widths, is_exact, pa
+from bigpca.io.formats.columnar import ColumnarTable, Description, arrow_file
 from bigpca.io.scan import Scan
+
+OPTIONS = ("columns",)
 
 
 class ArrowTable(ColumnarTable):
@@ -19,18 +22,18 @@ class ArrowTable(ColumnarTable):
             self.is_stream = stream.read(6) != b"ARROW1"
             stream.seek(0)
             self.arrow_schema = arrow_schema = self._reader(stream, []).schema
-        widths = feature_widths(file, arrow_schema, scan, lambda name: (batch for _, batch in self._walk([name])))
+        found = Description(file, arrow_schema, scan, lambda name: (batch for _, batch in self._walk([name])))
 
         # Lengths are not in the footer, so each batch is visited, but only for the columns that must be seen.
-        exact = [name for name in widths if is_exact(arrow_schema, name)]
-        lightest = min(arrow_schema, key=lambda field: (field.type.num_fields, field.name in widths)).name
-        rows, places, has_nulls = [0], [0], False
+        exact = [name for name, kind in found.types.items() if is_exact(kind)]
+        lightest = min(arrow_schema, key=lambda field: (field.type.num_fields, field.name in found.types)).name
+        rows, places, any_null = [0], [0], False
         for place, batch in self._walk(exact or [lightest]):
             rows.append(rows[-1] + batch.num_rows)
             places.append(place)
-            has_nulls |= any(_has_nulls(batch[name]) for name in exact)
+            any_null |= bool(exact) and has_nulls(batch.columns)
         super().__init__(file, rows, places)
-        self.describe(arrow_schema, widths, has_nulls)
+        self.describe(found, any_null, scan)
         self.decode_bytes = 3 * int(max(self.rows[1:] - self.rows[:-1], default=0)) * self.schema.row_bytes
 
     def batches(self, names: Sequence[str]) -> Iterator[Any]:
@@ -59,8 +62,3 @@ class ArrowTable(ColumnarTable):
 
 def open_table(file: File, scan: Scan) -> Table:
     return ArrowTable(file, scan)
-
-
-def _has_nulls(column: Any) -> bool:
-    column = getattr(column, "storage", column)
-    return bool(column.null_count or (column.type.num_fields and column.flatten().null_count))

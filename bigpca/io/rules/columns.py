@@ -7,10 +7,10 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple, TypeAlias
 
-from bigpca._util.text import ITEM, listed, shortened
+from bigpca._util.text import ITEM, capitalized, listed, shortened
 from bigpca.io.scan import Mask, Names, Scan
 
-Kind: TypeAlias = Literal["number", "integer", "list", "index", "label", "unread"]
+Kind: TypeAlias = Literal["number", "integer", "list", "index", "label", "unread", "unknown"]
 
 ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|rownames|__index_level_\d+__|__null_dask_index__")
 """What pandas, R and Dask call an index that has no name."""
@@ -31,6 +31,7 @@ class Field(NamedTuple):
     index     a feature only if it is asked for: a stored index, or text that may turn out to hold numbers
     label     never a feature: text, dates, categories
     unread    may hold features in a form that is not read, so the user must choose or exclude
+    unknown   text or objects, for `contents.examined` to judge by their values
     """
 
     name: str
@@ -59,19 +60,19 @@ def choose(fields: Sequence[Field], scan: Scan, owner: object) -> list[int]:
         chosen = expected
         if scan.like and (extra := set(_by_default(fields, excluded, owner)) - set(expected)):
             raise ValueError(
-                f"{owner} has numbers in {names[min(extra)]!r}, but {scan.like} has not. "
+                f"{capitalized(owner)} has numbers in {names[min(extra)]!r}, but {scan.like} has not. "
                 "Leave it out with exclude (--exclude), or choose with columns (--columns)."
             )
     chosen = [index for index in chosen if index not in excluded]
     if not chosen:
-        raise ValueError(f"{owner} has no numeric column to use. Its columns are {listed(names)}.")
+        raise ValueError(f"There is no numeric column to use in {owner}. Its columns are {listed(names)}.")
     counts = Counter(names)
     for name, kind, held in (fields[index] for index in chosen):
         if counts[name] > 1:
-            raise ValueError(f"{owner} has {counts[name]} columns named {name!r}. Rename them.")
+            raise ValueError(f"{capitalized(owner)} has {counts[name]} columns named {name!r}. Rename them.")
         if kind in ("label", "unread"):
-            held = f"holds {shortened(held)}" if held else "does not hold numbers"
-            raise ValueError(f"Column {name!r} of {owner} {held}, so it cannot be a feature.")
+            held = f" (it holds {shortened(held)})" if held else ""
+            raise ValueError(f"Column {name!r} of {owner} does not hold numbers{held}, so it cannot be a feature.")
     return expected if expected is not None and set(expected) == set(chosen) else chosen
 
 
@@ -104,7 +105,7 @@ def positions(wanted: Names, names: Sequence[str], owner: object, required: bool
 
 def no_such_column(name: str, names: Sequence[str], owner: object) -> ValueError:
     hint = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name, names, 1))
-    return ValueError(f"{owner} has no column {shortened(name)!r}.{hint} Its columns are {listed(names)}.")
+    return ValueError(f"{capitalized(owner)} has no column {shortened(name)!r}.{hint} Its columns are {listed(names)}.")
 
 
 def label_names(names: Sequence[str], chosen: Iterable[int]) -> tuple[str, ...]:
@@ -120,7 +121,7 @@ def _at_position(position: int, names: Sequence[str], places: dict[str, int], ow
     named = places.get(str(position))
     if not -len(names) <= position < len(names):
         if named is None:
-            raise ValueError(f"{owner} has {len(names)} columns, so there is none at position {position}.")
+            raise ValueError(f"{capitalized(owner)} has {len(names)} columns, so there is none at position {position}.")
         return named
     if named not in (None, position % len(names)):
         raise ValueError(
@@ -161,14 +162,15 @@ def _by_default(fields: Sequence[Field], excluded: set[int], owner: object) -> l
     lists = [index for index, field in left.items() if field.kind == "list"]
     if len(lists) > 1:
         names = listed(fields[index].name for index in lists)
-        raise ValueError(f"{owner} has several list columns: {names}. Choose with columns (--columns).")
+        raise ValueError(f"{capitalized(owner)} has several list columns: {names}. Choose with columns (--columns).")
     if lists:
         return lists
     for name, kind, held in left.values():
         if kind == "unread":
             raise ValueError(
                 f"Column {name!r} of {owner} holds {shortened(held or 'vectors written as text')}, which may be "
-                "features but cannot be read. Convert it to lists of numbers, or leave it out with exclude (--exclude)."
+                "features but cannot be read as they are. Convert it to numbers or lists of numbers, or leave it out "
+                "with exclude (--exclude)."
             )
     return [index for index, field in left.items() if _is_feature(field)]
 

@@ -5,10 +5,8 @@ from typing import Any
 
 from bigpca._util.extras import require
 from bigpca.core.block import Labels
-from bigpca.io.base import Source, TableSource
-from bigpca.io.containers.labelled import frame_labels
-from bigpca.io.opening import is_dask
-from bigpca.io.scan import as_scan
+from bigpca.io.base import Source
+from bigpca.io.rules.columns import no_such_column
 
 UNTYPED = {b"bigpca": b"untyped"}
 """The metadata of a field that is text only because its format has no types."""
@@ -19,13 +17,18 @@ SPELLINGS = {
 """Not 007, 12E3 or a number of 20 digits, which are ids that a conversion would change."""
 
 
+def held_labels(columns: Any, names: Sequence[str], start: int, stop: int) -> Labels:
+    """Some rows of some columns, from an Arrow table or a dict of vectors."""
+    known = list(columns) if isinstance(columns, dict) else columns.column_names
+    for name in names:
+        if name not in known:
+            raise no_such_column(name, known, "the input")
+    return require("pyarrow", "Reading label columns").table({name: columns[name][start:stop] for name in names})
+
+
 def stored_labels(data: Any, source: Source, names: Sequence[str]) -> Iterator[Labels]:
     """Those columns of `data`, which `source` was opened from, in batches. CSV gives text."""
-    if isinstance(source, TableSource):
-        return source.table.labels(names)
-    if is_dask(frame := as_scan(data).data) and hasattr(frame, "columns"):
-        return (frame_labels(part.compute(), names) for part in frame.partitions)
-    raise ValueError("keep needs files or a data frame: an iterator or a Dask array has no label columns.")
+    return source.labels(names)
 
 
 def typed_labels(data: Any, source: Source, names: Sequence[str]) -> Iterator[Labels]:

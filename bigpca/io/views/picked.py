@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +11,9 @@ from bigpca._util.arrays import Array
 from bigpca.core.block import Labels
 from bigpca.core.schema import Schema
 from bigpca.io.base import Table
-from bigpca.io.formats.encoded import decoded_pieces
-from bigpca.io.rules.columns import Field, choose, set_aside
-from bigpca.io.scan import Scan
+from bigpca.io.rules.columns import Field, choose, label_names
+from bigpca.io.scan import Mask, Names, Scan
+from bigpca.io.views.decoded import decoded_pieces
 
 
 class PickedTable(Table):
@@ -46,17 +48,27 @@ class PickedTable(Table):
         return self.table.locate(row)
 
 
-def picked(table: Table, scan: Scan, owner: object) -> Table:
-    """The columns that `scan` asks for. Those without names go by their positions."""
+def picked(table: Any, scan: Scan, owner: object) -> Any:
+    """The columns of a table or a lazy source that `scan` asks for. Those without names go by their positions."""
     schema = table.schema
+    if scan.columns is None and not scan.exclude and (not schema.columns or scan.expected in (None, schema.columns)):
+        return table
     if schema.columns is None:
         scan = replace(scan, expected=None)
-    if scan.columns is None and not scan.exclude and scan.expected in (None, schema.columns):
-        return table
     names = schema.columns or tuple(map(str, range(schema.n_features)))
+
+    def with_masks(items: Names) -> Names:
+        return tuple(
+            Mask(tuple(schema.masks[str(item)])) if item in schema.masks and item not in names else item
+            for item in items
+        )
+
+    scan = replace(scan, columns=scan.columns and with_masks(scan.columns), exclude=with_masks(scan.exclude))
     chosen = choose([Field(name, "number") for name in names], scan, owner)
     columns = schema.columns and tuple(names[index] for index in chosen)
-    labels = schema.labels + set_aside(names, chosen)
+    labels = schema.labels + label_names(names, chosen)
     grid = schema.grid and schema.grid.taken(np.array(chosen))
-    schema = replace(schema, n_features=len(chosen), columns=columns, labels=labels, grid=grid)
-    return PickedTable(table, np.array(chosen), schema)
+    schema = replace(schema, n_features=len(chosen), columns=columns, labels=labels, grid=grid, masks={})
+    if isinstance(table, Table):
+        return PickedTable(table, np.array(chosen), schema)
+    return table.converted(itemgetter((slice(None), np.array(chosen))), schema)

@@ -11,7 +11,7 @@ from bigpca._util.arrays import Array, dense, stacked
 from bigpca.core.block import Labels
 from bigpca.core.schema import Schema
 from bigpca.io.base import Table
-from bigpca.io.formats.encoded import decoded_pieces
+from bigpca.io.views.decoded import decoded_pieces
 
 
 class StackedTable(Table):

@@ -1,0 +1,48 @@
+"""Arrow tables and record batches in memory, and an array of vectors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from bigpca.io.base import Table
+from bigpca.io.containers.batches import field_of, pa
+from bigpca.io.containers.frame import Frame, frame_table
+from bigpca.io.rules.columns import Field
+from bigpca.io.scan import Scan
+
+OPTIONS = ("columns",)
+
+
+class ArrowFrame(Frame):
+    def fields(self) -> list[Field]:
+        return fields_of(self.data.schema)
+
+    def head(self, position: int, count: int) -> list[Any]:
+        return [value for value in self.data.column(position)[:count].to_pylist() if value is not None]
+
+    def matrix(self, chosen: Sequence[int]) -> None:
+        return None
+
+    def batch(self, fields: dict[int, Field]) -> Any:
+        columns = [self.data.column(position) for position in fields]
+        joined = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in columns]
+        return pa.record_batch(joined, [field.name for field in fields.values()])
+
+    def stored(self) -> dict[str, Any]:
+        return dict(zip(self.data.column_names, self.data.columns, strict=True))
+
+
+def open_table(data: Any, scan: Scan) -> Table:
+    is_column = isinstance(data, pa.Array | pa.ChunkedArray)
+    return frame_table(ArrowFrame(pa.table({"vector": data} if is_column else data)), scan)
+
+
+def fields_of(schema: Any) -> list[Field]:
+    """An index that pandas stored is no feature, nor are its categories, which Parquet gives back as numbers."""
+    stored = schema.pandas_metadata or {}
+    categories = [column["name"] for column in stored.get("columns", []) if column["pandas_type"] == "categorical"]
+    index = {name for name in (*stored.get("index_columns", []), *categories) if isinstance(name, str)}
+    described = {kind: field_of("", kind) for kind in set(schema.types)}
+    return [
+        Field(name, "index" if name in index else described[kind].kind, described[kind].type)
+        for name, kind in zip(schema.names, schema.types, strict=True)
+    ]

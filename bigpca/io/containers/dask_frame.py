@@ -1,0 +1,110 @@
+"""Dask data frames. The features are chosen once, and each partition is then read as a pandas frame."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from dask.dataframe.utils import make_meta
+
+from bigpca.core.block import Labels
+from bigpca.core.schema import Schema
+from bigpca.io.containers import pandas
+from bigpca.io.containers.chunked import ChunkedSource, LabelledChunk
+from bigpca.io.containers.frame import feature_names, frame_features, frame_table
+from bigpca.io.rules.columns import Field
+from bigpca.io.rules.contents import SAMPLES
+from bigpca.io.scan import Scan
+
+OPTIONS = ("columns",)
+
+
+class DeclaredFrame(pandas.PandasFrame):
+    """The types that a Dask frame declares. Its first partition is computed only if they leave a doubt."""
+
+    def __init__(self, frame: Any) -> None:
+        super().__init__(make_meta(frame))
+        doubtful = [index for index, field in enumerate(self.fields()) if field.kind not in ("integer", "label")]
+        self.first = cache(lambda: _first_rows(frame.iloc[:, doubtful]))
+        self.places = {position: place for place, position in enumerate(doubtful)}
+
+    def head(self, position: int, count: int) -> list[Any]:
+        return self.first().iloc[:count, self.places[position]].dropna().tolist()
+
+
+class FrameSource(ChunkedSource):
+    def __init__(self, frame: Any, features: list[Any], scan: Scan, schema: Schema) -> None:
+        self.frame, self.features, self.scan, self.stored = frame, features, scan, schema
+        super().__init__(self._chunks(()))
+        self.schema = schema
+
+    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
+        columns = self.frame[self._columns(names)]
+        return (pandas.PandasFrame(part.compute()).labels(names) for part in columns.partitions)
+
+    def request_labels(self, names: Sequence[str]) -> Labels:
+        """One task gives a partition's values and labels, so they agree even if its rows come in no fixed order."""
+        declared = pandas.PandasFrame(make_meta(self.frame)).labels(names)
+        self.labelled_rows = self._chunks(tuple(names))
+        return declared
+
+    def _columns(self, names: Sequence[str]) -> list[Any]:
+        return [column for column in self.frame.columns if str(column) in names]
+
+    def _chunks(self, labels: tuple[str, ...]) -> Any:
+        columns = list(dict.fromkeys([*self.features, *self._columns(labels)]))
+        frame = self.frame if columns == list(self.frame.columns) else self.frame[columns]
+        meta = np.empty((0, self.stored.n_features), self.stored.dtype)
+        return frame.map_partitions(_Partitions(columns, self.features, self.scan, labels, meta), meta=meta)
+
+
+class _Partitions:
+    """Reads a partition. It holds no Dask collection, so it can be sent to a worker."""
+
+    def __init__(
+        self, columns: list[Any], features: list[Any], scan: Scan, labels: tuple[str, ...], empty: Any
+    ) -> None:
+        self.columns, self.features, self.scan, self.labels, self.empty = columns, features, scan, labels, empty
+
+    def __call__(self, part: Any) -> Any:
+        if list(part.columns) != self.columns:
+            raise ValueError(
+                f"A partition has the columns {list(part.columns)}, but its Dask frame declares {self.columns}."
+            )
+        features = part if self.columns == self.features else part[self.features]
+        values = pandas.open_table(features, self.scan).read() if len(part) else self.empty
+        return LabelledChunk(values, pandas.PandasFrame(part).labels(self.labels)) if self.labels else values
+
+
+def open_table(data: Any, scan: Scan) -> ChunkedSource:
+    if data.ndim == 1:
+        if data.dtype.kind != "O":
+            raise ValueError("Expected a 2D array of rows and columns, but X is a Series. Call its to_frame().")
+        data = data.to_frame("vector" if data.name is None else data.name)
+    declared = DeclaredFrame(data)
+    fields, chosen = frame_features(declared, scan)
+    features = list(data.columns[chosen])
+    labels = declared.index_names() + tuple(
+        field.name for index, field in enumerate(fields) if index not in set(chosen)
+    )
+    if plain := all(_is_plain(fields[index], declared.data.dtypes.iloc[index]) for index in chosen) and declared.matrix(
+        chosen
+    ):
+        return FrameSource(data, features, Scan(None, implicit=True), replace(plain.schema, labels=labels))
+    each = Scan(None, columns=tuple(map(str, features)), na_values=scan.na_values)
+    schema = frame_table(pandas.PandasFrame(_first_rows(data[features])), each).schema
+    each = replace(each, expected=feature_names(features) and schema.columns)
+    return FrameSource(data, features, each, replace(schema, labels=labels))
+
+
+def _is_plain(field: Field, dtype: Any) -> bool:
+    return field.kind in ("number", "integer") and dtype.kind != "O"
+
+
+def _first_rows(frame: Any) -> Any:
+    """Of the first partition that has any."""
+    for part in frame.partitions:
+        if len(rows := part.map_partitions(lambda rows: rows.iloc[: SAMPLES[-1]], meta=make_meta(frame)).compute()):
+            break
+    return rows

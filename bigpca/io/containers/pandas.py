@@ -1,0 +1,167 @@
+"""pandas frames, and a Series of vectors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bigpca._util.extras import require
+from bigpca.core.schema import Schema
+from bigpca.io.base import Table
+from bigpca.io.checks import schema_of
+from bigpca.io.containers.array import array_table
+from bigpca.io.containers.frame import OWNER, Frame, feature_names, frame_table, warn_of_rounding
+from bigpca.io.rules.columns import Field
+from bigpca.io.rules.contents import is_vector
+from bigpca.io.scan import Scan
+
+OPTIONS = ("columns",)
+NUMERIC_OBJECTS = {"boolean", "decimal", "floating", "integer", "mixed-integer-float"}
+
+
+class PandasTable(Table):
+    read_bytes = 2**23
+    column_major = True
+
+    def __init__(self, frame: Any, schema: Schema, has_objects: bool) -> None:
+        self.frame, self.schema, self.has_objects, self.n_rows = frame, schema, has_objects, len(frame)
+
+    def slice(self, start: int, stop: int) -> Table:
+        return (
+            self
+            if stop - start == self.n_rows
+            else PandasTable(self.frame.iloc[start:stop], self.schema, self.has_objects)
+        )
+
+    def read(self) -> np.ndarray:
+        if self.has_objects:  # pandas would cast them before it fills in NaN
+            return self.frame.to_numpy(object, na_value=np.nan).astype(self.schema.dtype)
+        return self.frame.to_numpy(self.schema.dtype)
+
+
+class PandasFrame(Frame):
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        self.whole, self.item_types = data, dict[int, np.dtype]()
+
+    def fields(self) -> list[Field]:
+        return [
+            self._field(position, str(name), dtype) for position, (name, dtype) in enumerate(self.data.dtypes.items())
+        ]
+
+    def head(self, position: int, count: int) -> list[Any]:
+        return self.data.iloc[:count, position].dropna().tolist()
+
+    def matrix(self, chosen: Sequence[int]) -> Table | None:
+        """The library's own choice of columns would copy them, so a table takes them a few rows at a time."""
+        if list(chosen) == list(range(self.data.shape[1])):
+            return _matrix(self.data, feature_names(self.data.columns))
+        features = pd.DataFrame({index: self.data.iloc[:, index] for index in chosen}, copy=False)
+        features.columns = self.data.columns[list(chosen)]
+        return _matrix(features, feature_names(self.data.columns) and tuple(map(str, features.columns)))
+
+    def batch(self, fields: dict[int, Field]) -> Any:
+        pa = require("pyarrow", "Reading a column of vectors")
+        columns = [self._feature(pa, position, field) for position, field in fields.items()]
+        return pa.record_batch(columns, [field.name for field in fields.values()])
+
+    def stored(self) -> dict[str, Any]:
+        levels = {name: self.data.index.get_level_values(level) for level, name in enumerate(self._level_names())}
+        return levels | {str(name): column for name, column in self.data.items()}
+
+    def index_names(self) -> tuple[str, ...]:
+        """Unnamed whole numbers are what is left of the row numbers after sorting or filtering."""
+        index, columns = self.data.index, set(map(str, self.data.columns))
+        is_numbering = index.name is None and index.dtype.kind in "iu"
+        return () if is_numbering else tuple(name for name in self._level_names() if name not in columns)
+
+    def _level_names(self) -> list[str]:
+        names = self.data.index.names
+        unnamed = ["index"] if len(names) == 1 else [f"level_{level}" for level in range(len(names))]
+        return [default if name is None else str(name) for name, default in zip(names, unnamed, strict=True)]
+
+    def _field(self, position: int, name: str, dtype: Any) -> Field:
+        if isinstance(dtype, pd.ArrowDtype):
+            from bigpca.io.containers.batches import field_of  # it needs pyarrow
+
+            return field_of(name, dtype.pyarrow_dtype)
+        if dtype.kind in "biufc":
+            return Field(name, "integer" if dtype.kind in "iu" else "number")
+        if dtype == np.dtype(object) and _is_numeric(self.data.iloc[:, position]):
+            return Field(name, "number")
+        return Field(name, "unknown" if dtype in ("object", "string", "str") else "label", str(dtype))
+
+    def _feature(self, pa: Any, position: int, field: Field) -> Any:
+        column = self.data.iloc[:, position]
+        if column.dtype != np.dtype(object):
+            array = pa.array(column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column)
+            return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        cells = [None if is_null else cell for cell, is_null in zip(column, column.isna(), strict=True)]
+        if field.kind != "list":
+            return pa.array([cell if cell is None else _spelled(cell) for cell in cells], pa.string())
+        dtype = self._item_type(position)
+        vectors = [cell if cell is None else _vector(cell, dtype, field.name) for cell in cells]
+        return pa.array(vectors, pa.large_list(pa.from_numpy_dtype(dtype)))
+
+    def _item_type(self, position: int) -> np.dtype:
+        """float32 only if every vector is, so that none is rounded."""
+        if position not in self.item_types:
+            types = {getattr(cell, "dtype", None) for cell in self.whole.iloc[:, position].dropna()}
+            is_single = bool(types) and types <= {np.dtype(np.float32), np.dtype(np.float16)}
+            self.item_types[position] = np.dtype(np.float32 if is_single else np.float64)
+        return self.item_types[position]
+
+
+def open_table(data: Any, scan: Scan) -> Table:
+    if data.ndim == 1:
+        if data.dtype.kind != "O":
+            return array_table(data)  # which refuses it
+        data = data.to_frame("vector" if data.name is None else data.name)
+    if scan.implicit and (table := _matrix(data, feature_names(data.columns))):
+        return table
+    return frame_table(PandasFrame(data), scan)
+
+
+def _matrix(frame: Any, columns: tuple[str, ...] | None) -> Table | None:
+    dtypes, has_objects, is_plain = set(), False, True
+    for index, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, np.dtype) and dtype.kind in "biufc":
+            dtypes.add(dtype)
+            continue
+        column, is_plain = frame.iloc[:, index], False
+        if dtype.kind in "biuf":  # nullable, Arrow or sparse
+            found = column.dropna().iloc[:1].to_numpy().dtype if column.hasnans else column.iloc[:1].to_numpy().dtype
+            dtypes.add(np.dtype(np.float64) if found.kind == "O" or (column.hasnans and found.kind != "f") else found)
+        elif dtype == np.dtype(object) and _is_numeric(column, "empty"):
+            dtypes.add(np.dtype(np.float64))
+            has_objects = True
+        else:
+            return None
+    schema = schema_of(frame.shape, np.result_type(*dtypes or [np.float64]), columns=columns)
+    head = frame.iloc[:1]
+    if is_plain and np.may_share_memory(head.to_numpy(), head.to_numpy()):  # it is one array inside
+        return array_table(frame.to_numpy(), columns)
+    if schema.dtype.kind == "f" and len(frame):
+        warn_of_rounding(zip(frame.columns, head.to_numpy(object)[0], strict=True))
+    return PandasTable(frame, schema, has_objects)
+
+
+def _is_numeric(column: Any, *also: str) -> bool:
+    return pd.api.types.infer_dtype(column) in (*NUMERIC_OBJECTS, *also)
+
+
+def _spelled(cell: Any) -> str:
+    return repr(float(cell)) if isinstance(cell, bool | np.number | np.bool_) else str(cell)
+
+
+def _vector(cell: Any, dtype: np.dtype, name: str) -> np.ndarray:
+    if (isinstance(cell, np.ndarray | list | tuple) and len(cell) and not isinstance(cell[0], str)) or is_vector(cell):
+        try:
+            vector = np.ma.filled(np.asanyarray(cell, dtype), np.nan)
+        except (TypeError, ValueError):
+            pass
+        else:
+            if vector.ndim == 1:
+                return vector
+    raise ValueError(f"Column {name!r} of {OWNER} holds vectors of numbers, but also {cell!r:.60}.")

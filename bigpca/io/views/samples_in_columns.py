@@ -1,0 +1,42 @@
+"""A table that was stored with a sample in each column, such as genes by patients."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from bigpca.core.block import Labels
+from bigpca.core.schema import Columns
+from bigpca.io.base import Table
+from bigpca.io.rules.labels import held_labels
+from bigpca.io.views.annotated import AnnotatedTable
+from bigpca.io.views.transposed import TransposedTable
+
+SAMPLE = "sample"
+"""The label that holds the names of the stored columns."""
+MOST_FEATURES = 10_000_000
+"""Each has a name, and a place in every component."""
+
+
+def columns_as_rows(stored: Any, row_names: Sequence[str], owner: object) -> Any:
+    """A table or a lazy source, transposed. The first of the labels `row_names` that varies names the features."""
+    n_rows = stored.n_rows if isinstance(stored, Table) else stored.count_rows()
+    if not 0 < n_rows <= MOST_FEATURES:
+        raise ValueError(
+            f"With samples in columns, {owner} would have {n_rows:,} features, but must have 1 to {MOST_FEATURES:,}."
+        )
+    samples = stored.schema.columns
+    columns = next(filter(None, (_names(stored.labels([name])) for name in row_names)), None)
+    labels = (SAMPLE,) if samples else ()
+    schema = replace(
+        stored.schema, n_features=n_rows, columns=columns, labels=labels, grid=None, row_grid=None, masks={}
+    )
+    labeller = partial(held_labels, {SAMPLE: list(samples or range(stored.schema.n_features))})
+    if isinstance(stored, Table):
+        return AnnotatedTable(TransposedTable(stored, 0, stored.schema.n_features), schema, labeller)
+    return stored.transposed(schema, labeller)
+
+
+def _names(batches: Iterable[Labels]) -> Columns:
+    names = tuple("" if name is None else str(name) for batch in batches for name in batch[0].to_pylist())
+    return names if len(set(names)) > 1 or len(names) == 1 else None
