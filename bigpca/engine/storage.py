@@ -5,7 +5,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from tokenize import TokenError
 from typing import Any, TypeAlias
 
@@ -29,7 +29,7 @@ DAMAGE = (zipfile.BadZipFile, zlib.error, TokenError, EOFError, KeyError, OSErro
 """What reading raises, depending on which bytes are wrong."""
 ARRAYS = {
     "summary": ("mean", "mean_low", "scatter"),
-    "rounding": tuple(field.name for field in fields(Rounding)),
+    "rounding": ("step", "noise", "slack"),
     "gaps": ("counts",),
     "pairs": Pairs._fields,
     "model": (
