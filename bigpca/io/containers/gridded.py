@@ -16,6 +16,7 @@ from bigpca.io.base import Table
 from bigpca.io.containers.array import MappedTable, array_table, as_array, memmap_under
 from bigpca.io.rules.cf import Packing
 from bigpca.io.rules.dimensions import Layout, Variable, layout_of, samples_in_columns
+from bigpca.io.rules.missing import dtype_with_nan
 from bigpca.io.scan import Scan
 from bigpca.io.views.annotated import coordinate_labels, with_coordinates
 from bigpca.io.views.slabs import Box, Reader, SlabTable
@@ -68,7 +69,7 @@ def variable_table(values: Any, variable: Variable, scan: Scan, owner: object) -
 
 
 def _dtype(values: Any) -> np.dtype:
-    return np.result_type(values.dtype, np.float32) if np.ma.isMaskedArray(values) else np.dtype(values.dtype)
+    return dtype_with_nan(values.dtype) if np.ma.isMaskedArray(values) else np.dtype(values.dtype)
 
 
 def _as_matrix(values: Any, layout: Layout) -> Array | None:

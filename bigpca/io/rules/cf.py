@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from bigpca.io.rules.missing import dtype_with_nan
+
 Attributes: TypeAlias = Mapping[str, Any]
 
 ENCODINGS = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
@@ -47,14 +49,16 @@ class Packing:
         kind = {("i", "true"): "u", ("u", "false"): "i"}.get((stored.kind, text(attrs, "_Unsigned").lower()))
         meant = np.dtype(f"{kind}{stored.itemsize}") if kind else stored
         marks = [*_numbers(attrs, "_FillValue"), *_numbers(attrs, "missing_value")]
+        has_marks = bool(marks)
         if netcdf and not kind and attrs.get("_FillValue") is None and stored.str[1:] in DEFAULT_FILLS:
             marks.append(stored.type(DEFAULT_FILLS[stored.str[1:]]))
         held = tuple(dict.fromkeys(mark for each in marks if (mark := _as_stored(each, stored, meant)) is not None))
         scale, offset = (_factor(attrs, name) for name in ("scale_factor", "add_offset"))
         low, high = _valid_range(attrs, stored, meant, scale, offset)
         factors = [factor.dtype for factor in (scale, offset) if factor is not None]
-        changes = held or factors or low is not None or high is not None
-        dtype = np.result_type(meant, np.float32, *factors) if changes else meant
+        dtype = dtype_with_nan(meant) if held or low is not None or high is not None else meant
+        if factors or (has_marks and held):  # xarray decodes these, and its type is the one to agree with
+            dtype = np.result_type(meant, np.float32, *factors)
         return cls(dtype, meant if kind else None, held, low, high, scale, offset)
 
     @classmethod
@@ -70,7 +74,7 @@ class Packing:
         marks = whole.marks if encoding.get("_FillValue") is None else ()
         if not marks and whole.low is None and whole.high is None:
             return cls(dtype)
-        left = cls(np.result_type(dtype, np.float32), None, marks, whole.low, whole.high)
+        left = cls(dtype_with_nan(dtype), None, marks, whole.low, whole.high)
         if whole.scale is None and whole.offset is None:
             return left
         scale, offset = float(whole.scale or 1), float(whole.offset or 0)

@@ -140,3 +140,10 @@ def test_a_factor_that_is_no_number_is_refused():
     field = pytest.importorskip("xarray").DataArray(X, attrs={"scale_factor": "unknown"})
     with pytest.raises(ValueError, match="scale_factor must be one number"):
         rows_of(field)
+
+
+@pytest.mark.parametrize("attrs", [{}, {"valid_min": np.int16(0)}, {"missing_value": np.int16(-9)}])
+def test_results_have_one_type_by_path_and_through_xarray(attrs, tmp_path):
+    path = written(tmp_path / "a.nc", X[:20].astype("i2"), attrs)
+    for data in path, pytest.importorskip("xarray").load_dataarray(path):
+        assert bigpca.PCA(2).fit(data).components_.dtype == ("f4" if "missing_value" in attrs else "f8")
