@@ -83,6 +83,12 @@ def is_dask(data: Any) -> bool:
     return not isinstance(data, np.ndarray) and any(_is_a(data, name) for name in DASK_TYPES)
 
 
+def is_read_once(data: Any) -> bool:
+    """Whether a pass uses `data` up."""
+    rows = data.data if isinstance(data, Scan) else data
+    return isinstance(rows, Iterator) or _is_a(rows, "pyarrow.RecordBatchReader")
+
+
 def _is_a(data: Any, name: str) -> bool:
     """A library that the user has not imported cannot have made `data`, so none is imported to ask."""
     library, _, kind = name.rpartition(".")
@@ -96,7 +102,7 @@ def _scan_of(data: Any) -> Scan:
 def _open_source(scan: Scan, counted: bool) -> Source:
     if _is_a(scan.data, "torch.utils.data.DataLoader"):
         return StreamSource(_loader_tables(scan))
-    if isinstance(scan.data, Iterator) or _is_a(scan.data, "pyarrow.RecordBatchReader"):
+    if is_read_once(scan):
         return StreamSource(_block_tables(scan))
     if paths := find_files(scan):
         source = files_source(paths, replace(scan, data=paths), counted=counted)

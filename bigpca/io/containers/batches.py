@@ -84,7 +84,7 @@ class Layout:
             if (wrong := np.flatnonzero(lengths != width)).size:
                 raise ValueError(
                     f"{self.owner}, row {first_row + wrong[0]}, column {name!r} has {lengths[wrong[0]]} values, "
-                    f"but earlier rows have {width}."
+                    f"but earlier rows have {width}. If it holds no features, leave it out with exclude (--exclude)."
                 )
         values = self._numbers(column.flatten(), name, first_row).reshape(-1, width)
         if not column.null_count:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from bigpca.core.schema import Schema
 from bigpca.io.containers import pandas
 from bigpca.io.containers.chunked import ChunkedSource, LabelledChunk
 from bigpca.io.containers.frame import feature_names, frame_features, frame_table
-from bigpca.io.rules.columns import Field
+from bigpca.io.rules.columns import ID_NAMES, label_names
 from bigpca.io.rules.contents import SAMPLES
 from bigpca.io.scan import Scan
 
@@ -25,12 +26,12 @@ class DeclaredFrame(pandas.PandasFrame):
 
     def __init__(self, frame: Any) -> None:
         super().__init__(make_meta(frame))
-        doubtful = [index for index, field in enumerate(self.fields()) if field.kind not in ("integer", "label")]
-        self.first = cache(lambda: _first_rows(frame.iloc[:, doubtful]))
-        self.places = {position: place for place, position in enumerate(doubtful)}
+        fields = enumerate(self.fields())
+        self.doubtful = [index for index, (name, kind, _) in fields if kind == "unknown" or ID_NAMES.fullmatch(name)]
+        self.first = cache(lambda count: _first_rows(frame.iloc[:, self.doubtful], count))
 
     def head(self, position: int, count: int) -> list[Any]:
-        return self.first().iloc[:count, self.places[position]].dropna().tolist()
+        return self.first(count).iloc[:, self.doubtful.index(position)].dropna().tolist()
 
 
 class FrameSource(ChunkedSource):
@@ -85,26 +86,20 @@ def open_table(data: Any, scan: Scan) -> ChunkedSource:
     declared = DeclaredFrame(data)
     fields, chosen = frame_features(declared, scan)
     features = list(data.columns[chosen])
-    labels = declared.index_names() + tuple(
-        field.name for index, field in enumerate(fields) if index not in set(chosen)
-    )
-    if plain := all(_is_plain(fields[index], declared.data.dtypes.iloc[index]) for index in chosen) and declared.matrix(
-        chosen
-    ):
-        return FrameSource(data, features, Scan(None, implicit=True), replace(plain.schema, labels=labels))
+    labels = declared.index_names() + label_names([field.name for field in fields], chosen)
+    is_plain = all(dtype.kind != "O" for dtype in declared.data.dtypes.iloc[chosen])
+    if is_plain and (empty := declared.matrix(chosen)):
+        return FrameSource(data, features, Scan(None, implicit=True), replace(empty.schema, labels=labels))
     each = Scan(None, columns=tuple(map(str, features)), na_values=scan.na_values)
-    schema = frame_table(pandas.PandasFrame(_first_rows(data[features])), each).schema
+    schema = frame_table(pandas.PandasFrame(_first_rows(data[features], SAMPLES[1])), each).schema
     each = replace(each, expected=feature_names(features) and schema.columns)
     return FrameSource(data, features, each, replace(schema, labels=labels))
 
 
-def _is_plain(field: Field, dtype: Any) -> bool:
-    return field.kind in ("number", "integer") and dtype.kind != "O"
-
-
-def _first_rows(frame: Any) -> Any:
+def _first_rows(frame: Any, count: int) -> Any:
     """Of the first partition that has any."""
-    for part in frame.partitions:
-        if len(rows := part.map_partitions(lambda rows: rows.iloc[: SAMPLES[-1]], meta=make_meta(frame)).compute()):
+    for index in range(frame.npartitions):
+        rows = frame.partitions[index].map_partitions(methodcaller("head", count), meta=make_meta(frame)).compute()
+        if len(rows):
             break
     return rows

@@ -1,6 +1,7 @@
 """pandas frames, and a Series of vectors."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from bigpca.io.checks import schema_of
 from bigpca.io.containers.array import array_table
 from bigpca.io.containers.frame import OWNER, Frame, feature_names, frame_table, warn_of_rounding
 from bigpca.io.rules.columns import Field
-from bigpca.io.rules.contents import is_vector
+from bigpca.io.rules.missing import dtype_with_nan
 from bigpca.io.scan import Scan
 
 OPTIONS = ("columns",)
@@ -21,23 +22,25 @@ NUMERIC_OBJECTS = {"boolean", "decimal", "floating", "integer", "mixed-integer-f
 
 
 class PandasTable(Table):
+    """pandas copies the columns that are taken from a frame, so `chosen` is applied only to the rows being read."""
+
     read_bytes = 2**23
     column_major = True
 
-    def __init__(self, frame: Any, schema: Schema, has_objects: bool) -> None:
-        self.frame, self.schema, self.has_objects, self.n_rows = frame, schema, has_objects, len(frame)
+    def __init__(self, frame: Any, chosen: list[int] | None, schema: Schema, has_objects: bool) -> None:
+        self.frame, self.chosen, self.schema, self.has_objects = frame, chosen, schema, has_objects
+        self.n_rows = len(frame)
 
     def slice(self, start: int, stop: int) -> Table:
-        return (
-            self
-            if stop - start == self.n_rows
-            else PandasTable(self.frame.iloc[start:stop], self.schema, self.has_objects)
-        )
+        if stop - start == self.n_rows:
+            return self
+        return PandasTable(self.frame.iloc[start:stop], self.chosen, self.schema, self.has_objects)
 
     def read(self) -> np.ndarray:
+        frame = self.frame if self.chosen is None else self.frame.iloc[:, self.chosen]
         if self.has_objects:  # pandas would cast them before it fills in NaN
-            return self.frame.to_numpy(object, na_value=np.nan).astype(self.schema.dtype)
-        return self.frame.to_numpy(self.schema.dtype)
+            return frame.to_numpy(object, na_value=np.nan).astype(self.schema.dtype)
+        return frame.to_numpy(self.schema.dtype)
 
 
 class PandasFrame(Frame):
@@ -54,12 +57,7 @@ class PandasFrame(Frame):
         return self.data.iloc[:count, position].dropna().tolist()
 
     def matrix(self, chosen: Sequence[int]) -> Table | None:
-        """The library's own choice of columns would copy them, so a table takes them a few rows at a time."""
-        if list(chosen) == list(range(self.data.shape[1])):
-            return _matrix(self.data, feature_names(self.data.columns))
-        features = pd.DataFrame({index: self.data.iloc[:, index] for index in chosen}, copy=False)
-        features.columns = self.data.columns[list(chosen)]
-        return _matrix(features, feature_names(self.data.columns) and tuple(map(str, features.columns)))
+        return _matrix(self.data, None if list(chosen) == list(range(self.data.shape[1])) else list(chosen))
 
     def batch(self, fields: dict[int, Field]) -> Any:
         pa = require("pyarrow", "Reading a column of vectors")
@@ -118,33 +116,36 @@ def open_table(data: Any, scan: Scan) -> Table:
         if data.dtype.kind != "O":
             return array_table(data)  # which refuses it
         data = data.to_frame("vector" if data.name is None else data.name)
-    if scan.implicit and (table := _matrix(data, feature_names(data.columns))):
+    if scan.implicit and (table := _matrix(data, None)):
         return table
     return frame_table(PandasFrame(data), scan)
 
 
-def _matrix(frame: Any, columns: tuple[str, ...] | None) -> Table | None:
-    dtypes, has_objects, is_plain = set(), False, True
-    for index, dtype in enumerate(frame.dtypes):
+def _matrix(frame: Any, chosen: list[int] | None) -> Table | None:
+    """The chosen columns, or all of them, unless one is not of plain numbers."""
+    head = frame.iloc[:1] if chosen is None else frame.iloc[:1].iloc[:, chosen]
+    dtypes, has_objects, has_nulls, is_plain = set(), False, False, chosen is None
+    for index, dtype in enumerate(head.dtypes):
         if isinstance(dtype, np.dtype) and dtype.kind in "biufc":
             dtypes.add(dtype)
             continue
-        column, is_plain = frame.iloc[:, index], False
+        column, is_plain = frame.iloc[:, index if chosen is None else chosen[index]], False
         if dtype.kind in "biuf":  # nullable, Arrow or sparse
-            found = column.dropna().iloc[:1].to_numpy().dtype if column.hasnans else column.iloc[:1].to_numpy().dtype
-            dtypes.add(np.dtype(np.float64) if found.kind == "O" or (column.hasnans and found.kind != "f") else found)
+            dtypes.add(getattr(dtype, "numpy_dtype", None) or dtype.subtype)
+            has_nulls = has_nulls or (dtype.kind != "f" and column.hasnans)
         elif dtype == np.dtype(object) and _is_numeric(column, "empty"):
             dtypes.add(np.dtype(np.float64))
             has_objects = True
         else:
             return None
-    schema = schema_of(frame.shape, np.result_type(*dtypes or [np.float64]), columns=columns)
-    head = frame.iloc[:1]
+    dtype, columns = np.result_type(*dtypes or [np.float64]), feature_names(frame.columns)
+    columns = columns if chosen is None or columns is None else tuple(columns[index] for index in chosen)
+    schema = schema_of((len(frame), head.shape[1]), dtype_with_nan(dtype) if has_nulls else dtype, columns=columns)
     if is_plain and np.may_share_memory(head.to_numpy(), head.to_numpy()):  # it is one array inside
         return array_table(frame.to_numpy(), columns)
-    if schema.dtype.kind == "f" and len(frame):
-        warn_of_rounding(zip(frame.columns, head.to_numpy(object)[0], strict=True))
-    return PandasTable(frame, schema, has_objects)
+    if schema.dtype.kind == "f" and len(frame) and any(dtype.kind in "iu" for dtype in dtypes):
+        warn_of_rounding(zip(head.columns, head.to_numpy(object)[0], strict=True))
+    return PandasTable(frame, chosen, schema, has_objects)
 
 
 def _is_numeric(column: Any, *also: str) -> bool:
@@ -156,12 +157,7 @@ def _spelled(cell: Any) -> str:
 
 
 def _vector(cell: Any, dtype: np.dtype, name: str) -> np.ndarray:
-    if (isinstance(cell, np.ndarray | list | tuple) and len(cell) and not isinstance(cell[0], str)) or is_vector(cell):
-        try:
-            vector = np.ma.filled(np.asanyarray(cell, dtype), np.nan)
-        except (TypeError, ValueError):
-            pass
-        else:
-            if vector.ndim == 1:
-                return vector
+    with suppress(TypeError, ValueError):
+        if (vector := np.ma.filled(np.asanyarray(cell, dtype), np.nan)).ndim == 1:
+            return vector
     raise ValueError(f"Column {name!r} of {OWNER} holds vectors of numbers, but also {cell!r:.60}.")

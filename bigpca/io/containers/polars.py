@@ -67,10 +67,9 @@ def _matrix(frame: Any, columns: tuple[str, ...] | None) -> Table | None:
     if not all(dtype.is_integer() or dtype.is_float() or dtype == pl.Boolean for dtype in dtypes):
         return None
     has_integers = not all(dtype.is_float() for dtype in dtypes)
-    has_nulls = has_integers and any(frame.null_count().row(0))
-    schema = schema_of(
-        frame.shape, np.dtype(np.float64) if has_nulls else frame.slice(0, 1).to_numpy().dtype, columns=columns
-    )
+    dtype = frame.head(0).to_numpy().dtype
+    has_nulls = dtype.kind != "f" and frame.width and any(frame.null_count().row(0))
+    schema = schema_of(frame.shape, np.dtype(np.float64) if has_nulls else dtype, columns=columns)
     if schema.dtype.kind == "f" and len(frame) and has_integers:
         warn_of_rounding(frame.row(0, named=True).items())
     return PolarsTable(frame, schema)

@@ -70,7 +70,7 @@ def _judged(head: Head, index: int, field: Field, words: frozenset[str], is_aske
             return _judged_objects(values)
         if holds_vectors(values):
             return "unread", "vectors written as text"
-        texts = [str(value).strip().lower() for value in values]
+        texts = [value.strip().lower() if isinstance(value, str) else repr(float(value)) for value in values]
         present = [text for text in texts if text not in words]
         n_plain = sum(bool(PLAIN.fullmatch(text)) for text in present)
         n_measured = sum(bool(MEASURED.fullmatch(text)) for text in present)
