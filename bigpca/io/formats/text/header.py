@@ -7,7 +7,7 @@ import numpy as np
 
 from bigpca._util.text import listed
 from bigpca.io.formats.text.cells import Cells, grid
-from bigpca.io.formats.text.dialect import NOTE, SAMPLE_ROWS, Sample
+from bigpca.io.formats.text.dialect import FEWEST_SAMPLE_ROWS, NOTE, SAMPLE_ROWS, Sample
 from bigpca.io.formats.text.numbers import MISSING, WHOLE, WORD, Spelling, is_number
 from bigpca.io.formats.text.suspects import unlike_data
 from bigpca.io.scan import Scan
@@ -49,10 +49,11 @@ class Head:
         return grid(self.cells, self.firsts[rows], self.widths[rows], width or self.width)
 
     def body(self, first: int, width: int = 0) -> Cells:
-        """The rows from `first` on, up to `SAMPLE_CELLS` cells or `SAMPLE_ROWS` rows, whichever is more."""
+        """The rows from `first` on, about `SAMPLE_CELLS` cells of them."""
         if first >= self.n_rows:
             return self.grid([0], width)[:0]
-        return self.grid(slice(first, first + max(SAMPLE_ROWS, SAMPLE_CELLS // self.width)), width)
+        n_rows = max(FEWEST_SAMPLE_ROWS + 1, SAMPLE_CELLS // self.width)
+        return self.grid(slice(first, first + n_rows), width)
 
     def row(self, index: int) -> "Row":
         if index not in self._rows:
