@@ -7,7 +7,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import bigpca
 from tests.processes import output_of
+from tests.reference import assert_promises
 
 X = np.random.default_rng(0).standard_normal((200, 20)).round(5)
 
@@ -59,6 +61,16 @@ def test_geo_series_matrix(read):
     found = read(f"{notes}\n!series_matrix_table_begin\n{table}!series_matrix_table_end\n", comment="!")
     assert found.schema.columns == ("GSM1", "GSM2")
     np.testing.assert_array_equal(found.read(), [[1.5, 2], [np.nan, 4.25], [3, 5]])
+
+
+def test_samples_in_columns(tmp_path, monkeypatch):
+    monkeypatch.setattr("bigpca.io.formats.text.chunks.CHUNK_BYTES", 2**12)
+    monkeypatch.setattr("bigpca.io.views.transposed.RESCAN_BYTES", 7 * X.shape[0] * 8)  # seven samples at a time
+    header = "\t".join(["ID_REF", *(f"GSM{sample}" for sample in range(20))])
+    (path := tmp_path / "series.txt").write_text(f"!title\n{header}\n" + vectors({}, "\t") + "!end\n")
+    pca = bigpca.PCA(3).fit(bigpca.scan(path, rows=1, comment="!"))
+    assert_promises(pca, X.T)
+    assert list(pca.feature_names_in_[:2]) == ["w0", "w1"]
 
 
 @pytest.mark.parametrize("word", ["word ", "word,\n"])

@@ -1,0 +1,43 @@
+"""A small file that a solver would decode for each of its passes is decoded once."""
+
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+
+import numpy as np
+
+from bigpca._util.arrays import Array, row_range
+from bigpca.io.base import Partition, Source, Table, TableSource
+from bigpca.io.views.decoded import DecodedTable
+from bigpca.options import Options
+
+MOST_BYTES = 2**27
+"""As much as one reading of such a file's columns holds anyway."""
+
+
+class LoadedTable(DecodedTable):
+    reads_columns = True
+
+    def slice(self, start: int, stop: int) -> Table:
+        return LoadedTable(row_range(self.values, start, stop), self.origin, self.start + start)
+
+    def read_columns(self, start: int, stop: int) -> Array:
+        return self.values[:, start:stop]
+
+
+def preloaded(source: Source, options: Options) -> Source:
+    """The same rows in memory, if they are encoded, dense and few, and the fit runs here with memory to spare."""
+    if not isinstance(source, TableSource) or options.memory_bytes or options.backend not in ("auto", "numpy"):
+        return source
+    table, schema = source.table, source.schema
+    if not table.encoded or schema.sparse or table.n_rows * schema.row_bytes > MOST_BYTES:
+        return source
+    values = np.empty((table.n_rows, schema.n_features), schema.dtype, "F" if table.column_major else "C")
+
+    def fill(part: Partition) -> None:
+        part.table.read_into(values[part.first_row : part.first_row + part.table.n_rows])
+
+    with ThreadPoolExecutor(options.threads, "bigpca") as pool:
+        list(pool.map(fill, Partition(table).split(1 + table.n_rows // (4 * options.threads))))
+    loaded = copy(source)
+    loaded.table, loaded.task_bytes = LoadedTable(values, table, 0), 0
+    return loaded
