@@ -36,7 +36,7 @@ class Head:
         self._rows: dict[int, Row] = {}
         self.cells, firsts, widths = sample.rows.split()
         self.firsts, self.widths = firsts[: self.n_rows], widths[: self.n_rows]
-        hashed = np.flatnonzero(np.frombuffer(self.cells.data, np.uint8)[sample.rows.starts] == ord("#"))
+        hashed = np.flatnonzero(np.frombuffer(self.cells.data, np.uint8)[sample.rows.starts] == ord("#")).tolist()
         others = np.setdiff1d(np.arange(self.n_rows), [row for row in hashed if NOTE.match(sample.rows.text(row))])
         others = others if len(others) else np.arange(self.n_rows)
         lower = others[len(others) // 2 :][:SAMPLE_ROWS].tolist()

@@ -51,7 +51,7 @@ class Spelling:
             others = _filtered(strings, unread).view(pa.binary()).dictionary_encode()
             texts = (text.decode(errors="replace").strip() for text in others.dictionary.to_pylist())
             found = [MISSING if text.lower() in words else _kind(text) for text in texts]
-            kinds[unread] = np.array(found)[np.from_dlpack(others.indices)]
+            kinds[unread] = np.array(found)[np.from_dlpack(others.indices).astype(np.intp)]
         return kinds.reshape(cells.starts.shape)
 
     def values(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
@@ -66,7 +66,7 @@ class Spelling:
             values, unread = _plain(strings := cells.strings())
             others = _filtered(strings, unread).dictionary_encode()
             numbers, is_stray = self._unusual(others.dictionary)
-            indices = np.from_dlpack(others.indices)
+            indices = np.from_dlpack(others.indices).astype(np.intp)
             values[unread], strays = numbers[indices], np.flatnonzero(unread)[is_stray[indices]]
         if self.doubts_points and b"." in cells.data:
             pointed = _matches(strings := cells.strings(), r".*\..*") & ~np.isnan(values)

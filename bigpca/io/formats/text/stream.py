@@ -4,13 +4,14 @@ import bz2
 import codecs
 import lzma
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import PurePath
 from typing import Any
 
 from bigpca._util.extras import require
+from bigpca.io.files.formats import COMPRESSED
 from bigpca.io.files.urls import File
 from bigpca.io.formats.forward import Forward, Opener
 
@@ -64,7 +65,7 @@ def file_text(file: File, encoding: str | None) -> Text:
         encoding = codecs.lookup(encoding).name.replace("utf-8-sig", "utf-8")  # the sample passes over the mark
     except LookupError:
         raise ValueError(f"{file} cannot be read with encoding {encoding!r}. Give one such as cp1252.") from None
-    seekable = encoding == "utf-8" and _suffix(file) not in DECOMPRESSORS
+    seekable = encoding == "utf-8" and not file.name.lower().endswith(COMPRESSED)
     return Text(file, partial(_opened, file, encoding), seekable=seekable)
 
 
@@ -78,8 +79,7 @@ def _detected_encoding(file: File) -> str:
 
 @contextmanager
 def _opened(file: File, encoding: str) -> Iterator[Any]:
-    decompress = DECOMPRESSORS.get(_suffix(file), nullcontext)
-    with file.open("rb") as stored, decompress(stored) as stream:
+    with file.open("rb") as stored, _decompressed(stored, file) as stream:
         if encoding == "utf-8":
             yield stream
             return
@@ -89,22 +89,20 @@ def _opened(file: File, encoding: str) -> Iterator[Any]:
             raise ValueError(f"{file} is not text in {encoding}. Give its encoding (--encoding).") from None
 
 
-def _only_member(stream: Any) -> Any:
-    archive = zipfile.ZipFile(stream)
-    names = [name for name in archive.namelist() if not name.startswith("__MACOSX") and name[-1] != "/"]
-    if len(names) != 1:
-        raise zipfile.BadZipFile(f"it holds {len(names)} files. Unpack it, and pass those to read.")
-    return archive.open(names[0])
-
-
-def _suffix(file: File) -> str:
-    return PurePath(file.name.lower()).suffix
-
-
-DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
-    ".gz": lambda stream: require("isal.igzip", "Reading gzip").open(stream),
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": partial(pa.CompressedInputStream, compression="zstd"),
-    ".zip": _only_member,
-}
+def _decompressed(stored: Any, file: File) -> Any:
+    match PurePath(file.name.lower()).suffix:
+        case ".gz":
+            return require("isal.igzip", "Reading gzip").open(stored)
+        case ".bz2":
+            return bz2.open(stored)
+        case ".xz":
+            return lzma.open(stored)
+        case ".zst":
+            return pa.CompressedInputStream(stored, "zstd")
+        case ".zip":
+            archive = zipfile.ZipFile(stored)
+            names = [name for name in archive.namelist() if not name.startswith("__MACOSX") and name[-1] != "/"]
+            if len(names) != 1:
+                raise ValueError(f"{file} holds {len(names)} files. Unpack it, and pass those to read.")
+            return archive.open(names[0])
+    return nullcontext(stored)

@@ -33,14 +33,14 @@ def unlike_data(cells: Cells, numeric: list[int]) -> tuple[set[str], bool]:
 
 def _signs(values: np.ndarray, cells: Cells) -> set[str]:
     first, below = values[0], values[1:]
-    lengths, is_quoted = (cells.stops - cells.starts).mean(1), cells.are_quoted().all(1)
+    lengths, is_quoted = (cells.stops - cells.starts).mean(1), cells.are_quoted()
     is_whole, is_ordered = (values % 1 == 0), _are_ordered(values)
     low, high = np.fmin.reduce(below), np.fmax.reduce(below)
     is_far = (first < 3 * low - 2 * high) | (first > 3 * high - 2 * low)
     # The chance that a row of data is all whole numbers, if each column is as often whole as it is below.
     chance = np.prod((is_whole[1:].sum(0) + 0.5) / (np.isfinite(below).sum(0) + 1))
     found = {
-        "quoted": is_quoted[0] and not is_quoted[1:].any(),
+        "quoted": is_quoted[0].all() and not is_quoted[1:].all(1).any(),
         "whole": is_whole[0].all() and not is_whole[1:].all(1).any() and chance < 0.005 and len(first) > 2,
         "ordered": is_ordered[0] and not is_ordered[1:].any(),
         "far": 2 * is_far.sum() > len(first) and len(below) >= 8,

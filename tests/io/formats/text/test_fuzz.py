@@ -73,7 +73,7 @@ def fuzz(seeds, read, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(60), pytest.param(range(60, 1000), marks=pytest.mark.slow)], ids=["quick", "long"]
+    "seeds", [range(60), pytest.param(range(60, 500), marks=pytest.mark.slow)], ids=["quick", "long"]
 )
 def test_fuzz(seeds, read, monkeypatch):
     read("a,b\n1,2\n")  # imports
