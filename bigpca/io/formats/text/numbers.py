@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from bigpca.io.formats.text.cells import Cells, pa, pc
+from bigpca.io.rules.missing import missing_words
 
-MISSING_WORDS = ("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "missing", "\\n")
-MISSING_MARKS = ("?", "-", "--", ".", "\u2013", "\u2014")
 MISSING, WORD, WHOLE, NUMBER = range(4)
 """The kinds of cell."""
 
@@ -47,7 +46,7 @@ class Spelling:
         kinds = np.where(values == np.floor(values), WHOLE, NUMBER)
         kinds[np.isin(values, self._marks())] = MISSING
         if unread.any():
-            words = {word.strip().lower() for word in (*MISSING_WORDS, *MISSING_MARKS, *self.na_values)}
+            words = missing_words(self.na_values)
             others = _filtered(strings, unread).view(pa.binary()).dictionary_encode()
             texts = (text.decode(errors="replace").strip() for text in others.dictionary.to_pylist())
             found = [MISSING if text.lower() in words else _kind(text) for text in texts]
@@ -82,7 +81,7 @@ class Spelling:
         return [float(word) for word in words if re.fullmatch(PLAIN, word, re.I | re.A)]
 
     def _unusual(self, strings: Any) -> tuple[np.ndarray, np.ndarray]:
-        is_missing = _matches(strings, self._missing(self._swapped))
+        is_missing = _matches(strings, self._missing())
         for pattern, plain in (
             ("\u2212", "-"),
             ("^\\+|^\u00a0+|\u00a0+$", ""),
@@ -96,12 +95,11 @@ class Spelling:
         values[is_number] = np.from_dlpack(digits.cast(pa.float64()))
         return values, ~(is_number | is_missing)
 
-    def _missing(self, spelled: Any) -> str:
-        words = (spelled(word.strip()) for word in (*MISSING_WORDS, *MISSING_MARKS, *self.na_values))
+    def _missing(self) -> str:
+        """A pattern for the words that mean missing, as they stand once a decimal comma has become a point."""
+        table = SWAPPED_MARKS if self.decimal == "," else None
+        words = (word.encode().translate(table).decode() for word in missing_words(self.na_values))
         return "|".join(re.sub(r"[!-/:-@\[-^`{-~]", r"\\\g<0>", word) for word in words)
-
-    def _swapped(self, word: str) -> str:
-        return word.strip().encode().translate(SWAPPED_MARKS if self.decimal == "," else None).decode()
 
 
 def is_number(cell: str) -> bool:

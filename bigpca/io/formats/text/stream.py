@@ -71,7 +71,10 @@ def file_text(file: File, encoding: str | None) -> Text:
 
 def _detected_encoding(file: File) -> str:
     with _opened(file, "utf-8") as stream:
-        found = require("chardet", "Reading CSV").detect(stream.read(SAMPLE_BYTES), include_encodings=ENCODINGS)
+        sample = stream.read(SAMPLE_BYTES)
+    if sample.isascii() and b"\0" not in sample:  # there is nothing to detect, and loading the detector takes 60 ms
+        return "utf-8"
+    found = require("chardet", "Reading CSV").detect(sample, include_encodings=ENCODINGS)
     if not found["encoding"]:
         raise ValueError(f"{file} is not text in UTF-8, UTF-16 or Windows-1252. Give its encoding (--encoding).")
     return found["encoding"]

@@ -72,6 +72,11 @@ class TextStream(Source):
             while held := list(islice(chunks, CHUNKS_PER_TASK)):
                 yield Partition(HeldChunks(self.parser, held), held[0].first_row)
 
+    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
+        with reading(self.parser.file):
+            for chunk in self.parser.chunks():
+                yield self.parser.labels(chunk, names)
+
 
 def _decode_bytes(text_bytes: int, n_cells: int) -> int:
     return 4 * text_bytes + 48 * n_cells

@@ -272,6 +272,13 @@ def test_a_fit_counts_rows_only_if_it_must(options, stream, monkeypatch):
     assert_promises(bigpca.PCA(2, **settings).fit(path, sample_weight=weights), X)
 
 
+def test_a_stream_gives_labels(stream):
+    source = stream("name,x\n" + "".join(f"s{row},{row}\n" for row in range(5000)))
+    apart = [name for batch in source.labels(["name"]) for name in batch["name"].to_pylist()]
+    beside = [batch["name"].to_pylist() for part in source.partitions(9999) for batch in part.table.labels(["name"])]
+    assert apart == [name for names in beside for name in names] == [f"s{row}" for row in range(5000)]
+
+
 def test_a_wide_file_and_several_files_are_counted(stream):
     X = np.random.default_rng(0).standard_normal((5, 300))
     np.testing.assert_array_equal(stream(as_text(X)).table.read(), X)
