@@ -1,6 +1,7 @@
-"""One number a row, such as T-squared or the reconstruction error, from array operations in float64."""
+"""One number a row, such as T-squared or the reconstruction error, in float64."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,10 +14,15 @@ DEVICE_VALUES = 2**22
 """The values that are centred in float64 at a time to keep a GPU busy."""
 SPARSE_VALUES = 2**20
 """The most values of a sparse block that are made dense at a time, unless one row has more."""
+SMALLEST_RESIDUAL = {"float64": 1e-3, "float32": 2e-2}
+"""As a share of a row's squared length. Above it, a difference of squares has about twelve digits, or five."""
+
+Scorer: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""Gives an affine map of some rows, and their squared lengths once centred and multiplied by some factors."""
 
 
 def distances(affine: Affine, distance: Distance) -> Projector:
-    """The residual is formed before it is squared: a difference of two squared lengths would lose its digits."""
+    """From array operations. The residual is formed before it is squared, so a small one keeps its digits."""
     factors, components, along, across, constant = distance
     on_host = affine.mean, affine.mean_low, factors, components, along, np.full(len(factors), across)
     scaled = np.count_nonzero(factors != 1)
@@ -40,6 +46,43 @@ def distances(affine: Affine, distance: Distance) -> Projector:
                     total += rows @ weights
                 out[span, 0] = total
         return xp.isfinite(out).all()
+
+    return measure
+
+
+def distances_from_scores(
+    affine: Affine, distance: Distance, scorer_for: Callable[[Affine, np.ndarray], Scorer], redo: Projector
+) -> Projector:
+    """A squared residual is the row's squared length less its scores'. Rows where those cancel go to `redo`."""
+    factors, components, along, across, constant = distance
+    weights = along - across
+    if across:
+        overlap = components @ components.T
+        if np.abs(overlap - np.eye(len(overlap))).max(initial=0) > 1e-14:  # as when they were found in float32
+            weights, rotation = np.linalg.eigh(np.diag(along - 2 * across) + across * overlap)
+            components = rotation.T @ components
+    score = scorer_for(Affine(affine.mean, affine.mean_low, components.T * factors[:, None]), factors)
+    mostly_cancels = bool(across) and len(components) >= np.count_nonzero(factors)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def measure(values: Array, out: np.ndarray) -> bool:
+        nonlocal mostly_cancels
+        if mostly_cancels or is_sparse(values):
+            return redo(values, out)
+        scores, squares = score(values)
+        real, squares = np.finfo(squares.dtype), squares.astype(np.float64)
+        scores = np.square(scores, dtype=np.float64)
+        out[:, 0] = scores @ weights + (across * squares + constant)
+        doubtful = (squares > real.max / 2) | (squares < real.tiny / real.eps)
+        if across:
+            doubtful |= scores @ np.ones(len(weights)) > (1 - SMALLEST_RESIDUAL[real.dtype.name]) * squares
+        rows = np.flatnonzero(doubtful)
+        for span in spans(len(rows), values):
+            exact = np.empty((span.stop - span.start, 1))
+            redo(values[rows[span]], exact)
+            out[rows[span]] = exact
+        mostly_cancels = len(rows) > max(len(values) / 2, 16)
+        return bool(np.isfinite(out).all())
 
     return measure
 

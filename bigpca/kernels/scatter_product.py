@@ -8,7 +8,7 @@ import numpy as np
 from bigpca._util.arrays import Array, to_host
 from bigpca.core.block import Block
 from bigpca.core.projection import Affine
-from bigpca.kernels.centring import subtract
+from bigpca.kernels.centring import CACHED_VALUES, subtract
 
 PRODUCT_ROWS = 256
 """The dense rows that are multiplied at a time on the host."""
@@ -37,8 +37,10 @@ class Product:
         return scores
 
     def result(self) -> np.ndarray:
-        total = self.total()
-        total += np.outer(self.shift, to_host(self.score_sums))
+        total, sums = self.total(), to_host(self.score_sums)
+        step = max(1, CACHED_VALUES // len(sums))
+        for start in range(0, len(total), step):
+            total[start : start + step] += np.outer(self.shift[start : start + step], sums)
         return total
 
 

@@ -4,21 +4,26 @@ That loses a factor of 1 / (1 - p) in accuracy in a column that is filled in a s
 columns that are mostly filled are first shifted, entry by entry, as a dense kernel would centre them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.sparse import csc_array, csr_array
 
-from bigpca._util.arrays import Array, is_sparse, summed, with_values
+from bigpca._util.arrays import Array, is_sparse, row_range, summed, with_values
 from bigpca.core.block import Block
+from bigpca.core.moments import Moments
 from bigpca.core.projection import Affine
-from bigpca.kernels.base import BLOCK_VALUES, Kernel, Projector, Spread
+from bigpca.core.rounding import Precision
+from bigpca.kernels.base import BLOCK_VALUES, Kernel, Lanes, Projector, Spread
 from bigpca.kernels.centring import subtract
 from bigpca.kernels.portable import PortableKernel, bands
 from bigpca.kernels.scatter_product import Product, scatter_product
+from bigpca.kernels.simd.recipe import Recipe
 from bigpca.kernels.simd.targets import Target, best_target
 
 CACHED_ENTRIES, BLOCK_ENTRIES = 2**18, 2**20
@@ -29,6 +34,8 @@ LONGEST_SUM = 2**14
 
 @dataclass(frozen=True)
 class SparseKernel(PortableKernel):
+    lanes: Lanes = "float64"
+    """The arithmetic of a native `scatter_product`: float32 or float64. All else is as good as float64."""
     density: float = 1.0
     for_dense: Kernel = field(default_factory=PortableKernel)
     """The kernel for the same job's dense blocks."""
@@ -39,6 +46,10 @@ class SparseKernel(PortableKernel):
     @property
     def name(self) -> str:
         return f"{self.target.name} sparse" if self.target else "portable sparse"
+
+    @property
+    def precision(self) -> Precision:
+        return "float32" if self.lanes == "float32" and self.target else "float64"
 
     @property
     def target(self) -> Target | None:
@@ -65,7 +76,33 @@ class SparseKernel(PortableKernel):
         """What the copies of one block take."""
         return int(64 * self.block_rows(n_features) * (self.density * n_features + 1))
 
+    def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread, seed: int) -> Moments:
+        return super().moments((part for block in blocks for part in self.parts(block)), n_features, spread, seed)
+
+    def parts(self, block: Block) -> Iterator[Block]:
+        """Counts are multiplied in shorter blocks than other values."""
+        if not self.may_be_counts(block):
+            yield block
+            return
+        from bigpca.kernels.simd.sparse_counts import MOST_ROWS
+
+        edges = np.linspace(0, block.n_rows, -(-block.n_rows // MOST_ROWS) + 1).astype(int)
+        yield from (Block(row_range(block.values, start, stop)) for start, stop in pairwise(edges))
+
+    def may_be_counts(self, block: Block) -> bool:
+        if self.target is None or block.weights is not None:
+            return False
+        from bigpca.kernels.simd.sparse_counts import suits
+
+        return suits(self.target, block.values)
+
     def add_block(self, scatter: Array, block: Block, spread: Spread) -> tuple[Array, Array]:
+        if self.target and self.may_be_counts(block):
+            from bigpca.kernels.simd.sparse_counts import add_counts
+
+            if (sums := add_counts(self.target, scatter, summed(block.values), spread)) is not None:
+                origin = np.rint(sums / block.n_rows)
+                return origin, (sums - block.n_rows * origin) / block.n_rows
         origin, rows = about_origin(block)
         columns = csr_array((np.arange(rows.nnz, dtype=np.int32), rows.indices, rows.indptr), rows.shape).tocsc()
         places, weights = columns.data, block.weights
@@ -75,7 +112,7 @@ class SparseKernel(PortableKernel):
         sums = column_sums(columns)
         offset = sums / (rows.shape[0] if weights is None else weights.sum())
         if self.target:
-            from bigpca.kernels.simd.sparse import add_scatter
+            from bigpca.kernels.simd.sparse_scatter import add_scatter
 
             add_scatter(self.target, scatter, rows, columns, places, sums, offset, spread=spread)
         else:
@@ -88,11 +125,12 @@ class SparseKernel(PortableKernel):
             np.copyto(square, square.T, where=np.tri(len(square), dtype=bool))
 
     def scatter_product(self, blocks: Iterable[Block], affine: Affine, off_centre: np.ndarray) -> np.ndarray:
-        product = SparseProduct(self, affine, off_centre)
+        with np.errstate(over="ignore", invalid="ignore"):
+            product = SparseProduct(self, affine, off_centre)
         return scatter_product(blocks, affine, lambda values: (values, product))
 
     def projector(self, affine: Affine) -> Projector:
-        matrix, for_dense = self.operand(affine.matrix), cache(lambda: self.dense.projector(affine))
+        matrix, for_dense = self.operand(affine.matrix, "float64"), cache(lambda: self.dense.projector(affine))
 
         @lru_cache(1)
         def constants(full: bytes) -> tuple[np.ndarray, np.ndarray]:
@@ -109,28 +147,35 @@ class SparseKernel(PortableKernel):
 
         return project
 
-    def operand(self, matrix: np.ndarray) -> Any:
-        """A copy of a dense matrix, with the methods of `Operand`."""
+    def operand(self, matrix: np.ndarray, lanes: Lanes) -> Any:
+        """A dense matrix, with the `product` method of `Operand`."""
         if self.target is None:
-            return Operand(np.array(matrix, order="C"))
-        from bigpca.kernels.simd.sparse import Panelled
+            return Operand(np.ascontiguousarray(matrix))
+        from bigpca.kernels.simd.sparse_product import NativeMatrix
 
-        return Panelled(self.target, matrix)
+        return NativeMatrix(Recipe(self.target, lanes), matrix)
+
+    def sums(self, shape: tuple[int, ...]) -> Any:
+        """Zeros, with the other methods of `Operand`."""
+        if self.target is None:
+            return Operand(np.zeros(shape))
+        from bigpca.kernels.simd.sparse_product import NativeSums
+
+        return NativeSums(Recipe(self.target, self.precision), shape)
 
 
 class SparseProduct(Product):
     def __init__(self, kernel: SparseKernel, affine: Affine, off_centre: np.ndarray) -> None:
-        self.origin = np.where(off_centre, affine.mean, 0)
+        self.origin, self.real = np.where(off_centre, affine.mean, 0), np.dtype(kernel.precision)
         super().__init__(affine, self.origin)
-        self.matrix = kernel.operand(affine.matrix)
-        self.sums = kernel.operand(np.broadcast_to(0.0, affine.matrix.shape))
+        self.matrix, self.sums = kernel.operand(affine.matrix, kernel.precision), kernel.sums(affine.matrix.shape)
 
     def add(self, values: Array, weights: np.ndarray | None) -> None:
-        rows = shifted(values, self.origin)
+        rows = shifted(values, self.origin, self.real)
         self.sums.add_transposed(rows, self.centred(self.matrix.product(rows), weights))
 
     def total(self) -> np.ndarray:
-        return self.sums.to_array()
+        return self.sums.total()
 
 
 @dataclass
@@ -143,7 +188,7 @@ class Operand:
     def add_transposed(self, rows: csr_array, scores: np.ndarray) -> None:
         self.matrix += rows.T @ scores
 
-    def to_array(self) -> np.ndarray:
+    def total(self) -> np.ndarray:
         return self.matrix
 
 
@@ -162,14 +207,14 @@ def filled_shares(block: Block) -> np.ndarray:
     return np.bincount(rows.indices, np.repeat(weights, np.diff(rows.indptr)), rows.shape[1]) / weights.sum()
 
 
-def shifted(rows: csr_array, origin: np.ndarray) -> csr_array:
+def shifted(rows: csr_array, origin: np.ndarray, dtype: DTypeLike = np.float64) -> csr_array:
     """`rows - origin`, in the types that native code takes. Few of `origin`'s values should be other than zero."""
     moved = np.flatnonzero(origin)
     if len(moved) or (rows.dtype.kind != "f" and rows.dtype.itemsize < 4):  # repeats add up in their own type
         rows = summed(rows)
-    result = with_values(rows, np.ascontiguousarray(rows.data, np.float64))
+    result = with_values(rows, np.ascontiguousarray(rows.data, dtype))
     if len(moved):
-        full = csr_array(subtract(rows[:, moved].toarray(), origin[moved]))
+        full = csr_array(subtract(rows[:, moved].toarray(), origin[moved]).astype(dtype, copy=False))
         result.data = np.where(origin.take(rows.indices) == 0, result.data, 0)
         result = result + csr_array((full.data, moved[full.indices], full.indptr), rows.shape)
     result.indices, result.indptr = (np.ascontiguousarray(array, np.int32) for array in (result.indices, result.indptr))

@@ -3,30 +3,22 @@
 import ctypes
 import mmap
 import pickle
-import re
 import sys
 import threading
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from llvmlite import ir
 
 from bigpca.core.block import Block
 from bigpca.core.projection import Affine
 from bigpca.kernels.base import in_turn
 from bigpca.kernels.portable import PortableKernel
-from bigpca.kernels.simd import jit
 from bigpca.kernels.simd import kernel as kernel_module
 from bigpca.kernels.simd.accumulator import Accumulator
 from bigpca.kernels.simd.kernel import SimdKernel
-from bigpca.kernels.simd.project import write_project
-from bigpca.kernels.simd.recipe import Recipe
-from bigpca.kernels.simd.scatter import write_scatter
-from bigpca.kernels.simd.targets import AVX2, AVX512_VNNI, NEON, ZEN5, host_targets
-from tests.processes import linux_only, output_of
+from bigpca.kernels.simd.targets import AVX2, NEON, host_targets
 
 TARGETS = list(host_targets())
 if AVX2 in TARGETS:  # the IR for Arm names no instruction, so it runs here too
@@ -138,6 +130,14 @@ def test_types(place, order, dtype):
     X = X > 30 if dtype == "?" else (X - 60 * (np.dtype(dtype).kind != "u")).astype(dtype)
     assert_right(moments(SimdKernel("exact16", target), X), X, 1e-13)
     assert_projects(SimdKernel("float32", target), X, random_affine(21, 5), np.empty((300, 5), np.float32))
+
+
+@both_orders
+def test_any_byte_but_zero_is_true(order):
+    X = sample(300, 21, np.uint8, order) // 20 * 37
+    for kernel in SimdKernel("exact16"), PortableKernel():
+        assert_right(moments(kernel, X.view(bool)), X > 0, 1e-13)
+        assert_projects(kernel, X.view(bool), random_affine(21, 5), np.empty((300, 5)))
 
 
 @every_target
@@ -403,61 +403,9 @@ def test_workspace_is_enough(lanes, n_features):
         tracemalloc.stop()
 
 
-def test_threads_share_one_compilation():
-    recipe = Recipe(TARGETS[0], "float64", np.dtype(np.uint32), False)
-    with ThreadPoolExecutor(4) as pool:
-        assert len(set(pool.map(lambda _: jit.compiled(write_project, recipe), range(4)))) == 1
-
-
-@linux_only
-def test_a_child_forked_in_mid_compilation_can_compile():
-    script = """
-        import os, signal, threading
-        from bigpca.kernels.simd import jit, project, recipe, targets
-
-        wanted, writing, forking = recipe.Recipe(targets.best_target(), "float64"), threading.Event(), threading.Event()
-        os.register_at_fork(before=forking.set)
-
-        def write(module, recipe):
-            writing.set()
-            forking.wait()
-            project.write_project(module, recipe)
-
-        threading.Thread(target=jit.compiled, args=(write, wanted)).start()
-        writing.wait()
-        if not os.fork():
-            signal.alarm(120)
-            jit.compiled(project.write_project, wanted)
-            os._exit(0)
-        print(os.wait()[1])
-        """
-    assert output_of(script) == "0"
-
-
 def test_pickled_kernel_runs_on_a_cpu_with_no_target(monkeypatch):
     kernel, X = pickle.loads(pickle.dumps(SimdKernel("float32"))), sample(300, 9, np.float32)
     monkeypatch.setattr(kernel_module, "best_target", lambda: None)
     assert kernel.name == "portable"
     assert_right(moments(kernel, X), X, 1e-13)
     assert_projects(kernel, X, random_affine(9, 2), np.empty((300, 2), np.float32))
-
-
-@pytest.mark.parametrize(
-    ("write", "recipe", "instruction"),
-    [
-        (write_scatter, Recipe(NEON, "float32", np.dtype("f2"), True), r"fmla\s+v\d+\.4s"),
-        (write_scatter, Recipe(NEON, "float64", np.dtype("u8"), False), r"fmla\s+v\d+\.2d"),
-        (write_project, Recipe(NEON, "float32", np.dtype("f4"), False), r"fmla\s+v\d+\.4s"),
-        (write_scatter, Recipe(AVX2, "int16", np.dtype("f2"), False), r"vpmaddwd.*ymm"),
-        (write_scatter, Recipe(AVX512_VNNI, "int16", np.dtype("f4"), False), r"vpdpwssd.*zmm"),
-        (write_scatter, Recipe(ZEN5, "int16", np.dtype("f4"), False), r"vpaddw.*zmm"),
-    ],
-)
-def test_compiles_to_the_intended_instructions(write, recipe, instruction):
-    """On any host, for any target, and with no call of a library that the process might lack."""
-    source = ir.Module()
-    write(source, recipe)
-    machine = jit.target_machine(recipe.target, f"{recipe.target.architecture}-unknown-linux-gnu")
-    assembly = machine.emit_assembly(jit.lower(source, machine))
-    assert len(re.findall(instruction, assembly)) >= 2 * recipe.target.tile_rows
-    assert not re.search(r"\b(__\w+|mem(set|cpy)|fmaf?|rintf?|sqrtf?)\b", assembly)

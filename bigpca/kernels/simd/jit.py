@@ -13,6 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
+from bigpca.kernels.simd import stored_code
 from bigpca.kernels.simd.recipe import CACHE_LINE, Recipe
 from bigpca.kernels.simd.targets import Target
 
@@ -28,20 +29,24 @@ class Program:
     """Native functions of integers. ctypes releases the GIL while one runs."""
 
     def __init__(self, write: Writer, recipe: Recipe) -> None:
-        source = ir.Module()
-        write(source, recipe)
+        path = stored_code.path_for(f"{write.__module__}.{write.__qualname__} {recipe}")
+        code, source = path and stored_code.load(path), ir.Module()
+        if not code:
+            write(source, recipe)
         machine = target_machine(recipe.target, llvm.get_process_triple())
         self.engine = llvm.create_mcjit_compiler(lower(source, machine), machine)  # it owns the code
+        made: list[bytes] = []
+        self.engine.set_object_cache(lambda _, new: made.append(new), lambda _: code)
         self.engine.finalize_object()
-        self.functions = {
-            function.name: ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(function.args))(
-                self.engine.get_function_address(function.name)
-            )
-            for function in source.functions
-            if not function.is_declaration
-        }
+        if path and made:
+            stored_code.save(path, made[0])
+        self.functions: dict[str, Callable[..., None]] = {}
 
     def run(self, name: str, *arguments: int) -> None:
+        if name not in self.functions:
+            with COMPILING:
+                address = self.engine.get_function_address(name)
+            self.functions[name] = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(arguments))(address)
         self.functions[name](*arguments)
 
 
@@ -49,7 +54,7 @@ cached_program = cache(Program)
 
 
 def compiled(write: Writer, recipe: Recipe) -> Program:
-    """The program, compiled by the first thread to ask for it."""
+    """The program, compiled or loaded by the first thread to ask for it."""
     with COMPILING:
         return cached_program(write, recipe)
 

@@ -1,7 +1,7 @@
 """The kernel that runs generated register tiles."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -10,10 +10,11 @@ from bigpca._util.arrays import Array, is_sparse
 from bigpca.core.block import Block
 from bigpca.core.column_stats import ColumnStats
 from bigpca.core.moments import Moments
-from bigpca.core.projection import Affine
+from bigpca.core.projection import Affine, Distance
 from bigpca.core.rounding import Precision
 from bigpca.kernels.base import BLOCK_VALUES, Lanes, Projector, Spread
 from bigpca.kernels.column_stats import NATIVE_ROWS
+from bigpca.kernels.distances import Scorer, distances_from_scores
 from bigpca.kernels.filling import Filler
 from bigpca.kernels.portable import PortableKernel
 from bigpca.kernels.scatter_product import PRODUCT_ROWS, Product, scatter_product
@@ -106,26 +107,49 @@ class SimdKernel(PortableKernel):
         return scatter_product(blocks, affine, product_for)
 
     def projector(self, affine: Affine) -> Projector:
-        """Projections use float32 lanes if those were asked for and hold the input exactly."""
-        target, narrow = self.running_target(), self.lanes == "float32"
-        if target is None:
-            return PortableKernel("float32" if narrow else "float64").projector(affine)
+        if self.running_target() is None:
+            return PortableKernel("float32" if self.lanes == "float32" else "float64").projector(affine)
+        packed = self.packed(affine)
 
-        @cache
-        def projection(stored: np.dtype, columnar: bool) -> PackedAffine:
-            lanes: Lanes = "float32" if narrow and np.can_cast(stored, np.float32) else "float64"
-            return PackedAffine(Recipe(target, lanes, stored, columnar), affine)
-
+        @np.errstate(over="ignore", invalid="ignore")
         def project(values: np.ndarray, out: np.ndarray) -> bool:
-            if values.shape[1:] + out.shape[1:] != affine.matrix.shape or len(values) != len(out):
-                raise ValueError(f"A {affine.matrix.shape} matrix cannot map {values.shape} to {out.shape}.")
-            if out.size == 0:
-                return True
             values = readable(values)
-            with np.errstate(over="ignore", invalid="ignore"):
-                return projection(values.dtype, by_column(values)).apply(values, out)
+            return packed(values.dtype, by_column(values)).apply(values, out)
 
         return project
+
+    def distances(self, affine: Affine, distance: Distance) -> Projector:
+        """Rows that float32 lanes leave in doubt get float64 ones, and those still in doubt have residuals formed."""
+        if self.running_target() is None or not len(distance.components):
+            return super().distances(affine, distance)
+        finer = replace(self, lanes="float64") if self.lanes == "float32" else PortableKernel()
+        redo = cache(lambda: finer.distances(affine, distance))
+        return distances_from_scores(affine, distance, self.scorer, lambda values, out: redo()(values, out))
+
+    def scorer(self, affine: Affine, factors: np.ndarray) -> Scorer:
+        packed = self.packed(affine, factors)
+
+        def score(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            values = readable(values)
+            projection = packed(values.dtype, by_column(values))
+            scores = np.empty((len(values), affine.matrix.shape[1]), projection.recipe.real)
+            squares = np.empty(len(values), scores.dtype)
+            projection.apply(values, scores, squares)
+            return scores, squares
+
+        return score
+
+    def packed(self, affine: Affine, factors: np.ndarray | None = None) -> Callable[[np.dtype, bool], PackedAffine]:
+        """The map for each type and layout. It has float32 lanes if those were asked for and hold the input exactly."""
+        target = self.running_target()
+        assert target
+
+        @cache
+        def laid_out(stored: np.dtype, columnar: bool) -> PackedAffine:
+            lanes: Lanes = "float32" if self.lanes == "float32" and np.can_cast(stored, np.float32) else "float64"
+            return PackedAffine(Recipe(target, lanes, stored, columnar), affine, factors)
+
+        return laid_out
 
     def prepared(self, blocks: Iterable[Block], n_features: int) -> Iterator[Block]:
         """The blocks as native code must have them, since it checks no bounds itself."""
@@ -144,7 +168,7 @@ class SimdKernel(PortableKernel):
     def lanes_for(self, block: Block) -> Lanes:
         dtype, weights = block.values.dtype, block.weights
         if self.lanes == "exact16":
-            suits = dtype.kind in "iu" and weights is None
+            suits = dtype.kind in "biu" and weights is None
         else:
             suits = dtype.kind == "f" and dtype.itemsize <= 4 and (weights is None or fit_float32(weights))
         return self.lanes if suits else "float64"

@@ -2,11 +2,12 @@
 
 from typing import Generic, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 
 from bigpca.kernels.simd.read import Panels, Window, read, read_line
 from bigpca.kernels.simd.recipe import Recipe
-from bigpca.kernels.simd.tile import Lookahead, Tile
+from bigpca.kernels.simd.tile import Lookahead, Tile, lane_sums
 from bigpca.kernels.simd.vectors import Code, Integer, Pointer, Value, Variable
 
 
@@ -33,6 +34,10 @@ class Task(NamedTuple, Generic[Integer]):
     """Room for `Panels` of one batch, with the origin in place."""
     check: Integer
     """Gets one vector, which is zero if every score is finite."""
+    scaling: Integer
+    """(2, padded columns) What the origin lacks of the mean, and the columns' factors."""
+    squares: Integer
+    """Unless it is zero, it gets the sum of the squares of each centred, scaled row."""
 
 
 def write_project(module: ir.Module, recipe: Recipe) -> None:
@@ -63,7 +68,24 @@ class Batches:
                 self.fill(out, window, output, 2, ahead)
             with code.when(paired < task.n_outputs):
                 self.fill(out, window, paired, 1, ahead)
+            with code.when(task.squares > 0):
+                self.sum_squares(code.pointer(task.squares, recipe.real) + start, window)
         code.pointer(task.check, recipe.real).store(self.check)
+
+    def sum_squares(self, out: Pointer, window: Window) -> None:
+        """A tile's rows at a time."""
+        code, width, scaling = self.code, self.recipe.width, self.code.pointer(self.task.scaling, self.recipe.real)
+        height = self.recipe.target.tile_rows
+        padded = (window.n_columns + (width - 1)) & -width
+        for top in code.range(0, window.n_rows, height):
+            sums = [Variable(code.constant(0, self.recipe.real, width)) for _ in range(height)]
+            for column in code.range(0, padded, width):
+                low, factor = (scaling + column).load(width), (scaling + padded + column).load(width)
+                lines = self.batch.line(top, column)
+                for row, total in enumerate(sums):
+                    value = ((lines + row * width).load(width) - low) * factor
+                    total.set(value.fma(value, total))
+            (out + top).store(lane_sums(sums), code.lane_numbers(height) < (window.n_rows - top).astype(np.uint32))
 
     def fill(self, out: Pointer, window: Window, output: Value, n_vectors: int, ahead: Lookahead) -> None:
         """Write one or two vectors of each row's scores, from column `output` on."""

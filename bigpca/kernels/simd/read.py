@@ -11,8 +11,6 @@ from bigpca.kernels.simd.vectors import Operand, Pointer, Value
 
 def readable(values: np.ndarray) -> np.ndarray:
     """The block itself if native code can read it in place, and otherwise a copy that it can."""
-    if values.dtype.kind == "b":
-        values = values.view(np.uint8)
     native = values.dtype.newbyteorder("=") if values.itemsize <= 8 else np.dtype(np.float64)
     in_place = values.dtype == native and values.itemsize in values.strides
     return values if in_place else values.astype(native)

@@ -19,6 +19,7 @@ from bigpca.kernels.scatter_product import Product
 from bigpca.kernels.simd.jit import Buffer, compiled
 from bigpca.kernels.simd.read import Window, difference, stride
 from bigpca.kernels.simd.recipe import Recipe
+from bigpca.kernels.simd.tile import lane_sums
 from bigpca.kernels.simd.vectors import Code, Integer, Pointer, Value, Variable
 
 LINES = 4
@@ -190,13 +191,3 @@ class Batch:
                 weighted = weighted if mask is None else weighted.where(mask, 0)
                 scores.at(output, row).store(weighted)
                 sums.store(sums.load(width) + weighted)
-
-
-def lane_sums(vectors: list[Variable]) -> Value:
-    """One vector that holds the sum of each of these."""
-    parts: list[Value] = list(vectors)
-    while len(parts) > 1 or parts[0].width > len(vectors):
-        count = parts[0].width * min(len(parts), 2)
-        pairs = zip(parts[::2], parts[1::2] or parts, strict=True)
-        parts = [a.shuffle(b, range(0, count, 2)) + a.shuffle(b, range(1, count, 2)) for a, b in pairs]
-    return parts[0]

@@ -47,6 +47,16 @@ def pair_product(left: Value, right: Value, intrinsic: str | None) -> Value:
     return left.with_ir(left.code.call(intrinsic, ir_type(left.dtype, left.width), halves))
 
 
+def lane_sums(vectors: list[Variable]) -> Value:
+    """One vector that holds the sum of each of these."""
+    parts: list[Value] = list(vectors)
+    while len(parts) > 1 or parts[0].width > len(vectors):
+        count = parts[0].width * min(len(parts), 2)
+        pairs = zip(parts[::2], parts[1::2] or parts, strict=True)
+        parts = [a.shuffle(b, range(0, count, 2)) + a.shuffle(b, range(1, count, 2)) for a, b in pairs]
+    return parts[0]
+
+
 class Lookahead:
     """Fetches the next rows a few bytes at each step of a tile, so that reading overlaps multiplying."""
 

@@ -111,10 +111,10 @@ class Value:
         return self.with_ir(self.code.call(f"llvm.vector.reduce.smax.{self.suffix}", ir_type(self.dtype), [self.ir]))
 
     def astype(self, dtype: DTypeLike) -> Value:
-        """Convert any number to a float, or an integer to one of another size."""
+        """A float that becomes an integer must be in its range."""
         old, new = self.dtype, np.dtype(dtype)
         if old.kind == "f":
-            name = "fpext" if new.itemsize > old.itemsize else "fptrunc"
+            name = "fptosi" if new.kind != "f" else "fpext" if new.itemsize > old.itemsize else "fptrunc"
         elif new.kind == "f":
             name = "sitofp" if old.kind == "i" else "uitofp"
         else:
@@ -191,6 +191,10 @@ class Pointer:
     def __getitem__(self, index: Operand) -> Value:
         return (self + index).load()
 
+    def index(self, place: Operand) -> Value:
+        """An integer element, in the type of sizes and offsets."""
+        return self[place].astype(INDEX)
+
     def view(self, dtype: DTypeLike) -> Pointer:
         return Pointer(self.code, self.address, dtype)
 
@@ -202,6 +206,8 @@ class Pointer:
 
     def load(self, width: int = 1, mask: Value | None = None) -> Value:
         """Lanes outside `mask` are zero, and their memory is not touched."""
+        if self.dtype.kind == "b":  # as in NumPy, any byte but zero is true
+            return self.view(np.uint8).load(width, mask).min(1)
         kind = ir_type(self.dtype, width)
         if mask is None:
             return Value(self.code, self.code.builder.load(self.address, typ=kind, align=1), self.dtype)
@@ -254,7 +260,7 @@ class Code:
     def local(self, dtype: np.dtype, count: int) -> Pointer:
         """Room on the stack for `count` elements."""
         slot = self.entry.alloca(ir_type(dtype, count))
-        slot.type = ADDRESS
+        slot.type, slot.align = ADDRESS, 16  # a vector's own alignment is its size, which would waste as much again
         return Pointer(self, slot, dtype)
 
     def call(self, name: str, result: ir.Type, operands: Sequence[Any]) -> Any:
