@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral
+from reprlib import Repr
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +18,13 @@ class Mask:
     flags: tuple[bool, ...]
     names: tuple[str, ...] | None = None
     """The columns that the flags belong to, if the mask was a Series with an index."""
+
+
+class _Short(Repr):
+    """With the first few items of a list, and without the passwords and signed queries of URLs."""
+
+    def repr_str(self, text: str, level: int) -> str:
+        return repr(redacted(text))
 
 
 Names: TypeAlias = tuple[str | int | Mask, ...]
@@ -59,9 +67,7 @@ class Scan:
         options = "".join(
             f", {each.name}={value!r}" for each in shown if (value := vars(self)[each.name]) != each.default
         )
-        names = self.data if isinstance(self.data, list | tuple) else [self.data]
-        is_text = all(isinstance(name, str) for name in names)
-        return f"scan({', '.join(repr(redacted(name)) for name in names) if is_text else repr(self.data)}{options})"
+        return f"scan({_Short().repr(self.data)}{options})"
 
     def given(self) -> list[str]:
         """The options that the user set."""

@@ -7,6 +7,7 @@ from operator import methodcaller
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from dask.dataframe.utils import make_meta
 
 from bigpca.core.block import Labels
@@ -22,7 +23,7 @@ OPTIONS = ("columns",)
 
 
 class DeclaredFrame(pandas.PandasFrame):
-    """The types that a Dask frame declares. Its first partition is computed only if they leave a doubt."""
+    """The types that a Dask frame declares. Its first rows are computed only if the types leave a doubt."""
 
     def __init__(self, frame: Any) -> None:
         super().__init__(make_meta(frame))
@@ -97,9 +98,12 @@ def open_table(data: Any, scan: Scan) -> ChunkedSource:
 
 
 def _first_rows(frame: Any, count: int) -> Any:
-    """Of the first partition that has any."""
+    """From as few partitions as it takes."""
+    parts = []
     for index in range(frame.npartitions):
-        rows = frame.partitions[index].map_partitions(methodcaller("head", count), meta=make_meta(frame)).compute()
-        if len(rows):
+        parts.append(
+            frame.partitions[index].map_partitions(methodcaller("head", count), meta=make_meta(frame)).compute()
+        )
+        if not (count := count - len(parts[-1])):
             break
-    return rows
+    return pd.concat([part for part in parts if len(part)] or parts[:1])

@@ -27,7 +27,14 @@ class Description:
     def __init__(self, file: File, arrow_schema: Any, scan: Scan, batches: Batches) -> None:
         self.stored = names = tuple(arrow_schema.names)
         fields = fields_of(arrow_schema) + [Field(key, "label") for key in folder_keys(file) if key not in names]
-        fields = examined(fields, scan, file, lambda position, count: first_values(batches(names[position]), count))
+
+        def head(position: int, count: int) -> list[Any]:
+            values = first_values(batches(name := names[position]), count)
+            if not values and scan.columns is None and scan.expected is None and not any(map(len, batches(name))):
+                raise NoRowsError(f"{file} has no rows, so it does not show whether {name!r} is a feature.")
+            return values
+
+        fields = examined(fields, scan, file, head)
         self.types = {names[position]: arrow_schema.field(position).type for position in choose(fields, scan, file)}
         self.widths = widths_of(self.types, scan, file, batches)
         for name in (name for name, width in self.widths.items() if width == 0):
