@@ -14,10 +14,10 @@ MEAN = 100.0
 
 @blas_threads(1)  # on blocks this small, more threads mostly wait for each other
 def write_rows(path: Path, n_rows: int, n_features: int) -> np.ndarray:
-    """Write float32 rows whose variances fall as 1/i along random axes, and return the variances of what is stored."""
+    """Write float32 rows whose variances fall as 1/i along random directions, and return the stored variances."""
     rng = np.random.default_rng(0)
-    axes = np.linalg.qr(rng.standard_normal((n_features, n_features)))[0]
-    mixing = (axes / np.sqrt(np.arange(1, n_features + 1))[:, None]).astype(np.float32)
+    directions = np.linalg.qr(rng.standard_normal((n_features, n_features)))[0]
+    mixing = (directions / np.sqrt(np.arange(1, n_features + 1))[:, None]).astype(np.float32)
     path.touch()
     sink = NpySink(path, n_features, mixing.dtype, mixing.dtype)
     sums, products = np.zeros(n_features), np.zeros((n_features, n_features))
@@ -34,3 +34,9 @@ def write_rows(path: Path, n_rows: int, n_features: int) -> np.ndarray:
 def variance_error(found: np.ndarray, exact: np.ndarray) -> float:
     """The worst error, as a share of the largest variance."""
     return float(np.abs(found - exact[: len(found)]).max() / exact[0])
+
+
+def score_error(found: np.ndarray, rows: np.ndarray, mean: np.ndarray, components: np.ndarray) -> float:
+    """The worst error, as a share of the largest score."""
+    exact = (rows.astype(np.float64) - mean) @ components.T
+    return float(np.abs(found - exact).max() / np.abs(exact).max())

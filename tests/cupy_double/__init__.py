@@ -81,6 +81,7 @@ def modules():
             get_current_stream=streams.get_current_stream,
             memory=SimpleNamespace(OutOfMemoryError=arrays.OutOfMemoryError),
             runtime=runtime,
+            using_allocator=lambda allocator: nullcontext(),
         ),
     )
     cupyx = module("cupyx", empty_pinned=arrays.empty_pinned, errstate=lambda linalg: nullcontext())

@@ -59,7 +59,8 @@ class CudaKernel(PortableKernel):
         return (24 * n_features + 2 * int8.PANEL) * self.block_rows(n_features)
 
     def moments(self, blocks: Iterable[Block], n_features: int, spread: Spread, seed: int) -> Moments:
-        sums, plain, fallback = _Sums(n_features), [], ""
+        sums, fallback = _Sums(n_features), ""
+        plain: list[Moments] = []
         for block in blocks:
             dtype = block.values.dtype
             if self._suits_int8(block):

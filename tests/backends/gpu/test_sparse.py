@@ -1,5 +1,6 @@
 """Sparse rows, from the host and on the device."""
 
+from importlib import import_module
 import numpy as np
 import pytest
 from scipy import sparse
@@ -41,3 +42,20 @@ def test_rows_cross_as_stored(double):
     rows = sparse.csr_array(uneven())
     bigpca.PCA(2, backend="cupy").fit(rows)
     assert 0 <= double.uploaded - (8 * rows.nnz + 4 * rows.shape[0]) < 100
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("kind", "solver"), [("csr", "gram_eigh"), ("csc", "krylov"), ("coo", "covariance_eigh")])
+def test_cupys_sparse_matrices(cupy, kind, solver):
+    X = uneven("f8", 500)
+    rows = getattr(import_module("cupyx.scipy.sparse"), f"{kind}_matrix")(sparse.csr_matrix(X).asformat(kind))
+    pca = bigpca.PCA(4, svd_solver=solver).fit(rows)
+    assert pca.fit_info_.backend == "cupy"
+    assert_scores(pca.transform(rows).get(), pca, assert_promises(pca, X))
+
+
+def test_a_damaged_cupy_matrix_is_refused(double):
+    rows = sparse.csr_matrix(uneven())
+    rows.indices[5] = 41
+    with pytest.raises(ValueError, match="damaged"):
+        bigpca.PCA(2).fit(import_module("cupyx.scipy.sparse").csr_matrix(rows))

@@ -29,9 +29,7 @@ def test_integers_at_the_top_of_their_range(cupy, dtype):
 
 def test_no_sum_is_longer_than_a_run(cupy, monkeypatch):
     lengths, gemm = [], float64.upper_products
-    monkeypatch.setattr(
-        float64, "upper_products", lambda runs, *how: lengths.append(runs.shape[1]) or gemm(runs, *how)
-    )
+    monkeypatch.setattr(float64, "upper_products", lambda runs, *how: lengths.append(runs.shape[1]) or gemm(runs, *how))
     X = gaussian(50_001, 3)
     assert_promises(bigpca.PCA().fit(cupy.asarray(X)), X)
     assert 3500 < max(lengths) <= 4096

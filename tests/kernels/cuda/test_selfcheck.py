@@ -34,11 +34,13 @@ def test_every_variant_passes(cupy, dtype):
     dtype = np.dtype(dtype)
     is_narrow = dtype.kind == "f" and dtype.itemsize <= 4
     lanes = np.dtype("f4" if is_narrow else "f8")
-    selfcheck.float64_product(cupy, dtype)
-    selfcheck.sparse_expansion(cupy, dtype)
-    selfcheck.projection(cupy, dtype, lanes, lanes, False)
-    if is_narrow or dtype.itemsize == 1:
-        selfcheck.int8_product(cupy, dtype)
+    with cupy.cuda.using_allocator(None):  # a pool would hide the ends of arrays from compute-sanitizer
+        selfcheck.float64_product(cupy, dtype)
+        selfcheck.sparse_expansion(cupy, dtype)
+        for columnar in (False, True) if is_narrow else (False,):
+            selfcheck.projection(cupy, dtype, lanes, lanes, columnar)
+        if is_narrow or dtype.itemsize == 1:
+            selfcheck.int8_product(cupy, dtype)
 
 
 @pytest.mark.parametrize(

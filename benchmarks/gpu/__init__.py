@@ -1,0 +1,1 @@
+"""One command that checks and times a GPU: `python -m benchmarks.gpu`."""
