@@ -42,7 +42,9 @@ def run(group: str, command: list[str] | None, log: Path, deadline: float) -> bo
     if command is None:
         print(f"{group:11} SKIP  it needs a GPU and compute-sanitizer", flush=True)
         return True
-    started, environment = time.monotonic(), {k: v for k, v in os.environ.items() if k not in BLAS_OVERRIDES}
+    environment = {name: value for name, value in os.environ.items() if name not in BLAS_OVERRIDES}
+    environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # other packages' plugins take time, and may be broken
+    started = time.monotonic()
     with log.open("w") as out:
         try:
             how = {"cwd": ROOT, "env": environment, "stdout": out, "stderr": out, "timeout": deadline - started}
@@ -65,8 +67,8 @@ def checking_command(group: str, rehearse: bool) -> list[str] | None:
 
 
 def timing_command(group: str, size: str, results: Path, rehearse: bool) -> list[str]:
-    double = ["-p", "tests.cupy_double.rehearsal"] if rehearse else []
-    return [*PYTEST, *double, f"--size={size}", "--benchmark-quiet", f"--benchmark-json={results}", *TIMINGS[group]]
+    plugins = ["-p", "pytest_benchmark.plugin", *(["-p", "tests.cupy_double.rehearsal"] if rehearse else [])]
+    return [*PYTEST, *plugins, f"--size={size}", "--benchmark-quiet", f"--benchmark-json={results}", *TIMINGS[group]]
 
 
 def print_table(results: Path) -> None:
