@@ -27,9 +27,9 @@ OTHER_SHAPES = [
 
 
 def torch_fit(X, k):
-    if not (pca_lowrank := optional("torch", "pca_lowrank")) or X.dtype not in ("float32", "float64"):
+    if not ((cuda := optional("torch", "cuda")) and cuda.is_available() and X.dtype in ("float32", "float64")):
         return None
-    tensor = optional("torch", "from_dlpack")(X)
+    pca_lowrank, tensor = optional("torch", "pca_lowrank"), optional("torch", "from_dlpack")(X)
     return lambda: (pca_lowrank(tensor, q=k)[1] ** 2 / (len(X) - 1)).cpu().numpy()
 
 

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks import tables
@@ -59,7 +60,8 @@ def run(group: str, command: list[str] | None, log: Path, deadline: float) -> bo
 
 def checking_command(group: str, rehearse: bool) -> list[str] | None:
     if group in TESTS:
-        return [*PYTEST, *(["-m", "gpu"] if rehearse else ["--gpu"]), *TESTS[group]]
+        only = [] if find_spec("distributed") else ["-k", "not dask"]
+        return [*PYTEST, *(["-m", "gpu"] if rehearse else ["--gpu"]), *only, *TESTS[group]]
     (options, tests), program = SANITIZERS[group], shutil.which("compute-sanitizer")
     if rehearse or not program:
         return None

@@ -10,7 +10,6 @@ from bigpca.backends.gpu import ring
 from bigpca.kernels.cuda import blas, float64, int8, kernel
 
 cupy = data.cupy
-SHAPES = pytest.mark.parametrize(("n", "d"), TARGETS)
 
 
 def candidates(call, *settings):
@@ -45,11 +44,11 @@ def compare_fits(cupy, race, X, precision, *settings):
     def fit():
         return bigpca.PCA(K, precision=precision, svd_solver="covariance_eigh").fit(X)
 
-    results = race_on(cupy, race, fit, candidates(fit, *settings), error=variance_error(cupy, X), rounds=3)
+    results = race_on(cupy, race, fit, candidates(fit, *settings), error=variance_error(cupy, X))
     assert max(result.error for result in results.values()) < 1e-5
 
 
-@SHAPES
+@pytest.mark.parametrize(("n", "d"), TARGETS)
 def test_int8(race, size, cupy, n, d):
     compare_fits(
         *(cupy, race, make_data(cupy, size, n, d), "auto"),
@@ -60,10 +59,11 @@ def test_int8(race, size, cupy, n, d):
     )
 
 
-@SHAPES
+@pytest.mark.parametrize(("n", "d"), [(2_000_000, 128), (250_000, 768), (30_000, 4096)])
 def test_float64(race, size, cupy, n, d):
+    """These are smaller, since a consumer card is slow at them."""
     compare_fits(
-        *(cupy, race, make_data(cupy, size, n // 4, d), "float64"),
+        *(cupy, race, make_data(cupy, size, n, d), "float64"),
         *((float64, "BANDS", bands) for bands in (1, 6)),
         (float64, "RUN", 1024),
         (float64, "SYRK_FROM", 1 if d < float64.SYRK_FROM else 2**20),
@@ -92,5 +92,5 @@ def test_ring(race, size, cupy):
         *((gpu, "BATCH_BYTES", 2**power) for power in (26, 29)),
         (ring, "MOST_THREADS", 6),
     )
-    results = race_on(cupy, race, fit, others, error=variance_error(cupy, on_device), rounds=3)
+    results = race_on(cupy, race, fit, others, error=variance_error(cupy, on_device))
     assert max(result.error for result in results.values()) < 1e-5

@@ -106,7 +106,11 @@ def test_tensors_of_other_libraries(real_cupy, monkeypatch, library):
     X = gaussian(20_000, 9, np.float32)
     if library == "jax":
         monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        if pytest.importorskip("jax").default_backend() != "gpu":
+            pytest.skip("this JAX has no GPU support")
         tensor = pytest.importorskip("jax.numpy").asarray(X)
+    elif not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("this PyTorch has no GPU support")
     else:
         tensor = pytest.importorskip("torch").tensor(X, device="cuda", requires_grad=True)
         if library == "torch-bfloat16":

@@ -16,7 +16,7 @@ from tests.reference import assert_promises, assert_scores
 ROOT = Path(__file__).parents[3]
 NOT_NEEDED = """
 array_api_compat click dask distributed duckdb h5netcdf h5py jinja2 llvmlite matplotlib ml_dtypes pandas polars pyarrow
-tqdm xarray zarr
+torch tqdm xarray zarr
 """
 
 
