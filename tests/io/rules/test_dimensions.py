@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 import bigpca
+from bigpca.core.grid import check_same_grid
 from bigpca.io.opening import open_source
 from tests import writers
 from tests.reference import assert_promises, gaussian
@@ -73,8 +74,10 @@ def test_pixels_are_labelled_and_go_back_into_the_image(tmp_path):
         assert next(source.table.slice(3, 6).labels(["y", "x"])).to_pydict() == {"y": [9, 8, 8], "x": [3, 0, 1]}
         image = source.schema.row_grid.unflatten(pca.transform(pixels).T)
         np.testing.assert_allclose(image.sel(y=8, x=2), pca.transform(CUBE[0, :, 1, 2][None])[0], atol=1e-12)
-        with pytest.raises(ValueError, match=r"rows \(--rows\)"):
+        with pytest.raises(ValueError, match=" PCA"):
             pca.transform(data)
+        with pytest.raises(ValueError, match=r"rows \(--rows\)"):
+            check_same_grid(open_source(data).schema.grid, source.schema.grid, "X", "PCA")
 
 
 DATES = np.datetime64("2000-01-01", "ns") + np.arange(5) * np.timedelta64(1, "D")
