@@ -11,7 +11,7 @@ from bigpca.core.moments import Moments, pool
 from bigpca.core.rounding import FLOAT32_SLACK, Precision, Rounding
 from bigpca.kernels.base import Lanes, Spread
 from bigpca.kernels.simd.jit import Buffer, compiled
-from bigpca.kernels.simd.pack import SMALLEST_NORM, norm_in_units
+from bigpca.kernels.simd.pack import ROWS_PER_FETCH, SMALLEST_NORM, norm_in_units
 from bigpca.kernels.simd.read import by_column, stride
 from bigpca.kernels.simd.recipe import CHUNK, Recipe
 from bigpca.kernels.simd.scatter import UNROLL, Job, slot_size, write_scatter
@@ -97,7 +97,10 @@ class Accumulator:
         """Multiply each chunk while it is in cache, and while the next is on its way."""
         recipe = self.recipe
         tiles = self.triangle.array.size / (2 * recipe.width * recipe.target.tile_rows)
-        run = self.bind(values, pace(values, tiles / (UNROLL * recipe.rows_per_step)))
+        # Packing takes its share of the fetching: with few columns, the tiles alone would be over too soon.
+        early, later = self.padded / recipe.width / ROWS_PER_FETCH, tiles / (UNROLL * recipe.rows_per_step)
+        share = min(early / (early + later), 0.5)
+        run = self.bind(values, pace(values, early / share), pace(values, later / (1 - share)))
 
         def work(index: int) -> None:  # a second, empty task shows whether another thread is free to take it
             if index == 0:
@@ -112,7 +115,7 @@ class Accumulator:
         """Pack every chunk, then give each square of the triangle all of them, in order."""
         if len(self.slots.array) < n_chunks:
             self.slots = Buffer((n_chunks, slot_size(self.recipe, self.padded)), self.recipe.real)
-        run = self.bind(values, 0)
+        run = self.bind(values, 0, 0)
         side = 256 if self.n_features > 512 else 128  # at most half a megabyte of sums, to stay in cache
         corners = list(combinations_with_replacement(range(0, self.n_features, side), 2))
 
@@ -133,11 +136,11 @@ class Accumulator:
         self.spread(watched, count)
         self.helped = len(threads) > 1
 
-    def bind(self, values: np.ndarray, rate: int) -> Callable[..., None]:
+    def bind(self, values: np.ndarray, *paces: int) -> Callable[..., None]:
         """The program's functions, on this block. The result keeps alive all the memory that they touch."""
         recipe = Recipe(self.recipe.target, self.recipe.lanes, values.dtype, by_column(values))
         self.program = program = compiled(write_scatter, recipe)
-        sizes = stride(values), len(values), self.n_features, self.padded, self.key, rate
+        sizes = stride(values), len(values), self.n_features, self.padded, self.key, *paces
         entry = (table.row_address(self.entries) for table in self.ledger)
         entered = self.sizes[self.entries :].ctypes.data
         buffers = *self.weights.addresses, entered, *entry, self.slots.address, self.triangle.address

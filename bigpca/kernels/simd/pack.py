@@ -10,6 +10,7 @@ import numpy as np
 
 from bigpca.kernels.simd.read import is_wide_integer
 from bigpca.kernels.simd.recipe import Recipe
+from bigpca.kernels.simd.tile import Lookahead
 from bigpca.kernels.simd.vectors import Operand, Pointer, Value, Variable
 
 LARGEST_NORM = 46_300
@@ -30,6 +31,9 @@ CANCELLATION = 2e-5
 
 STREAMS = 4
 """Rows in flight at once. Each has its own sums and random state, to hide their latency."""
+
+ROWS_PER_FETCH = 2
+"""Those of a panel that are packed for each step of a `Lookahead`."""
 
 NOISE_RANGE = 2.0**32
 """A random 32-bit integer spans one rounding step if values are scaled up by this as well."""
@@ -124,7 +128,7 @@ def pivot(panel: Panel, found: Centre) -> Value:
     return found.mean + found.norm / panel.weight.sqrt() / 8
 
 
-def pack(panel: Panel, found: Centre, about: Value, key: Value, units: Pointer) -> Value:
+def pack(panel: Panel, found: Centre, about: Value, key: Value, units: Pointer, ahead: Lookahead) -> Value:
     """Turn the panel into lanes, in place, and write each column's unit. `key` seeds the dither.
 
     Returns, in float64, what `about` lacks of the mean.
@@ -140,6 +144,8 @@ def pack(panel: Panel, found: Centre, about: Value, key: Value, units: Pointer) 
 
     rests, back = panel.zeros(), about.like(0) - about
     for rows in panel.rows():
+        for _ in range(STREAMS // ROWS_PER_FETCH):
+            ahead.step()
         lines = [back.fma(panel.roots[row], panel.line(row).load(recipe.width)) for row in rows]
         for row, line, rest in zip(rows, lines, rests, strict=True):
             rest.set(line.fma(panel.roots[row], rest))

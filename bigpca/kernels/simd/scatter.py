@@ -17,7 +17,7 @@ import numpy as np
 from llvmlite import ir
 
 from bigpca.kernels.simd import winograd
-from bigpca.kernels.simd.pack import Panel, Sums, pack, pivot, scramble, too_large
+from bigpca.kernels.simd.pack import ROWS_PER_FETCH, Panel, Sums, pack, pivot, scramble, too_large
 from bigpca.kernels.simd.read import Panels, Window, read_line, read_panel
 from bigpca.kernels.simd.recipe import CACHE_LINE, CHUNK, RUN, Recipe
 from bigpca.kernels.simd.settle import Band, panel_start, write_settle
@@ -39,8 +39,9 @@ class Job(NamedTuple, Generic[Integer]):
     """`n_columns`, rounded up to whole panels."""
     key: Integer
     """Seeds the first chunk's dither."""
+    early_pace: Integer
     pace: Integer
-    """Bytes of the next chunk to fetch at each step of a tile."""
+    """Bytes of the next chunk to fetch at each step of packing, and then of a tile."""
     roots: Integer
     """(chunks, CHUNK) The square roots of the rows' weights."""
     divisors: Integer
@@ -111,6 +112,11 @@ class Chunk:
             for table in (job.origins, job.offsets, job.units)
         )
 
+    def ahead(self, n_packed: Value, pace: Value) -> Lookahead:
+        """Goes on from where the packing of so many columns has got to."""
+        steps = n_packed * (CHUNK // ROWS_PER_FETCH // self.recipe.width)
+        return Lookahead(self.window.at(CHUNK, 0).skip_bytes(steps * self.job.early_pace), pace)
+
     def pack(self) -> None:
         """The origin is one of the rows, so a large mean costs no digits and a constant column becomes zero."""
         code, job, real = self.code, self.job, self.recipe.real
@@ -146,7 +152,8 @@ class Chunk:
         about = pivot(panel, found)
         chunk_key = scramble((self.job.key + self.number).astype(np.uint32))
         key = self.code.lane_numbers(width) + (chunk_key + column.astype(np.uint32))
-        shift, rest = about.astype(np.float64), pack(panel, found, about, key, self.units + column)
+        ahead = self.ahead(column, self.job.early_pace)
+        shift, rest = about.astype(np.float64), pack(panel, found, about, key, self.units + column, ahead)
         low = sums.origin_low.astype(np.float64)
         if self.recipe.off_centre:  # the pivot becomes the origin, so the offset is what needs correcting
             (self.origins + column).store((self.origins + column).load(width) + shift)
@@ -157,7 +164,7 @@ class Chunk:
     def multiply(self, top: Value, bottom: Value, left: Value, right: Value) -> None:
         """Cover the rectangle, down to the diagonal, with tiles two panels wide where they fit."""
         code, width, height = self.code, self.recipe.width, self.recipe.target.tile_rows
-        ahead = Lookahead(self.window.at(CHUNK, 0), self.job.pace)
+        ahead = self.ahead(self.job.padded, self.job.pace)
         if self.recipe.may_refuse:
             right = right.where(self.size.load() > 0, left)
         for first in code.range(left, right, 2 * width):
