@@ -16,6 +16,7 @@ def summarize(
     *,
     sample_weight: Any = None,
     missing: str = "error",
+    precision: str = "auto",
     backend: str = "auto",
     memory_limit: int | str | None = None,
     n_jobs: int | None = None,
@@ -27,8 +28,15 @@ def summarize(
     `X` and the options are those of `PCA` and `PCA.fit`. `checkpoint` is a folder in which finished work is kept,
     so that the same call goes on from there after it has been killed.
     """
-    options = Options(missing=missing, backend=backend, memory_limit=memory_limit, n_jobs=n_jobs, progress=progress)
-    return fitting.summarize(X, sample_weight, options, checkpoint).summary.to_host()
+    options = Options(
+        missing=missing,
+        precision=precision,
+        backend=backend,
+        memory_limit=memory_limit,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    return fitting.summarize(X, sample_weight, options, checkpoint).continued().to_host()
 
 
 def load(path: PathLike) -> "PCA | Summary":

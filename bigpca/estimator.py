@@ -11,9 +11,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import validate_data
 
-from bigpca._util.arrays import Array
+from bigpca._util.arrays import Array, is_sparse, on_device
 from bigpca._util.atomic import PathLike
-from bigpca.core.grid import is_data_array
+from bigpca.core.archive import Archive
 from bigpca.core.projection import Projection
 from bigpca.core.summary import Summary
 from bigpca.engine import fitting, storage
@@ -21,9 +21,9 @@ from bigpca.engine import transform as transforming
 from bigpca.engine.attributes import FittedAttributes
 from bigpca.engine.result import Fit
 from bigpca.io.base import Source
-from bigpca.io.containers.labelled import is_frame
+from bigpca.io.containers.frame import has_plain_names, is_frame
 from bigpca.io.opening import is_dask, matched, open_source
-from bigpca.io.scan import Scan, as_scan, several
+from bigpca.io.scan import as_scan, several
 from bigpca.options import Options
 
 PARAMETERS = attrgetter(*Options.__dataclass_fields__)
@@ -219,12 +219,23 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def _check_names(self, X: Any) -> None:
         """Give arrays and frames scikit-learn's own warnings and errors about column names."""
-        if not ((hasattr(self, "feature_names_in_") and getattr(X, "ndim", 0) == 2) or hasattr(X, "columns")):
-            return
-        if is_dask(X) or is_data_array(X) or isinstance(X, Scan):  # scikit-learn would compute it, or not know it
-            return
-        if not (is_frame(X) and tuple(X.columns) == self._fitted.rows.columns):  # it would refuse repeated names
+        if is_frame(X):
+            differs = has_plain_names(X) and tuple(X.columns) != self._fitted.rows.columns  # it refuses repeated names
+        else:
+            is_matrix = (isinstance(X, np.ndarray) or is_sparse(X) or on_device(X)) and X.ndim == 2
+            differs = is_matrix and hasattr(self, "feature_names_in_")
+        if differs:
             validate_data(self, X, reset=False, skip_check_array=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | {"_fit": storage.to_archive(self._fit).packed()} if "_fit" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fit = state.get("_fit")
+        super().__setstate__(
+            state | {"_fit": storage.from_archive(Archive.unpacked(fit))} if isinstance(fit, dict) else state
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -4,12 +4,16 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import NamedTuple
 
 from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
 
+from bigpca._util.machine import usable_cores
+
+THREADED_PRODUCTS = 2**29
+"""Fewer get one thread: BLAS's threads spin for a while after their work, which slows a pass that follows."""
 _disown = getattr(OpenBLASController, "clear_controlling_thread", lambda force: None)
 """threadpoolctl 3.8 silently ignores every thread but the first to have set OpenBLAS's count, until this is called."""
 
@@ -92,3 +96,8 @@ blas_threads = SharedLimit()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=blas_threads.reset)
+
+
+def threads_for(products: int) -> AbstractContextManager[None]:
+    """One thread or every core, never `n_jobs`: the bits depend on the number."""
+    return blas_threads(usable_cores() if products >= THREADED_PRODUCTS else 1)

@@ -47,5 +47,5 @@ def summarize(
     saving.check_saving(inputs, output, "summary")
     with shared.running(**settings) as options:
         read = fitting.summarize(inputs, None, options, checkpoint, shard)
-        saving.save(read.summary, inputs, output)
-    show({**summary_facts(read.summary), "set_aside": read.labels}, as_json)
+        saving.save(read.continued(), inputs, output)
+    show({**summary_facts(read.continued()), "set_aside": read.info.columns_set_aside}, as_json)

@@ -1,12 +1,14 @@
-"""Margins: each column's mean and sum of squares, for the solvers that cannot afford a scatter matrix."""
+"""Each column's mean and spread, for the solvers that cannot afford a scatter matrix."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from bigpca.core.missing import pool_present
+from bigpca.core.pooling import pooled_mean
+
+SPAN = 2**14
+"""The columns that are merged at a time, to keep temporaries in cache."""
 
 
 class ColumnStats(NamedTuple):
@@ -21,39 +23,14 @@ class ColumnStats(NamedTuple):
     """The values that are NaN, whatever their rows weigh."""
 
 
-@dataclass(frozen=True, eq=False)
-class Margins:
-    count: int
-    """The rows that were kept."""
-    rows_dropped: int
-    weight: float
-    sums: np.ndarray
-    """(5, d) The fields of `ColumnStats`."""
-
-    @property
-    def nbytes(self) -> int:
-        return self.sums.nbytes
-
-    @classmethod
-    def empty(cls, n_features: int) -> "Margins":
-        return cls(0, 0, 0.0, np.zeros((len(ColumnStats._fields), n_features)))
-
-
-SPAN = 2**14
-"""The columns that are merged at a time, to keep temporaries in cache."""
-
-
-def merge_margins(parts: Sequence[Margins]) -> Margins:
-    sums = np.empty_like(parts[0].sums)
-    for start in range(0, sums.shape[1], SPAN):
-        each = ColumnStats(*np.stack([part.sums[:, start : start + SPAN] for part in parts], axis=1))
-        with np.errstate(over="ignore", invalid="ignore"):
-            mean, mean_low, deviations = pool_present(each.weight, each.mean, each.mean_low)
-            squares = (each.squares + each.weight * deviations**2).sum(axis=0)
-        sums[:, start : start + SPAN] = ColumnStats(
-            each.weight.sum(axis=0), mean, mean_low, squares, each.missing.sum(axis=0)
-        )
-    count, rows_dropped, weight = (
-        sum(getattr(part, name) for part in parts) for name in ("count", "rows_dropped", "weight")
-    )
-    return Margins(count, rows_dropped, weight, sums)
+@np.errstate(over="ignore", invalid="ignore")
+def merge_stats(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Each part, and the result, is the fields of a `ColumnStats` as a (5, d) array."""
+    merged = np.empty_like(parts[0])
+    for start in range(0, merged.shape[1], SPAN):
+        span = slice(start, start + SPAN)
+        each = ColumnStats(*np.stack([part[:, span] for part in parts], axis=1))
+        mean, mean_low, distances = pooled_mean(each.weight, each.mean, each.mean_low)
+        squares = (each.squares + each.weight * distances**2).sum(axis=0)
+        merged[:, span] = ColumnStats(each.weight.sum(axis=0), mean, mean_low, squares, each.missing.sum(axis=0))
+    return merged

@@ -39,21 +39,6 @@ def recentred(pairs: Pairs, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return gain + gain.T, sums
 
 
-def pool_present(weights: np.ndarray, means: np.ndarray, lows: np.ndarray) -> tuple[np.ndarray, ...]:
-    """`moments.pool` for groups that have a weight for each column. All three arrays are (groups, d).
-
-    It returns the mean, its low part, and each group's distance from it.
-    """
-    heaviest = weights.argmax(axis=0), np.arange(weights.shape[1])
-    origin, offset, totals = means[heaviest], lows[heaviest], weights.sum(axis=0)
-    deviations = np.where(weights > 0, (means - origin) + (lows - offset), 0)
-    shift = (weights / np.where(totals > 0, totals, 1) * deviations).sum(axis=0)
-    deviations -= shift
-    shift += offset
-    mean = origin + shift
-    return mean, (origin - mean) + shift, deviations
-
-
 def worst_column(counts: np.ndarray, absent: np.ndarray, columns: tuple[str, ...] | None) -> str:
     counts = np.where(absent, 0, counts)
     column = int(counts.argmax())

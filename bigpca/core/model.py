@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
+from bigpca.core.archive import Archive, read_layout, write_layout
 from bigpca.core.grid import Grid
 from bigpca.core.projection import Affine, Distance, Projection
 from bigpca.core.schema import Columns
 
+SAVED_VECTORS = ("mean", "mean_low", "scale", "feature_weights", "fill", "column_variances")
 NULL_VARIANCE = 1e-13
 """In a density, a variance of zero counts as this share of the largest: the least that a fit could have seen."""
 
@@ -43,6 +46,27 @@ class Model:
     grid: Grid | None
     remainder: float | None = None
     """The variance that the axes leave, if it is too small a share to be found by subtracting theirs."""
+
+    def write_to(self, archive: Archive) -> None:
+        write_layout(archive, self)
+        archive.header["remainder"] = self.remainder
+        archive.put("model", axes=self.components, variances=self.variances, absent=self.absent)
+        archive.put("model", **{name: getattr(self, name) for name in SAVED_VECTORS})
+
+    @classmethod
+    def from_archive(cls, archive: Archive) -> Self:
+        variances = archive.get("model_variances", -1)
+        vectors: dict[str, Any] = {name: archive.get(f"model_{name}") for name in SAVED_VECTORS}
+        return cls(
+            components=archive.get("model_axes", len(variances), archive.n_features),
+            variances=variances,
+            absent=archive.get("model_absent", dtype=bool),
+            count=archive.number("count", int),
+            weight=archive.number("weight"),
+            remainder=None if archive.header.get("remainder") is None else archive.number("remainder"),
+            **vectors,
+            **read_layout(archive),
+        )
 
     @property
     def n_features(self) -> int:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import NamedTuple, get_args
+from typing import get_args
 
 import numpy as np
 
 from bigpca._util.arrays import Array, device_of, namespace, on_device, to_host
-from bigpca.core.missing import Gaps, Pairs, pool_present, recentred
+from bigpca.core.missing import Gaps, Pairs, recentred
+from bigpca.core.pooling import pool, pooled_mean
 from bigpca.core.rounding import Precision, Rounding
 
 
@@ -66,37 +67,6 @@ class Moments:
         return replace(self, mean=mean, mean_low=mean_low, scatter=scatter, rounding=self.rounding.to_host())
 
 
-class Pooled(NamedTuple):
-    weight: float
-    mean: Array
-    mean_low: Array
-    deviations: Array
-    """(groups, d) Add `deviations.T @ deviations` to the groups' own scatter to get that of the whole."""
-
-
-def pool(weights: np.ndarray, origins: Array, offsets: Array) -> Pooled:
-    """Pool groups of rows, where group `i` weighs `weights[i]` and has mean `origins[i] + offsets[i]`.
-
-    The two parts of a mean are never added: origins are subtracted from each other first, which is
-    exact when they are large and close. `weights` is a NumPy array with a positive sum.
-    """
-    xp = namespace(origins)
-    total = float(weights.sum())
-    heaviest = int(weights.argmax())
-    origin, offset = origins[heaviest], offsets[heaviest]
-    if len(weights) == 1:
-        mean = origin + offset
-        return Pooled(total, mean, (origin - mean) + offset, xp.zeros(origins.shape))
-    deviations = (origins - origin) + (offsets - offset)
-    shares, roots = xp.asarray(np.stack([weights / total, np.sqrt(weights)]))
-    shift = shares @ deviations
-    deviations -= shift
-    deviations *= roots[:, None]
-    shift += offset
-    mean = origin + shift
-    return Pooled(total, mean, (origin - mean) + shift, deviations)
-
-
 def merge(parts: Sequence[Moments]) -> Moments:
     """The moments of all the parts' rows together. The parts are left as they are."""
     merged, fallback = _merge(parts), max(part.fallback for part in parts)
@@ -146,7 +116,7 @@ def _merge_filled(parts: Sequence[Moments], counts: np.ndarray) -> Moments:
     ]
     scatter, total = np.zeros((d, d)), Pairs(np.zeros((d, d)), np.zeros((d, d)))
     with np.errstate(over="ignore", invalid="ignore"):
-        mean, mean_low, shifts = pool_present(
+        mean, mean_low, shifts = pooled_mean(
             np.stack([own.weights.diagonal() for own in pairs]),
             np.stack([part.mean for part in parts]),
             np.stack([part.mean_low for part in parts]),

@@ -1,13 +1,14 @@
 """Summary: all that PCA needs to know about some rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from bigpca._util.arrays import device_of
 from bigpca._util.atomic import PathLike
 from bigpca._util.devices import namespace_on
+from bigpca.core.archive import Archive, read_layout, read_moments, write_layout, write_moments
 from bigpca.core.grid import Grid, check_same_grid
 from bigpca.core.missing import worst_column
 from bigpca.core.moments import Moments, merge
@@ -30,13 +31,17 @@ class Summary:
 
     moments: Moments
     dtype: np.dtype
-    """The type of the axes that a fit gives: float32 or float64."""
+    """The type of the components that a fit gives: float32 or float64."""
     columns: Columns = None
     shards: tuple[Shard, ...] = ()
     """Those that `bigpca summarize --shard` made. Adding refuses one that is repeated, and a fit needs them all."""
     missing: str = "error"
     """What was done about missing values. Only summaries that did the same can be added."""
     grid: Grid | None = None
+    resolution: float = 0.0
+    """A column that varies by less than this share of its mean is constant but for the rounding of its values."""
+    files: frozenset[str] = frozenset()
+    """A digest for each file whose rows it holds."""
 
     @property
     def count(self) -> int:
@@ -104,7 +109,10 @@ class Summary:
             moments = merge([self.moments, other.moments])
             if not moments.is_finite():
                 raise ValueError(OVERFLOW)
-        total = Summary(moments, dtype, self.columns or other.columns, shards, self.missing, self.grid or other.grid)
+        total = Summary(
+            *(moments, dtype, self.columns or other.columns, shards, self.missing, self.grid or other.grid),
+            *(max(self.resolution, other.resolution), self.files | other.files),
+        )
         total.check_none_dropped()
         return total
 
@@ -119,9 +127,38 @@ class Summary:
 
     def save(self, path: PathLike) -> None:
         """Write a .npz file that `bigpca.load` reads."""
-        from bigpca.engine.storage import save
+        self.to_archive().save(path)
 
-        save(self, path)
+    def to_archive(self) -> Archive:
+        header = {"kind": "summary", "shards": self.shards, "resolution": self.resolution, "files": sorted(self.files)}
+        write_layout(archive := Archive(header), self)
+        write_moments(archive, self.moments.to_host())
+        return archive
+
+    @classmethod
+    def from_archive(cls, archive: Archive) -> Self:
+        header = archive.header
+        return cls(
+            read_moments(archive),
+            shards=tuple(Shard(int(number), int(total), *map(str, rest)) for number, total, *rest in header["shards"]),
+            resolution=archive.number("resolution") if "resolution" in header else 0.0,
+            files=frozenset(map(str, header.get("files", ()))),
+            **read_layout(archive),
+        )
+
+    def __getstate__(self) -> dict[str, np.ndarray]:
+        return self.to_archive().packed()
+
+    def __setstate__(self, arrays: dict[str, np.ndarray]) -> None:
+        vars(self).update(vars(self.from_archive(Archive.unpacked(arrays))))
+
+
+Summary.__module__ = "bigpca"  # so that pickles hold its public name
+
+
+def resolution_of(stored: np.dtype) -> float:
+    """Whole numbers are exact. A float64 has digits to spare for the errors of a long sum, and a float32 has not."""
+    return 0.0 if stored.kind != "f" else 8 * 2.0**-52 if stored.itemsize > 4 else 2.0**-23
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Fit: a summary, the model solved from it, and a record of how both were made."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,8 @@ from bigpca.core.schema import Columns
 from bigpca.core.shards import check_complete
 from bigpca.core.summary import Summary
 from bigpca.options import Options
-from bigpca.solvers.covariance import solve
+from bigpca.passes.stages import Allowance
+from bigpca.solvers.covariance import model_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class FitInfo:
     precision: str
     """The narrowest arithmetic in the result: "int16", "float32" or "float64"."""
     passes: int
-    """The times that the data was read: 0 for a summary, 2 if the first pass was not precise enough."""
+    """The times that the data was read: 0 for a summary, and more than 1 if products had to be repaired."""
     rows_dropped: int = 0
     seconds: float = 0.0
     values_filled: int = 0
@@ -35,7 +35,7 @@ class FitInfo:
     columns_set_aside: tuple[str, ...] = ()
     """The input's columns that were not features."""
 
-    def with_gaps(self, gaps: Gaps | None, absent: np.ndarray, columns: Columns) -> "FitInfo":
+    def with_missing(self, gaps: Gaps | None, absent: np.ndarray, columns: Columns) -> "FitInfo":
         if gaps is None:
             return self
         filled = 0 if gaps.rows_dropped else int(gaps.counts[~absent].sum())
@@ -52,6 +52,8 @@ class Fit:
     options: Options
     info: FitInfo
     solved: Model | None = None
+    allowance: Allowance | None = None
+    """How coarse the products of the next batches may be. It is not saved."""
 
     @property
     def rows(self) -> Summary | Model:
@@ -60,16 +62,10 @@ class Fit:
 
     @property
     def model(self) -> Model:
-        if self.solved is not None:
-            return self.solved
-        assert self.summary
-        check_complete(self.summary.shards)
-        self.solved = solve(self.summary, self.options)
         if self.solved is None:
-            raise ValueError(
-                f"Earlier rows were summarized with {self.summary.precision} products, too coarse for the axes "
-                'now asked for. Fit those rows again with precision="float64".'
-            )
+            assert self.summary
+            check_complete(self.summary.shards)
+            self.solved = model_of(self.summary, self.options)
         return self.solved
 
     def continued(self) -> Summary:
@@ -80,6 +76,3 @@ class Fit:
                 "Fit all the rows together, or redo the first fit with svd_solver='covariance_eigh' or partial_fit."
             )
         return self.summary
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"summary": self.summary and self.summary.to_host()}

@@ -13,6 +13,7 @@ from bigpca._util.progress import Progress
 from bigpca.backends.base import Backend
 from bigpca.core.projection import Projection
 from bigpca.io.base import Source
+from bigpca.io.files.versions import unchanged
 from bigpca.io.opening import matched, open_source
 from bigpca.io.rules.labels import stored_labels
 from bigpca.io.scan import as_scan
@@ -59,7 +60,7 @@ def project_to_file(
         raise ValueError(f"dtype must be float16, float32 or float64, but is {dtype!r}.")
     if taken := set(keep) & set(output.score_names(projection.width)):
         raise ValueError(f"The column {min(taken)!r} cannot be kept, since a score has that name.")
-    data = output.guarded(data, path)
+    data = output.guarded(data, path, shape=projection.affine.matrix.shape[::-1])
     source = open_source(matched(data, projection.columns))
     keep = list(dict.fromkeys(keep))
     if keep:  # a wrong name should not cost a pass
@@ -74,7 +75,7 @@ def project_to_file(
         sink.finish(n_rows)
         if writer:
             labels = writer.read_labels(data, source, keep) if keep else None
-            with Progress("Writing", n_rows, options.progress) as progress:
+            with Progress("Writing", n_rows, options.progress) as progress, unchanged(source.versions):
                 writer.write(draft, output.batches(scores, labels, progress, options.memory_bytes))
     return n_rows
 

@@ -11,6 +11,7 @@ from bigpca.core.column_stats import ColumnStats
 from bigpca.core.moments import Moments
 from bigpca.core.projection import Affine, Distance
 from bigpca.core.rounding import Precision
+from bigpca.kernels.filling import Filler
 
 Arithmetic: TypeAlias = Literal["float64", "rounded", "integer"]
 """What a job's products may be, on any device: float64, rounded and then checked, or exact in narrow integers."""
@@ -79,6 +80,9 @@ class Kernel(Protocol):
 
         A NaN, an infinity or values outside the arithmetic's range give moments that are not finite.
         """
+
+    def filler(self, n_features: int) -> Filler:
+        """What centres one partition's dense blocks under `missing="mean"`."""
 
     def column_stats(self, values: Array, weights: np.ndarray) -> ColumnStats:
         """Over the values that are present. An infinity or an overflow leaves a column's `squares` not finite."""

@@ -1,5 +1,6 @@
 """Which arithmetic and which kernel suit a job. The compiler is imported only for a job that will use it."""
 
+from bigpca.core.rounding import Precision
 from bigpca.core.schema import Schema
 from bigpca.kernels.base import Arithmetic, Kernel, Lanes
 from bigpca.kernels.cuda import choice as cuda
@@ -12,8 +13,6 @@ TINY_JOB = 2**29
 PRODUCTS_PER_VALUE = 1000
 """Compiled code gains far more on centring a value than on a product: from 2**19 values it takes half the time."""
 
-ROWS_FOR_INT16 = 2**15
-"""Rounding errors average out over rows. With fewer than this, the largest eigenvalue may miss its bound."""
 
 NARROW = 16
 """Up to this many columns, reading and centring take most of the time, so narrow lanes gain little."""
@@ -33,18 +32,24 @@ def choose_arithmetic(schema: Schema, *, may_round: bool, weighted: bool) -> Ari
     return "rounded" if may_round and is_narrow and schema.n_features > NARROW else "float64"
 
 
-def moments_kernel(n_rows: int | None, schema: Schema, *, may_round: bool, weighted: bool, gpu: bool = False) -> Kernel:
-    arithmetic, d = choose_arithmetic(schema, may_round=may_round, weighted=weighted), schema.n_features
+def moments_kernel(
+    n_rows: int | None, schema: Schema, coarsest: Precision, *, weighted: bool = False, gpu: bool = False
+) -> Kernel:
+    """The fastest kernel whose products are no coarser than `coarsest`. A GPU has only one way to round them."""
+    arithmetic, d = choose_arithmetic(schema, may_round=coarsest != "float64", weighted=weighted), schema.n_features
     if gpu:
         return cuda.moments_kernel(arithmetic, n_rows, d)
     target = None if is_tiny(n_rows, d, d) else best_target()
     if target is None:
         return for_rows(PortableKernel(), schema)
-    lanes: Lanes = "exact16" if arithmetic == "integer" else "float64"
-    if arithmetic == "rounded":
-        rows_needed = ROWS_FOR_INT16 * (4 if weighted else 1)  # uneven weights leave fewer rows that count
-        lanes = "int16" if target.pair_product and (n_rows or 0) >= rows_needed else "float32"
-    return for_rows(simd_kernel(lanes), schema)
+    rounded: Lanes = coarsest if target.pair_product else "float32"
+    whole = schema.dtype.kind in "iu" and not weighted and target.pair_product  # a chunk that does not fit gets float64
+    lanes: dict[Arithmetic, Lanes] = {
+        "float64": "exact16" if whole else "float64",
+        "integer": "exact16",
+        "rounded": rounded,
+    }
+    return for_rows(simd_kernel(lanes[arithmetic]), schema)
 
 
 def projection_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes: Lanes, *, gpu: bool = False) -> Kernel:

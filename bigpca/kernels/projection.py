@@ -9,6 +9,7 @@ from bigpca.core.projection import Affine, Projection
 from bigpca.kernels.base import Kernel, Projector
 from bigpca.kernels.centring import subtract
 from bigpca.kernels.distances import spans
+from bigpca.kernels.imputer import filled
 
 
 def projector_for(kernel: Kernel, projection: Projection) -> Projector:
@@ -41,8 +42,8 @@ def _redo(projection: Projection, values: Array, out: Array, from_centred: Proje
         rows = xp.asarray(failed[span])
         with np.errstate(over="ignore", invalid="ignore"):
             centred = xp.where(absent, 0.0, subtract(dense(values[rows]), mean) - mean_low)
-        lacking, result = xp.isnan(centred), xp.empty((len(rows), projection.width), out.dtype)
-        if (missing == "error" and lacking.any()) or not from_centred(xp.where(lacking, fill, centred), result):
+        lacking, result = xp.isnan(centred).any(axis=1), xp.empty((len(rows), projection.width), out.dtype)
+        if (missing == "error" and lacking.any()) or not from_centred(filled(centred, fill), result):
             return False
-        out[rows] = xp.where(lacking.any(axis=1)[:, None], np.nan, result) if missing == "drop" else result
+        out[rows] = xp.where(lacking[:, None], np.nan, result) if missing == "drop" else result
     return True

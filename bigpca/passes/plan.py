@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from bigpca._util.arrays import score_dtype
-from bigpca._util.memory import DEFAULT_MEMORY, check_limit, check_memory, in_megabytes  # noqa: F401
 from bigpca.backends.base import Schedule
+from bigpca.core.rounding import Precision
 from bigpca.core.schema import Schema
 from bigpca.io.base import Source
-from bigpca.kernels.base import Kernel
+from bigpca.kernels.base import Kernel, Lanes
 from bigpca.kernels.choice import moments_kernel, projection_kernel
 
 PARTITIONS = 128
@@ -45,30 +45,23 @@ class Plan(Schedule):
     kernel: Kernel
 
 
-def plan_moments(
-    source: Source, n_axes: int | None, *, gpu: bool, memory_limit: int | None, prepared: bool = False
-) -> Plan:
-    """Plan a pass that must get `n_axes` axes right. None asks for float64-grade products.
-
-    Rows that are `prepared` reach the kernel as floats, whatever their stored type.
-    """
-    n_rows, d = source.n_rows, source.schema.n_features
-    dtype = score_dtype(source.schema.dtype) if prepared else source.schema.dtype
-    may_round = n_axes is not None and n_rows is not None and n_axes <= d // 2
-    schema = replace(source.schema, dtype=dtype) if prepared else source.schema
-    kernel = moments_kernel(n_rows, schema, may_round=may_round, weighted=source.weights is not None, gpu=gpu)
+def plan_moments(source: Source, coarsest: Precision, resources: Resources, *, prepared: bool = False) -> Plan:
+    """Rows that are `prepared` reach the kernel as floats, whatever their stored type."""
+    schema, d = source.schema, source.schema.n_features
+    seen = replace(schema, dtype=score_dtype(schema.dtype)) if prepared else schema
+    kernel = moments_kernel(source.n_rows, seen, coarsest, weighted=source.weights is not None, gpu=resources.gpu)
     shared_bytes, task_bytes = MATRICES * 8 * d * d, kernel.workspace(d)
-    if memory_limit is not None and not gpu:  # the solve comes after the tasks, and takes over their room
+    if resources.memory_limit is not None and not resources.gpu:  # the solve comes later, and takes the tasks' room
         shared_bytes = max(shared_bytes, STEEP_MATRICES * 8 * d * d - task_bytes)
     fewest_rows = ROWS_PER_COLUMN * d
     if kernel.takes_sparse:
-        fewest_rows = int(SPARSE_PRODUCTS / max(source.schema.density**2, SPARSE_PRODUCTS / (1000 * d)))
-    plan = plan_pass(source, kernel, kernel.block_rows(d), fewest_rows, shared_bytes, task_bytes, memory_limit)
+        fewest_rows = int(SPARSE_PRODUCTS / max(schema.density**2, SPARSE_PRODUCTS / (1000 * d)))
+    plan = plan_pass(source, kernel, kernel.block_rows(d), fewest_rows, shared_bytes, task_bytes, resources)
     return replace(plan, chunk_rows=CHUNK_ROWS_PER_COLUMN * d)
 
 
-def with_room_for_gaps(plan: Plan, schema: Schema, missing: str) -> Plan:
-    """A block with gaps is copied. Under "mean", moments hold three matrices, and so do a merge's temporaries."""
+def with_room_for_missing(plan: Plan, schema: Schema, missing: str) -> Plan:
+    """A block with missing values is copied. Under "mean", moments hold three matrices, and so do a merge's temporaries."""
     if missing == "error" or schema.dtype.kind != "f":
         return plan
     d = schema.n_features
@@ -82,17 +75,16 @@ def with_room_for_gaps(plan: Plan, schema: Schema, missing: str) -> Plan:
 def plan_projection(
     source: Source,
     n_outputs: int,
-    lanes: Literal["float32", "float64"],
+    lanes: Lanes,
     resources: Resources,
 ) -> Plan:
-    gpu, memory_limit = resources
     n_rows, d, dtype = source.n_rows, source.schema.n_features, source.schema.dtype
-    kernel = projection_kernel(n_rows, source.schema, n_outputs, lanes, gpu=gpu)
+    kernel = projection_kernel(n_rows, source.schema, n_outputs, lanes, gpu=resources.gpu)
     block_rows = kernel.projection_rows(d, n_outputs)
     matrix_bytes = 8 * d * n_outputs
     task_bytes = 2 * matrix_bytes + 24 * block_rows * (values_held(kernel, source.schema) + n_outputs)
     written = n_outputs * score_dtype(dtype).itemsize
-    return plan_pass(source, kernel, block_rows, 8 * n_outputs, 2 * matrix_bytes, task_bytes, memory_limit, written)
+    return plan_pass(source, kernel, block_rows, 8 * n_outputs, 2 * matrix_bytes, task_bytes, resources, written)
 
 
 def values_held(kernel: Kernel, schema: Schema) -> int:
@@ -107,11 +99,11 @@ def plan_pass(
     fewest_rows: int,
     shared_bytes: int,
     task_bytes: int,
-    memory_limit: int | None,
+    resources: Resources,
     written_bytes: int = 0,
 ) -> Plan:
     """`written_bytes` is the size of what the pass makes of each row."""
-    d, row_bytes = source.schema.n_features, source.schema.stored_bytes
+    d, row_bytes, memory_limit = source.schema.n_features, source.schema.stored_bytes, resources.memory_limit
     if source.n_rows is None:  # a partition is held in memory, in whatever type its blocks come
         rows = max(1, SMALLEST_PARTITION // 4 // (8 * d), min(fewest_rows, 4 * d))
         return Plan(

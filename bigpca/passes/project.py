@@ -24,8 +24,8 @@ def plan_for(runner: Runner, projection: Projection, dtype: np.dtype) -> Plan:
     """The plan of a pass that gives `dtype`, after a check that the rows have the model's features."""
     schema = runner.source.schema
     expected = len(projection.affine.mean), projection.columns
-    check_same_columns((schema.n_features, schema.columns), expected, "X", "PCA")
     check_same_grid(schema.grid, projection.grid, "X", "PCA")
+    check_same_columns((schema.n_features, schema.columns), expected, "X", "PCA")
     in_float32 = dtype == np.float32 and projection.suits_float32 and runner.options.precision == "auto"
     return plan_projection(runner.source, projection.width, "float32" if in_float32 else "float64", runner.resources)
 

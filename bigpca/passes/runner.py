@@ -1,5 +1,6 @@
 """Runner: the one place where a pass over the rows is run, shown and counted."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
@@ -13,8 +14,10 @@ from bigpca._util.progress import Progress
 from bigpca.backends import choose_backend
 from bigpca.backends.base import Combine, Context, T, Task
 from bigpca.core.block import Block
+from bigpca.core.moments import Moments
 from bigpca.core.rounding import Precision
 from bigpca.io.base import Partition, Source
+from bigpca.io.files.versions import unchanged
 from bigpca.io.writers.base import Sink
 from bigpca.kernels.base import Kernel
 from bigpca.options import Options
@@ -30,7 +33,6 @@ class Runner:
         self.resources = Resources(self.backend.gpu, options.memory_bytes)
         self.passes, self.kernel = 0, "none"
         self.precision: Precision = "float64"
-        """It and `kernel` are those of the last pass that formed the result's products."""
         self._progress_due: float | None = None
 
     def reduce(
@@ -54,21 +56,36 @@ class Runner:
         """The same rows as a lazy array, for a lazy source."""
         return self.backend.collect(task_for, width, dtype, self.source, plan)
 
+    def record(self, kernel: Kernel, moments: Moments) -> None:
+        """Note the products that the result is made of."""
+        self.kernel, self.precision = kernel.name, moments.precision
+        if moments.fallback:
+            self.kernel = "cuda float64 (fallback)"
+            if self.backend.name.startswith("dask"):  # a worker's own warning stays in its log
+                warnings.warn(moments.fallback, RuntimeWarning, stacklevel=2)
+
     @contextmanager
     def one_pass(self, label: str, source: Source) -> Iterator[Progress]:
         self.passes += 1
         label = f"{label} (pass {self.passes})" if self.passes > 1 else label
-        with Progress(label, source.n_rows, self.options.progress) as progress:
+        with Progress(label, source.n_rows, self.options.progress) as progress, unchanged(self.source.versions):
             progress.due = self._progress_due or progress.due  # many short passes are long work too
             yield progress
         self._progress_due = progress.due
 
 
-def blocks_for(kernel: Kernel, partition: Partition, rows: int, context: Context) -> Iterator[Block]:
+def blocks_for(
+    kernel: Kernel, partition: Partition, rows: int, context: Context, labels: Sequence[str] = ()
+) -> Iterator[Block]:
     """The partition's blocks, dense unless the kernel takes sparse ones, and counted as each is done."""
-    for block in partition.stored_blocks(rows) if kernel.takes_sparse else partition.blocks(rows):
+    for block in partition.stored_blocks(rows, labels) if kernel.takes_sparse else partition.blocks(rows, labels):
         yield block
         context.tick(block.n_rows)
+
+
+def uncounted(context: Context) -> Context:
+    """For rows that a task reads a second time."""
+    return Context(context.spread, lambda _: context.tick(0))
 
 
 def added(parts: Sequence[T]) -> T:

@@ -1,48 +1,141 @@
-"""The two passes over data: one that summarizes it, and one that projects it."""
+"""The pass that makes a summary, with products no finer than they need to be."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Protocol
 
-from bigpca._util.arrays import score_dtype
+from bigpca._util.arrays import device_of, score_dtype
+from bigpca._util.blas import blas_threads
+from bigpca._util.devices import namespace_on
 from bigpca._util.progress import Progress
-from bigpca.backends import choose_backend
+from bigpca.backends.base import Backend, T, Task
 from bigpca.core.moments import Moments, merge
-from bigpca.core.summary import Summary
-from bigpca.engine.checkpoint import Checkpoint
+from bigpca.core.rounding import Precision
+from bigpca.core.summary import Summary, resolution_of
 from bigpca.io.base import Source
-from bigpca.options import Options
+from bigpca.kernels.choice import product_kernel
+from bigpca.kernels.imputer import Imputer
+from bigpca.passes.forecast import Need, forecast, may_round
 from bigpca.passes.missing import FindMissing
-from bigpca.passes.plan import plan_moments, with_room_for_gaps
-from bigpca.passes.tasks import Summarize
+from bigpca.passes.moments import Summarize
+from bigpca.passes.plan import Plan, plan_moments, with_room_for_missing
+from bigpca.passes.prepared import Impute
+from bigpca.passes.repair import precise_enough
+from bigpca.passes.runner import Runner, added
+from bigpca.passes.stages import Allowance, Stages, SummarizeWithin, allowance_after
+from bigpca.passes.weak_directions import certified, without_terms
 
 
-class Pass(NamedTuple):
-    summary: Summary
-    backend: str
-    kernel: str
-    passes: int = 1
-    labels: tuple[str, ...] = ()
+class Checkpoint(Protocol):
+    def reduce(
+        self, backend: Backend, task: Task[Moments], exact: bool, source: Source, plan: Plan, progress: Progress
+    ) -> Moments | None:
+        """`backend.reduce`, which keeps each partition's moments and skips those that it has."""
 
 
-def summarize_source(
-    source: Source, options: Options, n_axes: int | None = None, checkpoint: Checkpoint | None = None
-) -> Pass:
-    """Read `source` once. Given `n_axes`, products may be only as precise as that many axes should need."""
-    backend, schema = choose_backend(source, options), source.schema
-    plan_for = partial(plan_moments, source, gpu=backend.gpu, memory_limit=options.memory_bytes)
-    plan = plan_for(n_axes)
-    is_wide = plan.kernel.dense.precision == "float64"
-    wide_plan = plan if is_wide else plan_for(None)
-    missing = "drop" if schema.grid and options.missing == "error" else options.missing  # to find a land mask
-    plan, task = with_room_for_gaps(plan, schema, missing), Summarize(plan.kernel, wide_plan.kernel, missing)
-    with Progress("Summarizing", source.n_rows, options.progress) as progress:
-        if checkpoint is None:
-            moments = backend.reduce(task, merge, source, plan, progress)
-        else:
-            moments = checkpoint.reduce(backend, task, n_axes is None, source, plan, progress)
-    moments = moments or Moments.empty(schema.n_features)
-    summary = Summary(moments, score_dtype(schema.dtype), schema.columns, (), options.missing, schema.grid)
-    if summary.rows_dropped and options.missing == "error" and source.repeatable:
-        backend.reduce(FindMissing(moments.absent), lambda _: 0, source, plan, Progress("", None, show=False))
+def summarize_for(runner: Runner, need: Need, use: Callable[[Summary], T], checkpoint: Checkpoint | None = None) -> T:
+    """What `use` makes of the rows' summary. It raises `TooCoarseError` to be given a more precise one."""
+    if runner.source.n_rows is None:
+        return use(summarize(runner, checkpoint))
+    return _checked(runner, forecast(runner, need), lambda moments: use(summary_of(runner, moments)), checkpoint)
+
+
+def summarize(runner: Runner, checkpoint: Checkpoint | None = None) -> Summary:
+    """A summary that is precise enough for any later fit or merge."""
+    if not _may_certify(runner):
+        return summarize_in_float64(runner, checkpoint)
+    if runner.source.n_rows is None:
+        return summarize_after(runner, None, None)[0]
+    return summary_of(runner, _checked(runner, forecast(runner, "any"), certified, checkpoint))
+
+
+def summarize_in_float64(runner: Runner, checkpoint: Checkpoint | None = None) -> Summary:
+    return summary_of(runner, _read(runner, checkpoint, "float64"))
+
+
+def summarize_after(
+    runner: Runner, earlier: Moments | None, allowance: Allowance | None
+) -> tuple[Summary, Allowance | None]:
+    """The same for rows that will be added to `earlier`, and what is then left of the allowance for later ones."""
+    source = runner.source
+    if not _may_certify(runner) or (source.n_rows or 0) > (earlier.count if earlier else 0):
+        return summarize(runner), None
+    stages = Stages(source) if source.n_rows is None else None
+    precisions: tuple[Precision, ...] = ("int16",) if runner.resources.gpu else ("int16", "float32")
+    empty = Moments.empty(source.schema.n_features)
+    total = None
+    with runner.one_pass("Summarizing", source) as progress:
+        while total is None or (stages and not stages.ended):
+            if allowance is None or allowance.spent + (source.n_rows or 1) > allowance.rows:
+                allowance = allowance_after(_merged(earlier, total) or empty, allowance, precisions)
+            if stages:
+                stages.rows = allowance.rows - allowance.spent
+            plan, task = _job(runner, allowance.precision)
+            thin = product_kernel(
+                source.n_rows, source.schema, source.schema.n_features, "float64", gpu=runner.backend.gpu
+            )
+            found = runner.backend.reduce(
+                SummarizeWithin(task, thin, allowance), merge, stages or source, plan, progress
+            )
+            if found:
+                allowance, total = allowance.after(found), _merged(total, without_terms(found))
+            total = total or empty
+            if found or runner.kernel == "none":
+                runner.record(plan.kernel, total)
+    return summary_of(runner, total), allowance
+
+
+def summary_of(runner: Runner, moments: Moments) -> Summary:
+    source, schema = runner.source, runner.source.schema
+    summary = Summary(
+        moments,
+        score_dtype(schema.dtype),
+        schema.columns,
+        missing=runner.options.missing,
+        grid=schema.grid,
+        resolution=resolution_of(schema.dtype),
+        files=source.marks if source.weights is None else frozenset(),  # weights may split a file on purpose
+    )
     summary.check_none_dropped()
-    return Pass(summary, backend.name, plan.kernel.name, labels=schema.labels)
+    return summary
+
+
+def _may_certify(runner: Runner) -> bool:
+    """Later rows move the values that `missing="mean"` fills in, so the scatter can shrink."""
+    return runner.options.missing != "mean" and not runner.source.lazy and may_round(runner)
+
+
+def _checked(runner: Runner, coarsest: Precision, use: Callable[[Moments], T], checkpoint: Checkpoint | None) -> T:
+    def impute(moments: Moments) -> Impute:
+        return Impute(Imputer.after(runner.options.missing, moments.mean, moments.gaps, moments.absent))
+
+    return precise_enough(runner, runner.source, coarsest, partial(_read, runner, checkpoint), impute, use)
+
+
+def _read(runner: Runner, checkpoint: Checkpoint | None, coarsest: Precision) -> Moments:
+    source, (plan, task) = runner.source, _job(runner, coarsest)
+    if checkpoint is None:
+        moments = runner.reduce("Summarizing", task, merge, plan)
+    else:
+        with runner.one_pass("Summarizing", source) as progress:
+            moments = checkpoint.reduce(runner.backend, task, coarsest == "float64", source, plan, progress)
+    moments = moments or Moments.empty(source.schema.n_features)
+    if moments.rows_dropped and runner.options.missing == "error" and source.repeatable:
+        runner.reduce("Searching", FindMissing(moments.absent), added, plan)
+    runner.record(plan.kernel, moments)
+    return moments
+
+
+def _job(runner: Runner, coarsest: Precision) -> tuple[Plan, Summarize]:
+    source, missing = runner.source, runner.options.missing
+    plan = plan_moments(source, coarsest, runner.resources)
+    exact = plan if plan.kernel.dense.precision == "float64" else plan_moments(source, "float64", runner.resources)
+    missing = "drop" if source.schema.grid and missing == "error" else missing  # to find a land mask
+    return with_room_for_missing(plan, source.schema, missing), Summarize(plan.kernel, exact.kernel, missing)
+
+
+def _merged(first: Moments | None, second: Moments | None) -> Moments | None:
+    if not (first and second):
+        return first or second
+    with namespace_on(device_of(second.mean)), blas_threads(1):
+        return merge([first, second])

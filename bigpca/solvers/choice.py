@@ -16,17 +16,18 @@ from bigpca.core.schema import Schema
 from bigpca.io.base import Partition, Source, TableSource
 from bigpca.io.files.urls import Url
 from bigpca.io.views.transposed import RESCAN_BYTES, transposing_bytes
-from bigpca.kernels.choice import DENSE_FROM, ROWS_FOR_INT16, for_rows
+from bigpca.kernels.choice import DENSE_FROM, for_rows
 from bigpca.kernels.portable import PortableKernel
 from bigpca.options import Options
-from bigpca.passes.plan import Resources, plan_moments, plan_projection, with_room_for_gaps
+from bigpca.passes.forecast import ROWS_FOR_INT16
+from bigpca.passes.plan import Resources, plan_moments, plan_projection, with_room_for_missing
+from bigpca.passes.prepared import with_room_to_prepare
+from bigpca.passes.profile import plan_profile
 from bigpca.solvers.plans import (
     FEWEST_AXES,
     gram_bytes,
     krylov_width,
     plan_krylov,
-    plan_survey,
-    with_room_to_prepare,
 )
 
 ALWAYS_COVARIANCE = 256
@@ -78,6 +79,10 @@ def choose_solver(source: Source, options: Options, *, gpu: bool = False) -> str
     return min(times, key=lambda name: times[name])
 
 
+def is_wide(source: Source) -> bool:
+    return source.n_rows is not None and source.n_rows < source.schema.n_features > ALWAYS_COVARIANCE
+
+
 def expected_axes(n_rows: int | None, n_features: int, options: Options) -> int:
     most = min(n_rows or n_features, n_features)
     return options.n_axes or (most if options.share is None else math.ceil(most * options.share**4))
@@ -93,30 +98,30 @@ class Job:
         schema, options = self.source.schema, self.options
         self.n, self.d = self.source.n_rows or 0, schema.n_features
         self.k = expected_axes(self.n, self.d, options)
-        self.narrow = score_dtype(schema.dtype) == np.float32 and options.precision == "auto"
+        self.rounds = score_dtype(schema.dtype) == np.float32 and options.precision == "auto"
         self.sparse = schema.sparse and schema.density <= DENSE_FROM and not self.gpu
-        self.limits: dict[str, Any] = {"gpu": False, "memory_limit": options.memory_bytes}  # a GPU adapts to its own
+        self.resources = Resources(False, options.memory_bytes)  # a GPU adapts to its own memory
 
     def cost(self, solver: str, *, flat: bool = False) -> Cost:
         """`flat` is for a spectrum on which iterating is slow."""
         n, d, k = self.n, self.d, self.k
         if solver == "covariance_eigh":
-            plan = plan_moments(self.source, k if self.narrow else None, **self.limits)
-            plan = with_room_for_gaps(plan, self.source.schema, self.options.missing)
+            plan = plan_moments(self.source, "int16" if self.rounds and k <= d // 2 else "float64", self.resources)
+            plan = with_room_for_missing(plan, self.source.schema, self.options.missing)
             return Cost(self._read() + self._square(n, d) + self._eigensolve(d, flat), plan.least_bytes)
         if solver == "full":  # on tall data
             first = self.cost("covariance_eigh", flat=True)
-            plan = plan_moments(self.source, None, prepared=True, **self.limits)
+            plan = plan_moments(self.source, "float64", self.resources, prepared=True)
             plan = with_room_to_prepare(plan, self.source.schema, rotated=True)
             return Cost(4 * first.nanoseconds, max(first.memory, plan.least_bytes))
         if solver == "gram_eigh":
-            time = self._survey() + 2 * self._read_columns() + self._square(d, n) + self._eigensolve(n, flat)
+            time = self._profile() + 2 * self._read_columns() + self._square(d, n) + self._eigensolve(n, flat)
             return Cost(time + self._thin(k) + d * k * (25 + 3 * k * PRODUCT["float64"]), self._gram_memory())
         width = krylov_width(k)
-        memory = max(plan_krylov(self.source, width, **self.limits)[0].least_bytes, self._survey_memory())
+        memory = max(plan_krylov(self.source, width, "float64", self.resources)[0].least_bytes, self._profile_memory())
         passes = 8 if score_dtype(self.source.schema.dtype) == np.float32 and not self.sparse else 14
         passes *= 2 if self.options.share else 1
-        return Cost(self._survey() + passes * self.krylov_pass(), memory)
+        return Cost(self._profile() + passes * self.krylov_pass(), memory)
 
     def least_memory(self, solver: str) -> int:
         """What it takes to start. A share of the variance may need far fewer axes than expected."""
@@ -155,7 +160,7 @@ class Job:
             return self._read() * math.ceil(self.n * schema.stored_bytes / RESCAN_BYTES)
         return self._read() + self.n * self.d * (4 * SPARSE_ENTRY * schema.density if schema.sparse else 0.3)
 
-    def _survey(self) -> float:
+    def _profile(self) -> float:
         schema = self.source.schema
         per_value = 2 * SPARSE_ENTRY * schema.density if schema.sparse else GPU_VALUE if self.gpu else 0.15
         return self._read() + self.n * self.d * per_value + 100 * self.d
@@ -169,7 +174,7 @@ class Job:
             products = terms * schema.density**2 * entries / 2
             return products * SPARSE_PRODUCT + stored * SPARSE_ENTRY + entries * (MATRIX_ENTRY + 0.2 * blocks)
         lanes = "float64"
-        if self.narrow and self.k <= side // 2:
+        if self.rounds and self.k <= side // 2:
             lanes = "int16" if terms >= ROWS_FOR_INT16 else "float32"
         if schema.dtype.itemsize == 1 and side == self.d and self.source.weights is None:
             lanes = "int16"
@@ -179,27 +184,27 @@ class Job:
         """Multiplying the data by a matrix of this width."""
         if self.sparse:
             return self.n * self.d * self.source.schema.density * (1 + width * SPARSE_THIN_PRODUCT)
-        product = 1.25 * PRODUCT["float32" if self.narrow else "float64"]
+        product = 1.25 * PRODUCT["float32" if self.rounds else "float64"]
         return self.n * self.d * width * product / (GPU_SPEEDUP / 2 if self.gpu else 1)
 
     def _eigensolve(self, side: int, flat: bool) -> float:
         direct = side**3 * (0.03 if self.k <= side // 6 else 0.075) + 40 * side**2
-        iterated = (15 if self.narrow else 25) * side**2 * (2 * self.k + 16) * 1.3 * PRODUCT["float64"]
+        iterated = (15 if self.rounds else 25) * side**2 * (2 * self.k + 16) * 1.3 * PRODUCT["float64"]
         return (direct if flat or side < 24 * self.k + 192 else min(direct, iterated)) / (10 if self.gpu else 1)
 
-    def _survey_memory(self) -> int:
-        return plan_survey(self.source, **self.limits).least_bytes
+    def _profile_memory(self) -> int:
+        return plan_profile(self.source, self.resources).least_bytes
 
     def _gram_memory(self) -> int:
         schema, n, d = self.source.schema, self.n, self.d
         columns = Shape(d, n, schema.dtype, schema.density if schema.sparse else None)
         columns.task_bytes = transposing_bytes(self.source, limited=self.options.memory_bytes is not None)
         products = with_room_to_prepare(
-            plan_moments(columns, None, prepared=True, **self.limits), columns.schema, rotated=True
+            plan_moments(columns, "float64", self.resources, prepared=True), columns.schema, rotated=True
         )
-        loadings = plan_projection(columns, self.k, "float64", Resources(**self.limits))
+        loadings = plan_projection(columns, self.k, "float64", self.resources)
         loadings = with_room_to_prepare(loadings, columns.schema, rotated=False)
         held = gram_bytes(n, d, self.k)
         return max(
-            self._survey_memory(), products.least_bytes + gram_bytes(n, d, 0), held, loadings.least_bytes + held // 3
+            self._profile_memory(), products.least_bytes + gram_bytes(n, d, 0), held, loadings.least_bytes + held // 3
         )

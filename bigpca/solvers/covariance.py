@@ -7,14 +7,19 @@ from bigpca._util.blas import blas_threads
 from bigpca._util.devices import namespace_on
 from bigpca._util.machine import usable_cores
 from bigpca._util.memory import check_limit
+from bigpca.core.error_check import check_eigenpairs, check_remainder
 from bigpca.core.model import Model
+from bigpca.core.profile import Profile
 from bigpca.core.summary import Summary
 from bigpca.options import Options
+from bigpca.passes.forecast import LIKELY_TIES, need_of
 from bigpca.passes.plan import STEEP_MATRICES
+from bigpca.passes.summarize import summarize_for
+from bigpca.passes.weak_directions import check_weak
 from bigpca.solvers.finish import axes_to_keep
 from bigpca.solvers.linalg.eigen import leading_eigenpairs
 from bigpca.solvers.linalg.graded import NULL
-from bigpca.solvers.profile import Profile
+from bigpca.solvers.problem import Problem
 from bigpca.solvers.scaling import Scaling
 
 THREADED_FROM = 1024
@@ -31,25 +36,37 @@ NEIGHBOURS = 2
 """The eigenvalues past the last kept one that the check of rounding wants to see."""
 
 
-def solve(summary: Summary, options: Options) -> Model | None:
-    """The model of `summary`, or None if its products were rounded too coarsely for the axes asked for."""
-    scatter, rounded = summary.moments.scatter, summary.precision != "float64"
-    with namespace_on(device_of(scatter)):
+def solve(problem: Problem) -> Model:
+    options, d = problem.runner.options, problem.runner.source.schema.n_features
+    need = need_of(options, d)
+
+    def model_and_summary(summary: Summary) -> tuple[Model, Summary]:
+        if need == "all" and not options.share:  # a Cholesky factor finds most doubts far sooner than an eigensolve
+            check_weak(summary.moments, LIKELY_TIES)
+        return model_of(summary, options), summary
+
+    model, problem.summary = summarize_for(problem.runner, need, model_and_summary, problem.checkpoint)
+    return model
+
+
+def model_of(summary: Summary, options: Options) -> Model:
+    """Raises `TooCoarseError` if the summary's products were rounded too coarsely for the components asked for."""
+    with namespace_on(device_of(summary.moments.scatter)):
         scaling = Scaling(Profile.of(summary), options)
-    count = options.n_axes or scaling.most
+        rounding = None if summary.precision == "float64" else summary.moments.rounding.to_host()
+    rounded, count = bool(rounding and rounding.any()), options.n_axes or scaling.most
     values, axes = scaling.completed(*eigenpairs(summary, scaling, count + rounded * NEIGHBOURS, options), count)
     kept = axes_to_keep(values[: scaling.most], scaling.trace, summary.weight, options)
+    factors, checked = scaling.factors, scaling.most if options.mle else kept
+    if rounding and rounded:
+        with blas_threads(1):
+            check_eigenpairs(rounding, values, axes, checked, factors, scaling.diagonal, standardized=options.scale)
     rest = scaling.trace - values[:kept].sum()
     remainder = 0.0 if scaling.leaves_nothing(values[:kept]) else None
     if scaling.leaves_little(values[:kept]):
         rest = remainder = _remainder(summary, scaling, axes[:kept], options)
-    if rounded:
-        with namespace_on(device_of(scatter)), blas_threads(1):
-            rounding = summary.moments.rounding.to_host().scaled(scaling.factors)
-            if not rounding.allows(values, axes, scaling.most if options.mle else kept, standardized=options.scale):
-                return None
-            if kept < scaling.n_varying and not rounding.allows_remainder(rest, axes[:kept]):
-                return None
+    if rounding and rounded and kept < scaling.n_varying:
+        check_remainder(rounding, rest, axes[:kept], factors)
     return scaling.model(values[:kept], axes[:kept], remainder)
 
 
@@ -62,7 +79,7 @@ def eigenpairs(summary: Summary, scaling: Scaling, count: int, options: Options)
         return np.empty(0), np.empty((0, 0))
     d = summary.n_features
     large = d + 4 * count >= THREADED_FROM and (d >= TALL_THREADED_FROM or summary.count < TALL * d)
-    threads = usable_cores() if large and not on_device(matrix) else 1
+    threads = usable_cores() if large else 1  # on a GPU too, for a steep spectrum's SVD on the host
     with namespace_on(device_of(matrix)), blas_threads(threads):
         matrix = _prepared(summary, scaling, options)
         count, tolerance = min(count, len(matrix)), tolerance_for(summary.dtype)

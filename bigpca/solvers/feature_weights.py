@@ -9,6 +9,7 @@ import numpy as np
 from bigpca.core.grid import Grid, is_data_array
 from bigpca.core.schema import Columns
 from bigpca.io.checks import real_numbers
+from bigpca.io.containers.frame import feature_names
 from bigpca.options import Options
 
 
@@ -41,7 +42,8 @@ def _as_vector(given: Any, layout: Layout, may_lack: np.ndarray | bool) -> np.nd
     d, grid = layout.n_features, layout.grid
     if grid and grid.dims and is_data_array(given):
         given = grid.aligned(given, "feature_weights")
-    elif layout.columns and _is_labelled_series(given):
+    elif layout.columns and _is_series(given) and feature_names(given.index):
+        given = given.set_axis(given.index.map(str))
         if absent := [name for name in layout.columns if name not in given.index]:
             raise ValueError(f"feature_weights has no weight for column {absent[0]!r}.")
         given = given.loc[list(layout.columns)]
@@ -63,6 +65,5 @@ def _ones(weights: np.ndarray) -> np.ndarray:
     return np.equal(weights.shape, 1)
 
 
-def _is_labelled_series(given: Any) -> bool:
-    is_series = isinstance(given, getattr(sys.modules.get("pandas"), "Series", ()))
-    return is_series and all(isinstance(label, str) for label in given.index)
+def _is_series(given: Any) -> bool:
+    return isinstance(given, getattr(sys.modules.get("pandas"), "Series", ()))

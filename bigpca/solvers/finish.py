@@ -5,14 +5,17 @@ import numpy as np
 from bigpca.core.variance_cut import cut
 from bigpca.options import Options
 
+LEAST_WEIGHT = 1.01
+"""Shares that should sum to 1 may sum to a little more, which would make every variance huge."""
+
 
 def check_size(n_rows: int | None, n_features: int, weight: float | None, options: Options) -> None:
     """Refuse a fit that has no answer. What is not yet known is None."""
     if n_rows is not None and (n_rows == 0 or (n_rows == 1 and weight == 1)):
         raise ValueError(f"PCA needs at least 2 rows, but the data has {n_rows} sample(s) (n_samples={n_rows}).")
-    if weight is not None and weight <= 1:
+    if weight is not None and weight <= LEAST_WEIGHT:
         raise ValueError(
-            f"sample_weight sums to {weight or 'zero'}, but must sum to more than 1: weights are frequencies, "
+            f"sample_weight sums to {f'{weight:.3g}' if weight else 'zero'}, but must sum to more than 1: weights are frequencies, "
             "and variances are divided by their sum less one. Multiply them so that they sum to the number of rows."
         )
     if options.mle and weight is not None and weight < n_features:

@@ -1,26 +1,27 @@
-"""The full solver for tall data: `covariance_eigh`, and then a pass in its axes."""
-
-from dataclasses import dataclass
+"""The full solver: `covariance_eigh`, or `gram_eigh` on wide data, and then a pass in its components."""
 
 import numpy as np
 
-from bigpca.core.block import Block
+from bigpca._util.blas import threads_for
 from bigpca.core.model import Model
+from bigpca.core.profile import Profile
 from bigpca.core.projection import Affine
-from bigpca.core.summary import Summary
-from bigpca.kernels.base import Spread
-from bigpca.passes.runner import Runner
+from bigpca.passes.prepared import Impute
+from bigpca.passes.summarize import summarize_in_float64
+from bigpca.solvers import gram
+from bigpca.solvers.choice import is_wide
 from bigpca.solvers.covariance import eigenpairs
 from bigpca.solvers.finish import axes_to_keep
-from bigpca.solvers.linalg.algebra import threads_for
-from bigpca.solvers.profile import Mender, Profile
+from bigpca.solvers.problem import Problem
 from bigpca.solvers.rotated import ROTATION_NOISE, refined
 from bigpca.solvers.scaling import Scaling
 
 
-def solve(runner: Runner, summary: Summary) -> Model:
-    """`summary` is that of the runner's rows, in float64."""
-    options = runner.options
+def solve(problem: Problem) -> Model:
+    runner, options = problem.runner, problem.runner.options
+    if is_wide(runner.source):
+        return gram.Gram(problem).model(rotate=True)
+    problem.summary = summary = summarize_in_float64(runner)
     scaling = Scaling(Profile.of(summary), options)
     d, count = int(scaling.varies.sum()), options.n_axes or scaling.most
     values, axes = eigenpairs(summary, scaling, d, options)
@@ -28,7 +29,7 @@ def solve(runner: Runner, summary: Summary) -> Model:
         matrix = np.zeros((summary.n_features, d))
         matrix[scaling.varies] = axes.T * scaling.factors[scaling.varies, None]
         rotation = Affine(scaling.mean, scaling.mean_low, matrix)
-        values, turn = refined(runner, runner.source, Mend(scaling.profile.mender), rotation, d)
+        values, turn = refined(runner, runner.source, Impute(scaling.imputer), rotation, d)
         with threads_for(d**3):
             axes = turn @ axes
             values[values < ROTATION_NOISE * (axes**2 @ scaling.diagonal[scaling.varies])] = 0
@@ -37,11 +38,3 @@ def solve(runner: Runner, summary: Summary) -> Model:
     values, axes = scaling.completed(values, axes, count)
     kept = axes_to_keep(values[:count], scaling.diagonal.sum(), summary.weight, options)
     return scaling.model(values[:kept], axes[:kept], float(values[kept:].sum()))
-
-
-@dataclass(frozen=True)
-class Mend:
-    mender: Mender
-
-    def __call__(self, block: Block, first_row: int, spread: Spread) -> Block:
-        return self.mender(block)

@@ -1,102 +1,120 @@
 """The gram_eigh solver: the kernels multiply the data's columns as if they were rows, into an n x n matrix.
 
-Its eigenvectors are the scores. One more pass turns them into axes.
+Its eigenvectors are the scores. One more pass turns them into components.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from bigpca._util.arrays import to_host
+from bigpca._util.arrays import device_of, to_host
+from bigpca._util.blas import threads_for
+from bigpca._util.devices import namespace_on
 from bigpca._util.memory import check_memory
-from bigpca.backends.base import Context
+from bigpca.core.error_check import TooCoarseError, check_eigenpairs
 from bigpca.core.model import Model
+from bigpca.core.moments import Moments
 from bigpca.core.projection import Affine
-from bigpca.io.base import Partition
+from bigpca.core.rounding import Precision
 from bigpca.io.views.transposed import transposed
-from bigpca.kernels.base import Kernel
-from bigpca.kernels.choice import for_rows
+from bigpca.passes.forecast import by_shape
 from bigpca.passes.plan import plan_projection
-from bigpca.passes.runner import Runner
+from bigpca.passes.prepared import PreparedProjection, prepared_moments, with_room_to_prepare
+from bigpca.passes.profile import row_weights
+from bigpca.passes.repair import precise_enough
+from bigpca.solvers.choice import expected_axes
 from bigpca.solvers.covariance import NEIGHBOURS, tolerance_for
 from bigpca.solvers.finish import axes_to_keep
-from bigpca.solvers.linalg.algebra import orthonormalized, threads_for
 from bigpca.solvers.linalg.eigen import RESOLVED, plain_eigenpairs
 from bigpca.solvers.linalg.graded import NULL
-from bigpca.solvers.plans import gram_bytes, with_room_to_prepare
+from bigpca.solvers.linalg.qr import orthonormalized
+from bigpca.solvers.plans import gram_bytes
+from bigpca.solvers.problem import Problem
 from bigpca.solvers.remainder import with_remainder
-from bigpca.solvers.rotated import ROTATION_NOISE, Prepare, prepared, products, projected, refined
-from bigpca.solvers.scaling import SUBTRACTED_FROM_NARROW, Scaling
+from bigpca.solvers.rotated import ROTATION_NOISE, about_zero, refined
+from bigpca.solvers.scaling import SUBTRACTED_FROM_NARROW
 from bigpca.solvers.standardize import Standardize
-from bigpca.solvers.survey import row_weights
 
 
-def solve(runner: Runner, scaling: Scaling, n_axes: int | None, *, full: bool = False) -> Model:
-    """`n_axes` is the number that are expected to be kept, or None for float64 products."""
-    if not scaling.varies.any():
-        count = axes_to_keep(np.zeros(scaling.most), 0.0, scaling.profile.weight, runner.options)
-        return scaling.model(*scaling.completed(np.empty(0), np.empty((0, 0)), count))
-    gram = Gram(runner, scaling)
-    found = gram.scores(n_axes) if n_axes and scaling.suits_float32 and not full else None
-    found = found or gram.scores(None, rotate=full)
-    assert found, "float64 products are never too coarse"
-    (scores, count), null = found, ROTATION_NOISE if full else NULL
-    model = scaling.model(*scaling.completed(*gram.axes(scores, count, null), count))
-    return with_remainder(runner, scaling, model, null)
+def solve(problem: Problem) -> Model:
+    return Gram(problem).model(rotate=False)
 
 
 class Gram:
-    def __init__(self, runner: Runner, scaling: Scaling) -> None:
-        self.runner, self.scaling, self.options = runner, scaling, runner.options
-        weights = row_weights(runner, scaling.profile)
-        self.columns, self.standardize = transposed(runner.source), Standardize.of(scaling, weights)
-        self.rank = min(int(np.count_nonzero(weights)) - self.options.center, scaling.rank)
-        self.level = np.sqrt(weights / weights.sum()) * self.options.center
+    def __init__(self, problem: Problem) -> None:
+        self.runner, self.scaling, self.options = problem.runner, problem.scaling, problem.runner.options
+        self.weights = row_weights(self.runner, self.scaling.profile, self.scaling.imputer)
+        self.columns = transposed(self.runner.source)
+        self.rank = min(int(np.count_nonzero(self.weights)) - self.options.center, self.scaling.rank)
+        self.level = np.sqrt(self.weights / self.weights.sum()) * self.options.center
         """Centred columns are orthogonal to this. Projecting it out finishes what centring a sparse one leaves."""
 
-    def scores(self, n_axes: int | None, *, rotate: bool = False) -> tuple[np.ndarray, int] | None:
-        """The unit scores of the kept axes that can vary, as columns, and the number of axes kept.
+    def model(self, *, rotate: bool) -> Model:
+        """With `rotate`, one more pass resolves the eigenvalues that squaring would lose."""
+        scaling, options, n = self.scaling, self.options, len(self.weights)
+        if not scaling.varies.any():
+            count = axes_to_keep(np.zeros(scaling.most), 0.0, scaling.profile.weight, options)
+            return scaling.model(*scaling.completed(np.empty(0), np.empty((0, 0)), count))
+        self.standardize = Standardize.of(scaling, self.weights)
+        few = not (rotate or options.mle) and expected_axes(n, len(scaling.varies), options) <= n // 2
+        coarsest = by_shape(self.columns) if few and scaling.suits_float32 else "float64"
+        use = partial(self._scores, rotate=rotate)
+        scores, count = precise_enough(self.runner, self.columns, coarsest, self._read, lambda _: self.standardize, use)
+        null = ROTATION_NOISE if rotate else NULL
+        model = scaling.model(*scaling.completed(*self._components(scores, count, null), count))
+        return with_remainder(self.runner, scaling, model, null)
 
-        None if products were too coarse for them.
-        """
-        self.standardize = replace(self.standardize, narrow=n_axes is not None)
-        matrix, moments = products(self.runner, self.columns, self.standardize, n_axes)
-        n, rounded = len(matrix), n_axes is not None
-        if rounded and not np.isfinite(matrix.diagonal()).all():
-            return None
+    def _read(self, coarsest: Precision) -> Moments:
+        """Bytes that need only centring are multiplied exactly as they are, and centred afterwards."""
+        if (
+            self.columns.schema.dtype.itemsize == 1
+            and self.standardize.only_centres
+            and not self.scaling.off_centre(8).any()
+        ):
+            return prepared_moments(self.runner, self.columns, None, "float64")
+        standardize = replace(self.standardize, in_float32=coarsest != "float64")
+        moments = prepared_moments(self.runner, self.columns, standardize, coarsest)
+        only_values_rounded = standardize.in_float32 and moments.precision == "float64"
+        return replace(moments, precision="float32") if only_values_rounded else moments
+
+    def _scores(self, moments: Moments, *, rotate: bool) -> tuple[np.ndarray, int]:
+        """The unit scores of the kept components that can vary, as columns, and the number of components kept."""
+        n, rounded = len(self.weights), moments.precision != "float64"
         wanted = min(self.rank, (self.options.n_axes or n) + rounded * NEIGHBOURS)
-        with threads_for(4 * n**3):
-            matrix -= np.outer(self.level, self.level @ matrix)
-            matrix -= np.outer(matrix @ self.level, self.level)
-            tolerance = tolerance_for(self.scaling.profile.dtype)
-            values, vectors = plain_eigenpairs(matrix, matrix.trace(), wanted, tolerance, self.options.seed)
+        with namespace_on(device_of(moments.scatter)) as xp, threads_for(4 * n**3):
+            if rounded and not moments.is_finite():
+                raise TooCoarseError
+            matrix, level = about_zero(moments), xp.asarray(self.level)
+            matrix -= xp.outer(level, level @ matrix)
+            matrix -= xp.outer(matrix @ level, level)
+            diagonal, tolerance = to_host(matrix.diagonal()), tolerance_for(self.scaling.profile.dtype)
+            values, vectors = plain_eigenpairs(matrix, diagonal.sum(), wanted, tolerance, self.options.seed)
             kept = self._kept(values)
             solved = min(kept, self.rank)
             if rounded:
-                fine = values[solved - 1] >= 1e-3 * values[0]  # for the values' own rounding to float32
-                fine &= not self.scaling.leaves_little(
-                    values[:solved] * self.standardize.unit**2, SUBTRACTED_FROM_NARROW
-                )
-                if not (fine and moments.rounding.allows(values, vectors, solved, standardized=False)):
-                    return None
+                swamped = self.scaling.leaves_little(values[:solved] * self.standardize.unit**2, SUBTRACTED_FROM_NARROW)
+                if swamped or values[solved - 1] < 1e-3 * values[0]:  # for the values' own rounding to float32
+                    raise TooCoarseError
+                check_eigenpairs(moments.rounding.to_host(), values, vectors, solved, np.ones(n), diagonal)
             if not rotate and values[solved - 1] >= RESOLVED * values[0] and not self.options.mle:
                 return self._levelled(vectors[:solved].T), kept
-            basis = self._levelled(np.linalg.eigh(matrix)[1])
-        del matrix, moments, vectors
+            basis = self._levelled(np.linalg.eigh(to_host(matrix))[1])
+        del matrix, vectors
         values, turn = refined(self.runner, self.columns, self.standardize, _linear(basis), wanted)
         kept = self._kept(np.where(values > ROTATION_NOISE * values[0], values, 0))
         with threads_for(n * n * kept):
             return basis @ turn[:kept].T, kept
 
-    def axes(self, scores: np.ndarray, count: int, null: float) -> tuple[np.ndarray, np.ndarray]:
+    def _components(self, scores: np.ndarray, count: int, null: float) -> tuple[np.ndarray, np.ndarray]:
         """The SVD of the columns' products with `scores`, whose values have only the square of the scores' error."""
         runner, scaling, solved = self.runner, self.scaling, scores.shape[1]
         limit = self.options.memory_bytes
         check_memory(gram_bytes(len(scores), len(scaling.varies), count), limit)
         plan = plan_projection(self.columns, solved, "float64", runner.resources)
         plan = with_room_to_prepare(plan, self.columns.schema, rotated=False)
-        task = Loadings(plan.kernel, self.standardize, _linear(scores), scaling.varies)
-        loadings = runner.gather("Finding axes", task, plan, self.columns)
+        task = PreparedProjection(plan.kernel, self.standardize, _linear(scores), scaling.varies)
+        loadings = runner.gather("Finding components", task, plan, self.columns)
         if (spare := min(count, len(loadings)) - solved) > 0:  # any directions will do for the axes past the rank
             loadings = np.hstack([loadings, np.random.default_rng(0).standard_normal((len(loadings), spare))])
         with threads_for(loadings.size * count):
@@ -118,24 +136,6 @@ class Gram:
 
     def _levelled(self, vectors: np.ndarray) -> np.ndarray:
         return vectors - np.outer(self.level, self.level @ vectors)
-
-
-@dataclass(frozen=True, eq=False)
-class Loadings:
-    kernel: Kernel
-    prepare: Prepare
-    scores: Affine
-    varies: np.ndarray
-
-    def __call__(self, partition: Partition, context: Context) -> list[np.ndarray]:
-        kernel, (n, width) = for_rows(self.kernel, partition.table.schema), self.scores.matrix.shape
-        project, blocks = (
-            kernel.projector(self.scores),
-            prepared(kernel, partition, kernel.projection_rows(n, width), self.prepare, context),
-        )
-        loadings = np.concatenate([to_host(projected(project, block.values, width)) for block in blocks])
-        varies = self.varies[partition.first_row :][: len(loadings)]
-        return [loadings if varies.all() else loadings[varies]]
 
 
 def _linear(matrix: np.ndarray) -> Affine:

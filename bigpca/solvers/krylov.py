@@ -1,25 +1,22 @@
 """The krylov solver: each pass multiplies the scatter matrix by a thin block, so no square matrix is formed."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
-from bigpca.backends.base import Context
 from bigpca.core.model import Model
 from bigpca.core.projection import Affine
-from bigpca.io.base import Partition
-from bigpca.kernels.base import Kernel
-from bigpca.kernels.choice import for_rows
+from bigpca.kernels.base import Lanes
 from bigpca.passes.plan import Plan
-from bigpca.passes.runner import Runner, added, blocks_for
+from bigpca.passes.prepared import Impute
+from bigpca.passes.runner import Runner, added
+from bigpca.passes.scatter_product import Multiply, plan_product
 from bigpca.solvers.finish import axes_to_keep
 from bigpca.solvers.linalg.graded import NULL
 from bigpca.solvers.linalg.lanczos import Estimate, estimates
 from bigpca.solvers.plans import FEWEST_AXES, krylov_width, plan_krylov
-from bigpca.solvers.profile import Mender
+from bigpca.solvers.problem import Problem
 from bigpca.solvers.remainder import with_remainder
 from bigpca.solvers.scaling import SUBTRACTED_FROM_NARROW, Scaling
 
@@ -36,9 +33,9 @@ class NotConvergedError(np.linalg.LinAlgError):
     pass
 
 
-def solve(runner: Runner, scaling: Scaling, patience: float = math.inf) -> Model:
-    """Give up as soon as it looks like taking more than `patience` further passes."""
-    options, total, search = runner.options, scaling.diagonal.sum(), Search(runner, scaling, patience)
+def solve(problem: Problem) -> Model:
+    runner, scaling = problem.runner, problem.scaling
+    options, total, search = runner.options, scaling.diagonal.sum(), Search(runner, scaling, problem.patience)
     count = options.n_axes or (min(FEWEST_AXES, scaling.most) if options.share else scaling.most)
     while True:
         values, axes = scaling.completed(*search.eigenpairs(count), count)
@@ -62,8 +59,8 @@ class Search:
     def eigenpairs(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         d, count = len(self.diagonal), min(count, len(self.diagonal))
         values, vectors = np.empty(0), np.empty((d, 0))
-        has_float32_lanes = not (self.runner.backend.gpu or self.runner.source.schema.sparse)
-        if count and self.scaling.suits_float32 and has_float32_lanes:
+        plan = plan_product(self.runner.source, krylov_width(count), "float32", self.runner.resources)
+        if count and self.scaling.suits_float32 and plan.kernel.precision == "float32":
             found, _ = self._iterate("float32", count, values, vectors)
             swamped = self.scaling.leaves_little(found[:count] * self.unit, SUBTRACTED_FROM_NARROW)
             if found[count - 1] >= FLOAT32_RANGE * found[0] and not swamped:
@@ -77,18 +74,13 @@ class Search:
         self.guess = vectors
         return values[falling] * self.unit, vectors.T[falling]
 
-    def _iterate(
-        self, lanes: Literal["float32", "float64"], count: int, earlier: np.ndarray, locked: np.ndarray
-    ) -> tuple[np.ndarray, int]:
+    def _iterate(self, lanes: Lanes, count: int, earlier: np.ndarray, locked: np.ndarray) -> tuple[np.ndarray, int]:
         """The next `count` eigenvalues past `earlier`, and how many are right. Their vectors become the guess."""
         d, width = len(locked), min(krylov_width(count), len(locked) - len(earlier))
         start = self.rng.random((d, width)) - 0.5
         start[:, : min(count, self.guess.shape[1])] = self.guess[:, :count]
-        runner = self.runner
-        plan, blocks = plan_krylov(
-            runner.source, width, lanes, gpu=runner.backend.gpu, memory_limit=runner.options.memory_bytes
-        )
-        multiply = partial(self._multiply, lanes, plan)
+        plan, blocks = plan_krylov(self.runner.source, width, lanes, self.runner.resources)
+        multiply = partial(self._multiply, plan)
         shortfalls = []
         for estimate in estimates(multiply, start, locked, blocks):
             allowed = self._allowed(estimate, count, earlier, lanes)
@@ -130,7 +122,7 @@ class Search:
                 "for. Ask for another number of axes, raise memory_limit, or use another svd_solver."
             )
 
-    def _multiply(self, lanes: Literal["float32", "float64"], plan: Plan, block: np.ndarray) -> np.ndarray:
+    def _multiply(self, plan: Plan, block: np.ndarray) -> np.ndarray:
         runner, scaling, profile = self.runner, self.scaling, self.scaling.profile
         # Half of the unit goes on each side, and the weight is kept out of it, to suit float32's range.
         factors = np.where(scaling.varies, scaling.factors, 0)[:, None] * math.sqrt(profile.weight / self.unit)
@@ -140,28 +132,11 @@ class Search:
             matrix = np.zeros((len(factors), block.shape[1]))
             matrix[scaling.varies] = block * factors[scaling.varies]
         affine = Affine(scaling.mean, scaling.mean_low, matrix)
-        task = Multiply(plan.kernel, affine, scaling.off_centre(8), profile.mender)
+        task = Multiply(plan.kernel, affine, scaling.off_centre(8), Impute(scaling.imputer))
         image = runner.reduce("Iterating", task, added, plan)
         assert image is not None
-        if lanes == "float32" and not np.isfinite(image).all():
-            wide = plan_krylov(
-                runner.source, block.shape[1], gpu=runner.backend.gpu, memory_limit=runner.options.memory_bytes
-            )[0]
-            return self._multiply("float64", wide, block)
+        if plan.kernel.precision != "float64" and not np.isfinite(image).all():
+            return self._multiply(plan_krylov(runner.source, block.shape[1], "float64", runner.resources)[0], block)
         runner.kernel, runner.precision = plan.kernel.name, plan.kernel.precision
         image *= factors / profile.weight
         return image if scaling.varies.all() else image[scaling.varies]
-
-
-@dataclass(frozen=True, eq=False)
-class Multiply:
-    kernel: Kernel
-    affine: Affine
-    off_centre: np.ndarray
-    mender: Mender
-
-    def __call__(self, partition: Partition, context: Context) -> np.ndarray:
-        schema = partition.table.schema
-        kernel = for_rows(self.kernel, schema)
-        blocks = map(self.mender, blocks_for(kernel, partition, kernel.product_rows(schema.n_features), context))
-        return kernel.scatter_product(blocks, self.affine, self.off_centre)

@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bigpca._util.arrays import namespace, to_host
+from bigpca._util.arrays import namespace
 from bigpca.backends.base import Context
 from bigpca.core.model import Model
 from bigpca.core.projection import Projection
 from bigpca.io.base import Partition
 from bigpca.kernels.base import Kernel
+from bigpca.kernels.imputer import Imputer
 from bigpca.kernels.projection import projector_for
+from bigpca.passes.profile import plan_profile, profile_rows
 from bigpca.passes.runner import Runner, added
-from bigpca.solvers.plans import plan_survey, survey_rows
-from bigpca.solvers.profile import Mender
 from bigpca.solvers.scaling import Scaling
 
 
@@ -24,8 +24,8 @@ def with_remainder(runner: Runner, scaling: Scaling, model: Model, null: float) 
         return replace(model, remainder=0.0)
     if not scaling.leaves_little(model.variances * divisor):
         return model
-    plan = plan_survey(runner.source, gpu=runner.backend.gpu, memory_limit=runner.options.memory_bytes)
-    task = Residuals(plan.kernel, model.reconstruction_error("error"), scaling.profile.mender)
+    plan = plan_profile(runner.source, runner.resources)
+    task = Residuals(plan.kernel, model.reconstruction_error("error"), scaling.imputer)
     squares = runner.reduce("Measuring", task, added, plan) or 0.0
     return replace(model, remainder=scaling.above_rounding(squares, model.components, null) / divisor)
 
@@ -36,15 +36,16 @@ class Residuals:
 
     kernel: Kernel
     distance: Projection
-    mender: Mender
+    imputer: Imputer
 
     def __call__(self, partition: Partition, context: Context) -> float:
         schema, measure, total = partition.table.schema, projector_for(self.kernel, self.distance), 0.0
-        for block in map(self.mender, partition.stored_blocks(survey_rows(schema))):
+        for block in map(self.imputer, partition.stored_blocks(profile_rows(schema))):
             values, weights = block.values, block.weights
             n_rows = values.shape[0]
-            squares = namespace(values).empty((n_rows, 1), np.float64)
+            xp = namespace(values)
+            squares = xp.empty((n_rows, 1), np.float64)
             measure(values, squares)
-            total += float(np.sum(to_host(squares)[:, 0] * (1 if weights is None else weights)))
+            total += (squares[:, 0] if weights is None else squares[:, 0] * xp.asarray(weights)).sum()
             context.tick(n_rows)
-        return total
+        return float(total)

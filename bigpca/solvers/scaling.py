@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from bigpca.core.model import Model, in_float32_range
+from bigpca.core.profile import Profile
 from bigpca.core.summary import OVERFLOW
+from bigpca.kernels.imputer import Imputer
 from bigpca.options import Options
 from bigpca.solvers.feature_weights import column_weights
 from bigpca.solvers.finish import check_size, with_signs_fixed
-from bigpca.solvers.profile import Profile
 
 SMALLEST_SCATTER = 1e-280
 """Below this, a column's squares have lost digits to underflow."""
@@ -23,7 +24,7 @@ class Scaling:
     """A solver finds the axes of `(rows - mean - mean_low) * factors`, over the columns that vary."""
 
     def __init__(self, profile: Profile, options: Options) -> None:
-        profile.check_gaps()
+        profile.check_not_empty()
         d, n_present = profile.n_features, profile.n_features - int(np.count_nonzero(profile.absent))
         check_size(profile.count, n_present, profile.weight, options)
         self.profile, squares = profile, profile.squares
@@ -35,7 +36,9 @@ class Scaling:
                 squares = squares + profile.mean * (profile.weight * profile.mean)
             _check_range(profile.mean, squares, options.scale)
             if options.scale:
-                self.scale[squares > 0] = np.sqrt(squares[squares > 0] / (profile.weight - 1))
+                deviations = np.sqrt(squares / (profile.weight - 1))
+                # Scaling up a column that is constant but for its last bits would make a feature of rounding.
+                self.scale = np.where(deviations > profile.resolution * np.abs(self.mean), deviations, 1.0)
             self.factors = self.feature_weights / self.scale
             self.diagonal = squares * self.factors * self.factors
             """That of the scatter matrix."""
@@ -54,6 +57,11 @@ class Scaling:
     @property
     def suits_float32(self) -> bool:
         return self._narrow and in_float32_range(np.sqrt(self._squares / self.profile.weight))
+
+    @property
+    def imputer(self) -> Imputer:
+        profile = self.profile
+        return Imputer.after(profile.missing, profile.mean, profile.gaps, profile.absent)
 
     def completed(self, values: np.ndarray, axes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Eigenpairs over the varying columns as those of all, with constant columns' axes to make up `count`."""

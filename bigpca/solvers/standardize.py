@@ -6,10 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from bigpca._util.arrays import Array, is_sparse, namespace, on_device
+from bigpca._util.arrays import Array, is_sparse, namespace, on_device, summed, with_values
 from bigpca.core.block import Block
 from bigpca.kernels.base import Spread
 from bigpca.kernels.centring import subtract
+from bigpca.kernels.imputer import filled
 from bigpca.solvers.scaling import Scaling
 
 STRIP_VALUES = 2**18
@@ -24,7 +25,7 @@ class Standardize:
 
     origin: np.ndarray
     fill: np.ndarray | None
-    """What a gap counts as, if there are any."""
+    """What a missing value counts as, if there are any."""
     factors: np.ndarray | None
     """None if they are all one."""
     roots: np.ndarray | None
@@ -33,7 +34,7 @@ class Standardize:
     """The columns that must be shifted even if they are sparse."""
     unit: float
     """What the results have been divided by, to suit float32's range."""
-    narrow: bool = False
+    in_float32: bool = False
     """Whether the results are float32."""
 
     @classmethod
@@ -50,6 +51,10 @@ class Standardize:
             unit=unit,
         )
 
+    @property
+    def only_centres(self) -> bool:
+        return self.fill is None and self.factors is None and self.roots is None
+
     def __call__(self, block: Block, first: int, spread: Spread) -> Block:
         values, (n_columns, n_rows) = block.values, block.values.shape
         columns = slice(first, first + n_columns)
@@ -59,7 +64,7 @@ class Standardize:
             if on_device(values):
                 return Block(self._dense(values, columns, slice(None)))
         by_column = abs(values.strides[0]) < abs(values.strides[1])
-        out = np.empty(values.shape, np.float32 if self.narrow else np.float64, "F" if by_column else "C")
+        out = np.empty(values.shape, np.float32 if self.in_float32 else np.float64, "F" if by_column else "C")
         step = max(1, STRIP_VALUES // (n_columns if by_column else n_rows))
 
         def fill_strip(index: int) -> None:
@@ -73,15 +78,14 @@ class Standardize:
         return Block(out)
 
     def _dense(self, values: Array, columns: slice, rows: slice, out: Array = None) -> Array:
-        xp, real = namespace(values), np.float32 if self.narrow else np.float64
+        xp, real = namespace(values), np.float32 if self.in_float32 else np.float64
         origin = self.origin[columns, None].astype(real)
         if out is None or values.dtype.kind in "iu":
             centred = subtract(values, xp.asarray(origin))
         else:
             centred = np.subtract(values, origin, out=out, casting="same_kind")
         if self.fill is not None:
-            fill = xp.asarray((self.fill[columns, None] - origin).astype(real))
-            centred[...] = xp.where(xp.isnan(centred), fill, centred)
+            centred = filled(centred, (self.fill[columns, None] - origin).astype(real))
         if self.factors is not None:
             centred *= xp.asarray(self.factors[columns, None].astype(real))
         if self.roots is not None:
@@ -91,13 +95,11 @@ class Standardize:
         return centred
 
     def _sparse(self, values: Array, columns: slice) -> Array:
-        from bigpca._util.arrays import summed, with_values
         from bigpca.kernels.sparse import shifted
 
         values = summed(values)
         if self.fill is not None:
-            fill = np.repeat(self.fill[columns], np.diff(values.indptr))
-            values = with_values(values, np.where(np.isnan(values.data), fill, values.data))
+            values = filled(values, self.fill[columns, None])
         if self.off_centre[columns].any():
             values = shifted(values.T.tocsr(), np.where(self.off_centre[columns], self.origin[columns], 0)).T.tocsr()
         data = values.data.astype(np.float64)

@@ -1,10 +1,17 @@
 """Saved summaries and models."""
 
+import json
+import pickle
+import re
+import warnings
+
 import numpy as np
 import pytest
+from sklearn.exceptions import InconsistentVersionWarning
 
 import bigpca
 from tests.fixtures.make import COLUMNS, FOLDER, OPTIONS, ROWS
+from tests.processes import output_of
 from tests.reference import assert_promises, assert_scores, gaussian
 
 X = gaussian(500) + 1e8
@@ -41,7 +48,7 @@ def test_saved_summaries_add_up(tmp_path):
 
 def test_file_is_plain_arrays(path):
     with np.load(path, allow_pickle=False) as archive:
-        assert archive["format_version"] == 1
+        assert archive["format_version"] == 2
         assert {archive[name].dtype.kind for name in archive} <= set("bifU")
 
 
@@ -58,9 +65,84 @@ def test_version_1_model():
     assert_scores(pca.transform(iter([ROWS])), pca, assert_promises(pca, ROWS))
 
 
+def test_version_1_gives_the_scores_that_it_gave():
+    xr, pd = pytest.importorskip("xarray"), pytest.importorskip("pandas")
+    holed = ROWS.copy()
+    holed[[3, 7, 20], [0, 2, 2]] = holed[:, 1] = np.nan
+    field = xr.DataArray(holed.reshape(30, 2, 2), {"lat": [10.0, 20.0], "lon": [1.0, 2.0]}, ("time", "lat", "lon"))
+    inputs = {"model": pd.DataFrame(ROWS, columns=COLUMNS), "field": field, "gram": ROWS.astype("f4")}
+    pickled = old_pickles()
+    with np.load(FOLDER / "scores_v1.npz") as scores:
+        for name, rows in inputs.items():
+            for pca in bigpca.load(FOLDER / f"{name}_v1.npz"), pickled[name], pickle.loads(pickle.dumps(pickled[name])):
+                np.testing.assert_allclose(pca.transform(rows), scores[name], rtol=1e-5 if name == "gram" else 1e-12)
+    assert pickled["field"].partial_fit(field).unflatten(pickled["field"].mean_).lat.values.tolist() == [10, 20]
+
+
+def old_pickles():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", InconsistentVersionWarning)  # of scikit-learn
+        return pickle.loads((FOLDER / "objects_v1.pickle").read_bytes())
+
+
+def test_version_1_pickles_can_be_continued():
+    old = old_pickles()
+    assert type(old["summary"]) is bigpca.Summary
+    assert_promises(bigpca.PCA().fit(old["summary"] + bigpca.summarize(ROWS[:7])), np.vstack([ROWS, ROWS[:7]]))
+    assert_promises(old["unsolved"].partial_fit(ROWS[1:]), ROWS)
+    assert old["unfitted"].get_params() == bigpca.PCA(3, whiten=True).get_params()
+    for shard in old["shard"], bigpca.load(FOLDER / "shard_v1.npz"):
+        with pytest.raises(ValueError, match=r"1/2 of rows\.npy is missing"):
+            bigpca.PCA().fit(shard)
+
+
+def test_version_1_pickle_loads_before_bigpca_is_imported():
+    code = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb'))['summary'])"
+    assert output_of(code, FOLDER / "objects_v1.pickle") == "Summary(30 rows, 4 columns)"
+
+
+def test_pickles_name_only_public_classes():
+    weights = np.arange(1.0, 7)
+    fits = bigpca.PCA(2, n_jobs=1).fit(X), bigpca.PCA(2, feature_weights=weights).partial_fit(X[:1])
+    saved = pickle.dumps([*fits, bigpca.summarize(X)], 0)
+    assert set(re.findall(rb"c(bigpca.*\n.*)\n", saved)) == {b"bigpca.estimator\nPCA", b"bigpca\nSummary"}
+    whole, begun, summary = pickle.loads(saved)
+    np.testing.assert_array_equal(whole.transform(X), fits[0].transform(X))
+    np.testing.assert_array_equal(summary.scatter, bigpca.summarize(X).scatter)
+    expected = np.linalg.eigvalsh(np.cov(((X - X[0]) * weights).T))[::-1][:2]
+    np.testing.assert_allclose(begun.partial_fit(X[1:]).explained_variance_, expected)
+
+
+@pytest.mark.parametrize("cases", [150, pytest.param(3000, marks=pytest.mark.slow)])
+def test_fuzzed_contents_are_refused_or_usable(tmp_path, cases):
+    rng, path = np.random.default_rng(cases), tmp_path / "fuzzed.npz"
+    with np.load(FOLDER / "field_v1.npz") as archive:
+        original = dict(archive)
+    odd = [None, -1, 0, 1e400, 10**30, "x", [], [[]], {}, [1, 2], True, [None] * 4, {"a": 1}, [[0, 10**9, "a", "b"]]]
+    for _ in range(cases):
+        arrays, header = dict(original), json.loads(str(original["header"]))
+        if rng.random() < 0.6:
+            holder = [header, header["grid"], header["options"]][rng.integers(3)]
+            holder[rng.choice(list(holder))] = odd[rng.integers(len(odd))]
+            arrays["header"] = json.dumps(header)
+        else:
+            name = rng.choice([name for name in arrays if name.startswith(("model", "summary", "pairs", "gaps"))])
+            array = arrays[name]
+            arrays[name] = [array[1:], array[None], array * np.nan, array.astype("U3"), array.astype("f2")][
+                rng.integers(5)
+            ]
+        np.savez(path, **arrays)
+        try:
+            pca = bigpca.load(path)
+        except ValueError as error:
+            assert "fuzzed.npz" in str(error) and len(str(error)) < 500
+        else:
+            np.testing.assert_array_equal(pca.explained_variance_, original["model_variances"])
+
+
 def test_later_version_asks_for_an_upgrade(path):
-    rewrite(path, format_version=2)
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+    rewrite(path, format_version=3)
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
         bigpca.load(path)
 
 

@@ -12,8 +12,8 @@ from bigpca.kernels.portable import PortableKernel
 from bigpca.kernels.simd.targets import AVX2, NEON
 
 
-def chosen(n_rows=10**6, n_features=128, dtype="f4", may_round=True, weighted=False):
-    return choice.moments_kernel(n_rows, Schema(n_features, np.dtype(dtype)), may_round=may_round, weighted=weighted)
+def chosen(n_rows=10**6, n_features=128, dtype="f4", coarsest="int16", weighted=False):
+    return choice.moments_kernel(n_rows, Schema(n_features, np.dtype(dtype)), coarsest, weighted=weighted)
 
 
 @pytest.mark.parametrize(
@@ -21,13 +21,13 @@ def chosen(n_rows=10**6, n_features=128, dtype="f4", may_round=True, weighted=Fa
     [
         ({}, "int16"),
         ({"dtype": "f2"}, "int16"),
-        ({"n_rows": 20_000}, "float32"),
-        ({"n_rows": 50_000, "weighted": True}, "float32"),
-        ({"may_round": False}, "float64"),
+        ({"coarsest": "float32"}, "float32"),
+        ({"coarsest": "float64"}, "float64"),
         ({"n_features": 7}, "float64"),
         ({"dtype": "f8"}, "float64"),
-        ({"dtype": "i2"}, "float64"),
-        ({"dtype": "u1", "may_round": False}, "exact16"),
+        ({"dtype": "i2"}, "exact16"),
+        ({"dtype": "i2", "weighted": True}, "float64"),
+        ({"dtype": "u1", "coarsest": "float64"}, "exact16"),
         ({"dtype": "?"}, "exact16"),
         ({"dtype": "u1", "weighted": True}, "float64"),
     ],
@@ -59,7 +59,7 @@ def test_tiny_jobs_do_not_import_the_compiler():
 import sys, numpy as np
 from bigpca.core.schema import Schema
 from bigpca.kernels.choice import moments_kernel, projection_kernel
-moments_kernel(1000, Schema(20, np.dtype("f4")), may_round=True, weighted=False)
+moments_kernel(1000, Schema(20, np.dtype("f4")), "int16")
 projection_kernel(1000, Schema(20, np.dtype("f4")), 2, "float32")
 sys.exit("llvmlite" in sys.modules)
 """

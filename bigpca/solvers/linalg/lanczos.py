@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigpca.solvers.linalg.algebra import orthonormalized, threads_for
+from bigpca._util.blas import threads_for
+from bigpca.solvers.linalg.qr import orthonormalized
 
 
 class Estimate(NamedTuple):

@@ -26,7 +26,9 @@ def subspace_eigenpairs(
     if d < (6 if on_device(matrix) else 12) * width:
         return None
     block = matrix @ xp.asarray(np.random.default_rng(seed).random((d, width)) - 0.5) / trace
-    longest = 4  # the first estimates of the spectrum are too rough to build a long filter on
+    longest = (
+        12 if on_device(matrix) else 4
+    )  # the first estimates of the spectrum are too rough to build a long filter on
     while True:
         block = xp.linalg.qr(block)[0]
         image = matrix @ block / trace

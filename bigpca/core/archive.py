@@ -1,0 +1,133 @@
+"""Records as the arrays and the JSON header of the file format, which docs/file-format.md describes."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from bigpca._util.atomic import PathLike, atomic_path
+from bigpca.core.grid import Coordinate, Grid
+from bigpca.core.missing import Gaps, Pairs
+from bigpca.core.moments import Moments
+from bigpca.core.rounding import Directions, Rounding
+
+FORMAT_VERSION = 2
+
+
+class LaterVersionError(Exception):
+    pass
+
+
+class Archive:
+    """What is saved in a file or a pickle. Reading checks each array's shape, since the bytes may be anyone's."""
+
+    def __init__(self, header: dict[str, Any], arrays: Mapping[str, np.ndarray] | None = None) -> None:
+        self.header, self.arrays = header, dict(arrays or {})
+
+    @classmethod
+    def unpacked(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        if (version := int(arrays["format_version"])) > FORMAT_VERSION:
+            raise LaterVersionError(
+                f"It has format version {version}, and this bigpca reads up to {FORMAT_VERSION}. Upgrade bigpca."
+            )
+        return cls(dict(json.loads(str(arrays["header"]))), arrays)
+
+    def packed(self) -> dict[str, Any]:
+        header = json.dumps(self.header, default=lambda scalar: scalar.item())
+        return {**self.arrays, "format_version": np.array(FORMAT_VERSION), "header": np.array(header)}
+
+    def save(self, path: PathLike) -> None:
+        with atomic_path(path) as draft, open(draft, "wb") as file:
+            np.savez(file, **self.packed())
+
+    @property
+    def n_features(self) -> int:
+        return len(self.arrays["summary_mean" if "summary_mean" in self.arrays else "model_mean"])
+
+    def put(self, prefix: str, **arrays: np.ndarray) -> None:
+        self.arrays |= {f"{prefix}_{name}": array for name, array in arrays.items()}
+
+    def get(self, name: str, *shape: int, dtype: type = np.float64) -> np.ndarray:
+        """With no `shape`, one number a feature. A length of -1 may be any."""
+        array, shape = self.arrays[name], shape or (self.n_features,)
+        if array.ndim != len(shape) or any(want not in (-1, has) for want, has in zip(shape, array.shape, strict=True)):
+            raise ValueError(f"{name} has shape {array.shape}")
+        if not (np.can_cast(array.dtype, dtype, "equiv") and np.isfinite(array).all()):
+            raise ValueError(f"{name} does not hold finite numbers of type {np.dtype(dtype)}")
+        return array.astype(dtype, copy=False)
+
+    def number(self, name: str, kind: type = float) -> Any:
+        value = self.header[name]
+        if type(value) not in (int, kind) or not 0 <= value < 1e300:
+            raise ValueError(f"{name} is {value!r:.40}")
+        return value
+
+    def choice(self, name: str, *choices: str) -> Any:
+        if self.header[name] not in choices:
+            raise ValueError(f"{name} is {self.header[name]!r:.40}")
+        return self.header[name]
+
+
+def write_layout(archive: Archive, rows: Any) -> None:
+    """What a `Summary` and a `Model` both say of their rows."""
+    archive.header |= {name: getattr(rows, name) for name in ("count", "weight", "columns", "missing")}
+    archive.header["dtype"] = rows.dtype.name
+    if grid := rows.grid:
+        archive.header["grid"] = vars(grid) | {"coords": {name: dims for name, (dims, _) in grid.coords.items()}}
+        for index, (_, values) in enumerate(grid.coords.values()):
+            archive.arrays[f"coordinate_{index}"] = values.astype(str) if values.dtype.hasobject else values
+
+
+def read_layout(archive: Archive) -> dict[str, Any]:
+    columns = tuple(archive.header["columns"] or ()) or None
+    if columns and (len(columns) != archive.n_features or not all(isinstance(name, str) for name in columns)):
+        raise ValueError("its names do not match its features")
+    return {
+        "dtype": np.dtype(archive.choice("dtype", "float32", "float64")),
+        "columns": columns,
+        "missing": archive.choice("missing", "error", "drop", "mean"),
+        "grid": _read_grid(archive) if "grid" in archive.header else None,
+    }
+
+
+def write_moments(archive: Archive, moments: Moments) -> None:
+    rounding, gaps = moments.rounding, moments.gaps
+    archive.header |= {"precision": moments.precision, "rows_dropped": moments.rows_dropped}
+    archive.put("summary", mean=moments.mean, mean_low=moments.mean_low, scatter=moments.scatter)
+    archive.put("rounding", step=rounding.step, noise=rounding.noise, slack=rounding.slack, jitter=rounding.jitter)
+    if rounding.repaired:
+        archive.put("rounding", repaired=np.stack(rounding.repaired))
+    if gaps:
+        archive.put("gaps", counts=gaps.counts)
+    if gaps and gaps.pairs:
+        archive.put("pairs", **gaps.pairs._asdict())
+
+
+def read_moments(archive: Archive) -> Moments:
+    d, get, held = archive.n_features, archive.get, archive.arrays
+    repaired = Directions(*get("rounding_repaired", 2, -1, d)) if "rounding_repaired" in held else None
+    jitter = get("rounding_jitter") if "rounding_jitter" in held else None
+    rounding = Rounding(get("rounding_step"), get("rounding_noise"), get("rounding_slack"), jitter, repaired)
+    gaps = None
+    if "gaps_counts" in held:
+        pairs = Pairs(get("pairs_weights", d, d), get("pairs_sums", d, d)) if "pairs_sums" in held else None
+        gaps = Gaps(get("gaps_counts", dtype=np.int64), archive.number("rows_dropped", int), pairs)
+    return Moments(
+        *(archive.number("count", int), archive.number("weight"), get("summary_mean"), get("summary_mean_low")),
+        *(get("summary_scatter", d, d), archive.choice("precision", "int16", "float32", "float64"), rounding, gaps),
+    )
+
+
+def _read_grid(archive: Archive) -> Grid:
+    saved = dict(archive.header["grid"])
+    shape, dims = tuple(saved["shape"]), saved["dims"] and tuple(saved["dims"])
+    if math.prod(shape) != archive.n_features or min(shape) < 0:
+        raise ValueError("its grid does not match its features")
+    sizes, coords = dict(zip(dims, shape, strict=True)) if dims else {}, {}
+    for index, (name, along) in enumerate(dict(saved["coords"]).items()):
+        coords[name] = Coordinate(tuple(along), archive.arrays[f"coordinate_{index}"])
+        if coords[name].values.shape != tuple(sizes[dim] for dim in along):
+            raise ValueError(f"the coordinate {name!r} does not match its grid")
+    return Grid(shape, dims, coords, saved.get("name"), saved.get("units"), saved.get("latitude"))

@@ -1,0 +1,60 @@
+"""Profile: what is known of the rows and of each feature after one pass."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bigpca._util.arrays import namespace, to_host
+from bigpca.core.grid import Grid
+from bigpca.core.missing import Gaps, worst_column
+from bigpca.core.schema import Columns
+from bigpca.core.summary import Summary
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """What one pass tells of the rows as a whole and of each column."""
+
+    count: int
+    weight: float
+    mean: np.ndarray
+    mean_low: np.ndarray
+    squares: np.ndarray
+    """Each column's weighted sum of squares about its mean."""
+    absent: np.ndarray
+    gaps: Gaps | None
+    dtype: np.dtype
+    missing: str
+    columns: Columns
+    grid: Grid | None
+    resolution: float
+
+    @classmethod
+    def of(cls, summary: Summary) -> Self:
+        moments = summary.moments
+        vectors = namespace(moments.mean).concatenate([moments.mean, moments.mean_low, moments.scatter.diagonal()])
+        mean, mean_low, squares = to_host(vectors).reshape(3, -1)
+        return cls(
+            *(summary.count, summary.weight, mean, mean_low, squares, moments.absent, moments.gaps),
+            *(summary.dtype, summary.missing, summary.columns, summary.grid, summary.resolution),
+        )
+
+    @property
+    def n_features(self) -> int:
+        return len(self.mean)
+
+    @property
+    def rows_dropped(self) -> int:
+        return self.gaps.rows_dropped if self.gaps else 0
+
+    def check_not_empty(self) -> None:
+        """Refuse a fit to which missing values have left nothing."""
+        if self.gaps and self.count and self.weight and self.absent.all():
+            raise ValueError("Every value is missing.")
+        if self.gaps and self.rows_dropped and (self.count == 0 or (self.count == 1 and self.weight <= 1)):
+            raise ValueError(
+                f"missing='drop' left {self.count} of {self.count + self.rows_dropped:,} rows, and PCA needs 2. "
+                f"{worst_column(self.gaps.counts, self.absent, self.columns)}. "
+                "Leave out such columns, or use missing='mean'."
+            )

@@ -1,0 +1,26 @@
+"""Reads the pickles of version 0.1, which held inner classes by name. `bigpca/__init__.py` sends their modules here."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+from bigpca.core import grid, missing, model, moments, rounding, shards, summary
+from bigpca.engine import result
+
+
+def _becoming(current: Any, **renamed: str) -> Callable[..., Any]:
+    """A class whose instances turn into `current` when pickle gives them their fields."""
+
+    class Old:
+        def __setstate__(self, state: dict[str, Any]) -> None:
+            known, state = {field.name for field in fields(current)}, {renamed.get(k, k): v for k, v in state.items()}
+            vars(self).update(vars(current(**{name: state[name] for name in known & set(state)})))
+            self.__class__ = current
+
+    return Old
+
+
+Fit, FitInfo, Summary = _becoming(result.Fit), _becoming(result.FitInfo), _becoming(summary.Summary)
+Model, Moments = _becoming(model.Model, axes="components"), _becoming(moments.Moments)
+Rounding, Gaps, Grid = _becoming(rounding.Rounding), _becoming(missing.Gaps), _becoming(grid.Grid)
+Pairs, Coordinate, Shard = missing.Pairs, grid.Coordinate, shards.Shard

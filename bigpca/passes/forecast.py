@@ -1,0 +1,132 @@
+"""Foresees from a small sample the coarsest products that will do. A wrong forecast costs time, never accuracy."""
+
+import math
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from bigpca._util.arrays import to_host
+from bigpca._util.blas import blas_threads
+from bigpca.core.error_check import error_of_largest, least_scatter
+from bigpca.core.rounding import SHARE_OF_LARGEST, Precision, Rounding
+from bigpca.io.base import Source, TableSource
+from bigpca.io.files.urls import Url
+from bigpca.kernels.choice import moments_kernel
+from bigpca.options import Options
+from bigpca.passes.runner import Runner
+
+Need: TypeAlias = Literal["leading", "all", "any"]
+"""The components that must be right: the leading ones of this fit, all of them, or those of any later fit."""
+
+ROWS_FOR_INT16 = 2**15
+"""Errors average out over rows. With fewer, the largest eigenvalue misses its bound unless it stands out."""
+FEWEST_FOR_INT16 = 2**12
+LIKELY_TIES = 24
+"""The most eigenvalues that are likely to be closer together than their rounding errors."""
+HEAVY_TAILS = 1.8
+"""The largest of 512 Gaussian values is 1.25 times the fifth, and of exponential ones 1.45 times."""
+RUNS = 4
+
+
+class Spectrum(NamedTuple):
+    """Eigenvalues of the correlation matrix, as a sample suggests them."""
+
+    largest: float
+    smallest: float
+    """Apart from a few, which can be repaired."""
+
+
+def need_of(options: Options, n_features: int) -> Need:
+    """A share of the variance keeps no eigenvalue under about `1 - share` of the columns' mean variance."""
+    count = options.n_axes or n_features
+    return "leading" if (options.share or 1) <= 0.99 or count <= n_features // 2 else "all"
+
+
+def by_shape(source: Source) -> Precision:
+    """For leading components, with no sample."""
+    enough = ROWS_FOR_INT16 * (1 if source.weights is None else 4)  # uneven weights leave fewer rows that count
+    return "int16" if (source.n_rows or 0) >= enough else "float32"
+
+
+def may_round(runner: Runner) -> bool:
+    source = runner.source
+    if runner.options.precision == "float64":
+        return False
+    weighted, gpu = source.weights is not None, runner.resources.gpu
+    return moments_kernel(source.n_rows, source.schema, "int16", weighted=weighted, gpu=gpu).precision != "float64"
+
+
+def forecast(runner: Runner, need: Need) -> Precision:
+    source, d = runner.source, runner.source.schema.n_features
+    if not (source.n_rows and source.repeatable and runner.options.precision == "auto"):
+        return "float64"
+    is_near = isinstance(source, TableSource) and not any(isinstance(path, Url) for path in source.paths[:1])
+    if not may_round(runner):
+        return by_shape(source) if need == "leading" else "float64"  # a sparse job may have dense blocks
+    if need == "leading" and (runner.resources.gpu or not is_near or source.table.encoded):  # type: ignore[attr-defined]
+        return by_shape(source)
+    if not is_near:  # a second pass would cost more than float64 does
+        return "float64"
+    assert isinstance(source, TableSource)
+    rows = _sample(source, min(d, 32 if need == "leading" else max(128, d // 3)))
+    n = source.n_rows / (1 if source.weights is None else 4)
+    light = not _has_heavy_tails(rows)
+    if need == "leading":
+        enough = n >= ROWS_FOR_INT16 or (n >= FEWEST_FOR_INT16 and n * _spectrum(rows, d).largest >= 2 * ROWS_FOR_INT16)
+        return "int16" if light and enough else "float32"
+    spectrum = _spectrum(rows, d)
+    precisions: tuple[Precision, ...] = ("int16", "float32") if light else ("float32",)
+    return next((precision for precision in precisions if _will_do(precision, spectrum, n, d, need)), "float64")
+
+
+def _will_do(precision: Precision, spectrum: Spectrum, n: float, d: int, need: Need) -> bool:
+    ones = np.ones(d)
+    rounding = Rounding.typical(precision, ones, n)
+    if least_scatter(rounding, d if need == "any" else LIKELY_TIES)[0] > n * spectrum.smallest:
+        return False
+    if need == "all":
+        return precision == "float32" or n * max(2, spectrum.largest) >= 2 * ROWS_FOR_INT16
+    singled_out = least_scatter(rounding, 0, SHARE_OF_LARGEST)[0] <= 2 * n
+    return singled_out and error_of_largest(rounding, n * ones, n * spectrum.largest, ones) <= SHARE_OF_LARGEST
+
+
+def _sample(source: TableSource, n_columns: int) -> np.ndarray:
+    """Centred rows from a few places, with zero for what is not finite, in some of the columns that vary."""
+    table, runs = source.table, 1 if source.table.encoded else RUNS
+    length = min(table.n_rows, max(512, 4 * n_columns)) // runs
+    step, parts = table.schema.n_features // n_columns, []
+    for start in range(0, table.n_rows // runs * runs, table.n_rows // runs):
+        for piece in table.slice(start, start + length).pieces(max(1, 2**23 // table.schema.stored_bytes)):
+            parts.append(to_host(piece.read()[:, : step * n_columns : step]).astype(np.float64))
+            piece.release()
+    rows = np.concatenate(parts)
+    finite = np.isfinite(rows)
+    rows[~finite] = 0
+    rows -= rows.sum(axis=0) / np.maximum(finite.sum(axis=0), 1)
+    rows *= finite
+    return rows[:, rows.any(axis=0)]
+
+
+def _has_heavy_tails(rows: np.ndarray) -> bool:
+    """A spike makes the steps of its chunk coarse. A column that is rarely other than zero has none."""
+    if len(rows) < 5 or not rows.size:
+        return False
+    top = np.sort(np.abs(rows[:512, :32].T))
+    return bool(np.mean((top[:, -1] > HEAVY_TAILS * top[:, -5]) & (top[:, -5] > top[:, -6:].min(axis=1))) > 0.5)
+
+
+def _spectrum(rows: np.ndarray, n_features: int) -> Spectrum:
+    """Sampling spreads eigenvalues by the law of Marchenko and Pastur. That is undone, and the rest extrapolated."""
+    m, p = rows.shape
+    if p < 4 or m < 4 * p:
+        return Spectrum(1, 0)
+    rows = rows / np.linalg.norm(rows, axis=0)
+    with blas_threads(1):
+        values = np.linalg.eigvalsh(rows.T @ rows)[::-1]
+    ratio, largest = p / m, 1.0
+    if values[0] > 1.1 * (1 + math.sqrt(ratio)) ** 2:
+        half = (values[0] + 1 - ratio) / 2
+        largest += (half + math.sqrt(half**2 - values[0]) - 1) * n_features / p
+    middle, low = values[int(0.43 * p)], max(values[int(0.86 * p)], 0) / (1 - 0.55 * math.sqrt(ratio)) ** 2
+    fall = min(1, low / middle) if middle > 0 else 0
+    return Spectrum(largest, low * fall ** math.log2(n_features / p))

@@ -1,0 +1,14 @@
+"""An orthonormal basis of a tall matrix."""
+
+import numpy as np
+import scipy.linalg
+
+
+def orthonormalized(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The QR factors of a tall matrix. Cholesky's method is several times quicker, but only safe near the answer."""
+    gram = block.T @ block
+    norms = np.sqrt(gram.diagonal())
+    if norms.min() > 1e-100 and np.linalg.eigvalsh(gram / norms / norms[:, None])[0] > 0.05:
+        triangle = np.linalg.cholesky(gram).T
+        return block @ np.linalg.inv(triangle), triangle
+    return scipy.linalg.qr(block, mode="economic", check_finite=False)
