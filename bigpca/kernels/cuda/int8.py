@@ -11,6 +11,8 @@ from bigpca.kernels.cuda.launch import Program, by_column, column_parts, describ
 
 PANEL, TILE_ROWS, THREAD_ROWS = 32, 256, 32
 """As in the kernel `pack`: the columns and rows of a thread block, and the rows of a thread."""
+LARGEST_LEVEL = 32600
+"""As in int8.cu."""
 SHORTEST_RUN, LONGEST_RUN = 2**13, 2**16
 """An int32 holds the sum of 2**17 - 1 products of bytes."""
 ROWS_PER_FEATURE = 32

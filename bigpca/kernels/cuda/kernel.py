@@ -36,10 +36,10 @@ class CudaKernel(PortableKernel):
 
     @property
     def name(self) -> str:
-        uses_int8 = self.arithmetic != "float64"
-        if selfcheck.has_failed(selfcheck.int8_product if uses_int8 else selfcheck.float64_product):
-            return "cuda float64 (fallback)"
-        return "cuda int8" if uses_int8 else "cuda float64"
+        """`moments` report their own fallback. `scatter_product` cannot, so this tells of one in this process."""
+        if self.arithmetic != "float64":
+            return "cuda int8"
+        return "cuda float64 (fallback)" if selfcheck.has_failed(selfcheck.float64_product) else "cuda float64"
 
     @property
     def precision(self) -> Precision:

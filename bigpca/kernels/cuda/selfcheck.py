@@ -5,7 +5,7 @@ The problems have ragged sizes, several runs and several bands, so that they tak
 
 import threading
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from itertools import product
 from typing import Any
 
@@ -47,15 +47,15 @@ def failure(check: Check, *variant: Hashable) -> str:
     return VERDICTS[key]
 
 
-def has_failed(*checks: Check) -> bool:
-    """Whether any of these has, in this process."""
-    return any(verdict and key[0] in checks for key, verdict in list(VERDICTS.items()))
+def has_failed(check: Check) -> bool:
+    """Whether any variant has, in this process."""
+    return any(verdict and key[0] is check for key, verdict in list(VERDICTS.items()))
 
 
 def int8_product(cupy: Any, dtype: np.dtype) -> None:
     levels = np.random.default_rng(0).integers(-128, 128, (2, 64, 2048), np.int8)
-    levels[:, 0], levels[:, 1, 1:] = -128, 127  # the second's sum of squares is too long for a float32
-    levels[:, 1, 0] = 0
+    levels[:, 0], levels[:, 1] = -128, 127
+    levels[:, 1, 0] = 0  # so that this sum of squares has more digits than a float32 holds
     exact = levels.astype(float) @ levels.astype(float).transpose(0, 2, 1)
     _require(np.triu(upper_products(cupy.asarray(levels), True, 32).get()), np.triu(exact), 0)
 
@@ -65,7 +65,7 @@ def int8_product(cupy: Any, dtype: np.dtype) -> None:
         _require((origin + offset).get(), mean, 1e-11)
         weights = np.ones(ROWS) if block.weights is None else block.weights
         reach = np.abs((rows - mean) * np.sqrt(weights)[:, None]).max(axis=0)
-        step = reach / 32600 * 1.5**0.5 * (dtype.itemsize > 1)
+        step = reach / int8.LARGEST_LEVEL * 1.5**0.5 * (dtype.itemsize > 1)
         noise = np.count_nonzero(weights) * step**2
         _require(errors.get(), np.stack([step, noise]), 1e-3 * np.stack([step, noise]))
         half = np.outer(np.sqrt(scatter.diagonal() / 6), step)  # each side's share of the dither's standard error
@@ -100,8 +100,7 @@ def sparse_expansion(cupy: Any, dtype: np.dtype) -> None:
     rows[np.random.default_rng(1).random(rows.shape) < np.linspace(0, 1, ROWS)[:, None]] = 0
     starts = np.concatenate([[0], np.count_nonzero(rows, axis=1).cumsum()])
     arrays = rows[rows != 0], rows.nonzero()[1].astype(np.int32), starts.astype(np.int32)
-    out = cupy.asarray(np.ones_like(rows))
-    values, columns, first = map(cupy.asarray, arrays)
+    values, columns, first, out = map(cupy.asarray, (*arrays, np.ones_like(rows)))
     expand(values, columns, first, out)
     _require(out.get().astype(float), rows.astype(float), 0)
 
@@ -114,7 +113,7 @@ def _rows(dtype: np.dtype) -> np.ndarray:
     return rows > 20 if dtype.kind == "b" else rows.astype(dtype)
 
 
-def _problems(cupy: Any, dtype: np.dtype, *, weighted: bool) -> Any:
+def _problems(cupy: Any, dtype: np.dtype, *, weighted: bool) -> Iterator[tuple[Array, Block, Array, Array]]:
     """In each layout, with and without weights: the rows, their block on the device, their mean and their scatter."""
     rows = _rows(dtype)
     for columnar, weights in product((False, True), (None, np.arange(ROWS) % 4 * 1.5) if weighted else (None,)):

@@ -1,6 +1,7 @@
 """Sparse rows, from the host and on the device."""
 
 from importlib import import_module
+
 import numpy as np
 import pytest
 from scipy import sparse

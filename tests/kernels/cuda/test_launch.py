@@ -43,7 +43,7 @@ def test_nvrtc_compiles_it_with_no_warning_and_keeps_its_arrays_in_registers(pro
         log = nvrtc.getProgramLog(handle)
         assert "warning" not in log and "error" not in log, log
     assert nvrtc.getCUBIN(handle)
-    assert max(map(int, re.findall(r"(\d+) bytes stack frame", log)), default=0) <= 64, log
+    assert max(map(int, re.findall(r"(\d+) bytes stack frame", log))) <= 64, log
 
 
 @pytest.mark.slow
