@@ -10,7 +10,7 @@ from tests.cupy_double import arrays, cublas, kernels, sparse, streams
 from tests.cupy_double.arrays import STATE, Ledger, on_device
 
 FUNCTIONS = """
-abs clip copyto count_nonzero diag log1p minimum nansum triu
+abs clip copyto count_nonzero diag hypot log1p minimum nansum triu
 add arange ascontiguousarray concatenate einsum isfinite isinf isnan maximum ones outer sqrt stack subtract where zeros
 """
 
