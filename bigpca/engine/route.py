@@ -7,6 +7,7 @@ from dataclasses import replace
 from bigpca._util.machine import usable_memory
 from bigpca._util.memory import DEFAULT_MEMORY, check_memory, in_megabytes
 from bigpca.core.model import Model
+from bigpca.engine.preload import preloaded
 from bigpca.io.base import Source
 from bigpca.io.containers.stream import StreamSource
 from bigpca.options import Options
@@ -39,7 +40,7 @@ def route(source: Source, options: Options) -> tuple[str, Source, Options]:
     if solver != "covariance_eigh" or held:  # a later pass may need more than the first
         like = "gram_eigh" if solver == "full" and is_wide(source) else solver
         check_memory(held + Job(source, options, gpu).least_memory(like), limit)
-    return solver, source, options
+    return solver, source if solver == "covariance_eigh" else preloaded(source, options), options
 
 
 def run(solver: str, problem: Problem) -> tuple[str, Model]:

@@ -62,7 +62,9 @@ def projection_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes:
 
 def product_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes: Lanes, *, gpu: bool = False) -> Kernel:
     """For `scatter_product` and `column_stats`. Its `precision` tells whether it has the `lanes` asked for."""
-    return cuda.product_kernel(lanes) if gpu else _thin_kernel(n_rows, schema, n_outputs, lanes)
+    return (
+        cuda.product_kernel(lanes) if gpu else for_rows(_thin_kernel(n_rows, schema, n_outputs, lanes), schema, lanes)
+    )
 
 
 def _thin_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes: Lanes) -> Kernel:
@@ -70,14 +72,15 @@ def _thin_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes: Lane
     return for_rows(PortableKernel(lanes) if portable else simd_kernel(lanes), schema)
 
 
-def for_rows(kernel: Kernel, schema: Schema) -> Kernel:
+def for_rows(kernel: Kernel, schema: Schema, lanes: Lanes = "float64") -> Kernel:
     """The job's kernel for these rows. A Dask chunk or an iterator's block need not be stored as the first was."""
     if not schema.sparse or schema.density > DENSE_FROM:
         return kernel.dense
     from bigpca.kernels.sparse import SparseKernel
 
     tiny = not kernel.dense.compiles and schema.n_features <= WIDEST_PACKED
-    return SparseKernel(density=schema.density, for_dense=kernel.dense, tiny=tiny)
+    lanes = kernel.precision if kernel.takes_sparse and lanes == "float64" else lanes  # a task keeps the job's
+    return SparseKernel(lanes, density=schema.density, for_dense=kernel.dense, tiny=tiny)
 
 
 def describe() -> str:
