@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -90,9 +91,18 @@ def is_read_once(data: Any) -> bool:
 
 
 def _is_a(data: Any, name: str) -> bool:
-    """A library that the user has not imported cannot have made `data`, so none is imported to ask."""
+    return isinstance(data, _loaded_type(name))
+
+
+def _loaded_type(name: str) -> Any:
+    """A library that the user has not imported cannot have made the input, so none is imported to ask."""
     library, _, kind = name.rpartition(".")
-    return isinstance(data, getattr(sys.modules.get(library), kind, ()))
+    return getattr(sys.modules.get(library), kind, ())
+
+
+@cache
+def _reader_of(kind: type) -> str | None:
+    return next((module for name, module in CONTAINERS.items() if issubclass(kind, _loaded_type(name))), None)
 
 
 def _scan_of(data: Any) -> Scan:
@@ -122,8 +132,7 @@ def _open_container(scan: Scan) -> Any:
             return _open_container(rows)
         widened = converted(_open_container(replace(rows, na_values=())), tensor.from_bfloat16, np.dtype(np.float32))
         return with_missing(widened, scan.na_values, "the Tensor")
-    module = next((module for name, module in CONTAINERS.items() if _is_a(data, name)), None)
-    if module is None:
+    if (module := _reader_of(type(data))) is None:
         if not scan.implicit and isinstance(data, list | tuple):
             data = from_rows(data)
         is_grid = (
@@ -137,13 +146,16 @@ def _open_container(scan: Scan) -> Any:
 def _block_tables(scan: Scan) -> Iterator[Table]:
     """Under a scan, the columns of later blocks are matched to those of the first by name, as between files."""
     for block in scan.data:
+        if scan.implicit and isinstance(block, np.ndarray):  # there may be one for each row
+            yield array_table(block)
+            continue
         if is_frame(block) and not len(block):  # without rows, its columns of objects could be anything
             continue
-        if hasattr(block, "__dask_graph__") and block.__dask_graph__() is not None:
+        if hasattr(type(block), "__dask_graph__") and block.__dask_graph__() is not None:
             block = block.compute()
-        block = block if scan.implicit else replace(scan, data=block)
-        with unchanged(versions_of(find_files(block) or ())):
-            table = open_table(block)
+        each = _scan_of(block) if scan.implicit else replace(scan, data=block)
+        with unchanged(versions_of(paths)) if (paths := find_files(each)) else nullcontext():
+            table = files_table(paths, each) if paths else _open_container(each)
             yield from table.pieces(1 + 2**22 // table.schema.stored_bytes) if table.encoded else [table]
         if not scan.implicit and scan.expected is None and table.n_rows:
             scan = replace(scan, expected=table.schema.columns, like="the first block")

@@ -117,9 +117,10 @@ def from_rows(rows: Any) -> Array:
         values = np.ma.array(rows) if np.ma.MaskedArray in kinds else np.asarray(rows)
     except ValueError:
         lengths = [len(row) if hasattr(row, "__len__") else 0 for row in rows]
-        if (number := next((number for number, length in enumerate(lengths) if length != lengths[0]), None)) is None:
-            raise
-        raise ValueError(f"Row {number} has {lengths[number]} values, but row 0 has {lengths[0]}.") from None
+        for number, length in enumerate(lengths):
+            if length != lengths[0]:
+                raise ValueError(f"Row {number} has {length} values, but row 0 has {lengths[0]}.") from None
+        raise
     return np.array(rows, object) if values.dtype.kind == "U" else values
 
 

@@ -115,7 +115,7 @@ def frame_table(frame: Frame, scan: Scan) -> Table:
 def frame_features(frame: Frame, scan: Scan) -> tuple[list[Field], list[int]]:
     """Without a scan every column is a feature, as in scikit-learn, unless one holds vectors."""
     declared = frame.fields()
-    if feature_names(field.name for field in declared) is None:
+    if scan.expected and feature_names([field.name for field in declared]) is None:
         scan = replace(scan, expected=None)
     fields = examined(declared, scan, OWNER, frame.head)
     if not scan.implicit or any(field.kind == "list" for field in fields):
@@ -129,10 +129,9 @@ def frame_features(frame: Frame, scan: Scan) -> tuple[list[Field], list[int]]:
     return fields, list(range(len(fields)))
 
 
-def feature_names(labels: Iterable[object]) -> Columns:
+def feature_names(labels: Sequence[object]) -> Columns:
     """Column labels as text. Those that only count 0, 1, 2 are no names."""
-    names = tuple(map(str, labels))
-    return None if all(name == str(index) for index, name in enumerate(names)) else names
+    return None if all(str(label) == str(index) for index, label in enumerate(labels)) else tuple(map(str, labels))
 
 
 def is_frame(data: Any) -> bool:

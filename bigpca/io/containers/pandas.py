@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 
 from bigpca._util.extras import require
-from bigpca.core.schema import Schema
+from bigpca.core.schema import Columns, Schema
 from bigpca.io.base import Table
 from bigpca.io.checks import schema_of
 from bigpca.io.containers.array import array_table
 from bigpca.io.containers.frame import OWNER, Frame, feature_names, frame_table, warn_of_rounding
-from bigpca.io.rules.columns import Field
+from bigpca.io.rules.columns import Field, Kind
 from bigpca.io.rules.missing import dtype_with_nan
 from bigpca.io.scan import Scan
 
 OPTIONS = ("columns",)
+KINDS: dict[str, Kind] = {"b": "number", "i": "integer", "u": "integer", "f": "number", "c": "number"}
 NUMERIC_OBJECTS = {"boolean", "decimal", "floating", "integer", "mixed-integer-float"}
 
 
@@ -49,12 +50,15 @@ class PandasFrame(Frame):
         self.whole, self.item_types = data, dict[int, np.dtype]()
 
     def fields(self) -> list[Field]:
+        columns = enumerate(zip(map(str, self.data.columns.tolist()), self.data.dtypes.tolist(), strict=True))
         return [
-            self._field(position, str(name), dtype) for position, (name, dtype) in enumerate(self.data.dtypes.items())
+            Field(name, KINDS[dtype.kind]) if dtype.kind in KINDS else self._other_field(position, name, dtype)
+            for position, (name, dtype) in columns
         ]
 
     def head(self, position: int, count: int) -> list[Any]:
-        return self.data.iloc[:count, position].dropna().tolist()
+        values = self.data.iloc[:, position].array[:count]
+        return values[~values.isna()].tolist()
 
     def matrix(self, chosen: Sequence[int]) -> Table | None:
         return _matrix(self.data, None if list(chosen) == list(range(self.data.shape[1])) else list(chosen))
@@ -79,13 +83,11 @@ class PandasFrame(Frame):
         unnamed = ["index"] if len(names) == 1 else [f"level_{level}" for level in range(len(names))]
         return [default if name is None else str(name) for name, default in zip(names, unnamed, strict=True)]
 
-    def _field(self, position: int, name: str, dtype: Any) -> Field:
+    def _other_field(self, position: int, name: str, dtype: Any) -> Field:
         if isinstance(dtype, pd.ArrowDtype):
             from bigpca.io.containers.batches import field_of  # it needs pyarrow
 
             return field_of(name, dtype.pyarrow_dtype)
-        if dtype.kind in "biufc":
-            return Field(name, "integer" if dtype.kind in "iu" else "number")
         if dtype == np.dtype(object) and _is_numeric(self.data.iloc[:, position]):
             return Field(name, "number")
         return Field(name, "unknown" if dtype in ("object", "string", "str") else "label", str(dtype))
@@ -138,7 +140,7 @@ def _matrix(frame: Any, chosen: list[int] | None) -> Table | None:
             has_objects = True
         else:
             return None
-    dtype, columns = np.result_type(*dtypes or [np.float64]), feature_names(frame.columns)
+    dtype, columns = np.result_type(*dtypes or [np.float64]), _names(frame)
     columns = columns if chosen is None or columns is None else tuple(columns[index] for index in chosen)
     schema = schema_of((len(frame), head.shape[1]), dtype_with_nan(dtype) if has_nulls else dtype, columns=columns)
     if is_plain and np.may_share_memory(head.to_numpy(), head.to_numpy()):  # it is one array inside
@@ -146,6 +148,12 @@ def _matrix(frame: Any, chosen: list[int] | None) -> Table | None:
     if schema.dtype.kind == "f" and len(frame) and any(dtype.kind in "iu" for dtype in dtypes):
         warn_of_rounding(zip(head.columns, head.to_numpy(object)[0], strict=True))
     return PandasTable(frame, chosen, schema, has_objects)
+
+
+def _names(frame: Any) -> Columns:
+    columns = frame.columns
+    is_numbering = isinstance(columns, pd.RangeIndex) and (columns.start, columns.step) == (0, 1)
+    return None if is_numbering else feature_names(columns.tolist())
 
 
 def _is_numeric(column: Any, *also: str) -> bool:

@@ -114,9 +114,6 @@ def label_names(names: Sequence[str], chosen: Iterable[int]) -> tuple[str, ...]:
     return tuple(name for index, name in enumerate(names) if index not in features)
 
 
-set_aside = label_names
-
-
 def _at_position(position: int, names: Sequence[str], places: dict[str, int], owner: object) -> int:
     named = places.get(str(position))
     if not -len(names) <= position < len(names):

@@ -22,6 +22,7 @@ PLAIN = re.compile(rf"(?!0\d){NUMBER}", re.ASCII)
 """Not 007, which is an id."""
 MEASURED = re.compile(r"[-+<>~$€£\s]*(\d[\d,]*[.,]\d+(e[-+]?\d+)?\s*[%€$£]?|\d+\s*[%€$£])", re.ASCII)
 """A quantity and not a code, even if it cannot be read: 1.5, 1,5, $5.00 or 12%."""
+STARTS_AS_NUMBER = re.compile(r"^(\w*[(\[])?[^\w\n]*\d", re.MULTILINE)
 PACKED_BYTES = 128
 """Binary values that all have one length of at least this are taken for packed vectors. Hashes are shorter."""
 
@@ -41,8 +42,8 @@ def examined(fields: Sequence[Field], scan: Scan, owner: object, head: Head) -> 
 
     words, result = missing_words(scan.na_values), list(fields)
     for index, field in enumerate(fields):
-        is_needed = index not in excluded and (asked is None or index in asked)
         if field.kind == "unknown":
+            is_needed = index not in excluded and (asked is None or index in asked)
             kind, held = _judged(head, index, field, words, asked is not None) if is_needed else ("label", "")
             result[index] = Field(field.name, kind, held or field.type)
         elif field.kind == "number" and ID_NAMES.fullmatch(field.name) and index not in excluded:
@@ -66,8 +67,11 @@ def _judged(head: Head, index: int, field: Field, words: frozenset[str], is_aske
     for count in SAMPLES:
         if not (values := head(index, count)):
             continue
-        if not all(isinstance(value, (str, *NUMBER_TYPES)) for value in values):
+        types = set(map(type, values))
+        if not all(issubclass(kind, (str, *NUMBER_TYPES)) for kind in types):
             return _judged_objects(values)
+        if types == {str} and not STARTS_AS_NUMBER.search("\n".join(values)) and values[0].strip().lower() not in words:
+            return "label", ""  # the usual case, found quickly
         if holds_vectors(values):
             return "unread", "vectors written as text"
         texts = [value.strip().lower() if isinstance(value, str) else repr(float(value)) for value in values]
@@ -77,7 +81,7 @@ def _judged(head: Head, index: int, field: Field, words: frozenset[str], is_aske
         if is_asked or is_id:
             return "index" if not present or any(re.fullmatch(NUMBER, text) for text in present) else "label", ""
         has_strays = any(text and text in words for text in texts)
-        if present and n_plain == len(present) and (has_strays or not all(isinstance(each, str) for each in values)):
+        if present and n_plain == len(present) and (has_strays or types != {str}):
             return "number", ""  # the missing values are why it was stored as text
         if 2 * n_measured > len(present) or (n_measured and 2 * n_plain > len(present)):
             return "unread", "numbers written as text"
