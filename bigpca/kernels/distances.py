@@ -62,7 +62,7 @@ def distances_from_scores(
             weights, rotation = np.linalg.eigh(np.diag(along - 2 * across) + across * overlap)
             components = rotation.T @ components
     score = scorer_for(Affine(affine.mean, affine.mean_low, components.T * factors[:, None]), factors)
-    mostly_cancels = bool(across) and len(components) >= np.count_nonzero(factors)
+    mostly_cancels = bool(across) and len(components) >= int(np.count_nonzero(factors))
 
     @np.errstate(over="ignore", invalid="ignore")
     def measure(values: Array, out: np.ndarray) -> bool:

@@ -16,9 +16,11 @@ from bigpca.core.block import Block
 from bigpca.core.missing import Gaps, Pairs, recentred
 from bigpca.core.moments import Moments, merge
 from bigpca.core.rounding import FLOAT32_SLACK
+from bigpca.kernels.centring import subtract
 from bigpca.kernels.column_stats import with_missing
+from bigpca.kernels.missing import suspect_rows
 
-SAMPLE_VALUES = 2**15
+SAMPLE_ROWS = 64
 """Those from which the mean is first estimated."""
 
 MOST_CANCELLED = 0.9
@@ -52,24 +54,26 @@ class Filler:
     def centre(self, block: Block, origin: np.ndarray, inverted: np.ndarray) -> tuple[Array, np.ndarray]:
         """The rows less `origin`, with zeros for missing values, and their `Totals` as one array."""
         xp, dtype = namespace(block.values), self.centred_type(block.values.dtype)
-        ones, lacking = xp.ones(block.n_rows), xp.isnan(block.values)
-        rows = xp.where(lacking, 0, block.values - xp.asarray(origin, dtype)).astype(dtype, copy=False)
-        self.weights = weights = ones if block.weights is None else xp.asarray(block.weights)
-        self.rows, self.marks = rows.astype(np.float64, copy=False), lacking != xp.asarray(inverted)
-        present = (~lacking).astype(np.float64)
-        totals = weights @ present, weights @ self.rows, weights @ (self.rows * self.rows), len(ones) - ones @ present
-        return rows, to_host(xp.stack(totals))
+        rows = subtract(block.values, xp.asarray(origin, dtype))
+        weights = np.ones(len(rows)) if block.weights is None else block.weights
+        chosen = suspect_rows(rows) | inverted.any()  # the others have no marks
+        places, self.weights = xp.asarray(np.flatnonzero(chosen)), xp.asarray(weights[chosen])
+        self.rows = rows[places]
+        lacking = xp.isnan(self.rows)
+        rows[places] = self.rows = xp.where(lacking, 0, self.rows).astype(dtype, copy=False)
+        present, exact, every = (~lacking).astype(np.float64), rows.astype(np.float64, copy=False), xp.asarray(weights)
+        self.marks = xp.where(xp.asarray(inverted), present, 1 - present)
+        totals = self.weights @ present + weights[~chosen].sum(), every @ exact, every @ (exact * exact)
+        return rows, to_host(xp.stack([*totals, len(places) - xp.ones(len(places)) @ present]))
 
     def add_marked(self) -> None:
         """Add the weighted mask of the last block, transposed, times its centred rows and times the mask itself."""
-        xp, d = namespace(self.rows), self.n_features
         if self.products is None:
-            self.products = xp.zeros((2, d, d))
-        marked = xp.flatnonzero(self.marks.any(axis=1))
-        marks = self.marks[marked].astype(np.float64)
-        weighted = (marks * self.weights[marked][:, None]).T
-        self.products[0] += weighted @ self.rows[marked]
-        self.products[1] += weighted @ marks
+            self.products = namespace(self.rows).zeros((2, self.n_features, self.n_features))
+        if len(self.marks):
+            weighted = (self.marks * self.weights[:, None]).T
+            self.products[0] += weighted @ self.rows.astype(np.float64, copy=False)
+            self.products[1] += weighted @ self.marks
 
     def take_products(self) -> tuple[np.ndarray, np.ndarray]:
         """The two sums so far, on the host. Later ones start from zero."""
@@ -95,7 +99,7 @@ class Run:
     def __init__(self, filler: Filler, first: Block) -> None:
         self.filler, self.weight = filler, weight_of(first)
         self.unsuited: Block | None = None
-        head = slice(max(16, SAMPLE_VALUES // filler.n_features))
+        head = slice(SAMPLE_ROWS)
         weights = np.ones(len(first.values[head])) if first.weights is None else first.weights[head]
         sample = with_missing(first.values[head], weights)
         mean, shares = sample.mean, sample.weight / (weights.sum() or 1)
@@ -132,24 +136,29 @@ class Run:
     @np.errstate(over="ignore", invalid="ignore")
     def at_true_mean(self, moments: Moments) -> Moments:
         """`moments` are those of the centred rows. Their scatter matrix is changed in place."""
-        totals, (by_rows, by_marks) = Totals(*self.totals), self.filler.take_products()
-        # A feature is present where `base + sign * mark` is 1.
-        base, sign = np.where(self.inverted, 0.0, 1.0), np.where(self.inverted, 1.0, -1.0)
-        half = np.outer(base, sign * by_marks.diagonal() + base * (self.weight / 2))
-        weights = (half + half.T) + by_marks * np.outer(sign, sign)
-        np.fill_diagonal(weights, totals.weights)
-        gain, sums = recentred(Pairs(weights, by_rows.T * sign + np.outer(totals.sums, base)), -totals.offset)
-        gain += np.outer(
-            *[totals.sums / np.sqrt(self.weight or 1)] * 2
-        )  # the kernel took out the mean of the zeros too
-        moments.scatter[...] += gain
+        totals = Totals(*self.totals)
         if self.dtype == np.float32 and moments.precision == "float64":  # the centring was rounded all the same
             rounding = replace(moments.rounding, slack=FLOAT32_SLACK * totals.squares)
             moments = replace(moments, precision="float32", rounding=rounding)
         origin = np.where(totals.weights > 0, self.origin, 0)
-        mean, counts = origin + totals.offset, totals.missing.astype(np.int64)
-        gaps = Gaps(counts, 0, Pairs(weights, sums)) if counts.any() else None
-        return replace(moments, mean=mean, mean_low=(origin - mean) + totals.offset, gaps=gaps)
+        mean = origin + totals.offset
+        moments = replace(moments, mean=mean, mean_low=(origin - mean) + totals.offset)
+        pairs = self.pairs(totals) if totals.missing.any() or self.inverted.any() else None
+        if pairs is None or not totals.missing.any():
+            return moments
+        gain, sums = recentred(pairs, -totals.offset)
+        gain += np.outer(*[totals.sums / np.sqrt(self.weight or 1)] * 2)  # the kernel took out the zeros' mean too
+        moments.scatter[...] += gain
+        return replace(moments, gaps=Gaps(totals.missing.astype(np.int64), 0, Pairs(pairs.weights, sums)))
+
+    def pairs(self, totals: Totals) -> Pairs:
+        """About the origin. A feature is present where `base + sign * mark` is 1."""
+        by_rows, by_marks = self.filler.take_products()
+        base, sign = np.where(self.inverted, 0.0, 1.0), np.where(self.inverted, 1.0, -1.0)
+        half = np.outer(base, sign * by_marks.diagonal() + base * (self.weight / 2))
+        weights = (half + half.T) + by_marks * np.outer(sign, sign)
+        np.fill_diagonal(weights, totals.weights)
+        return Pairs(weights, by_rows.T * sign + np.outer(totals.sums, base))
 
 
 def weight_of(block: Block) -> float:

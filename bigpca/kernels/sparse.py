@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,8 +22,8 @@ from bigpca.kernels.base import BLOCK_VALUES, Kernel, Lanes, Projector, Spread
 from bigpca.kernels.centring import subtract
 from bigpca.kernels.portable import PortableKernel, bands
 from bigpca.kernels.scatter_product import Product, scatter_product
-from bigpca.kernels.simd.recipe import Recipe
 from bigpca.kernels.simd.targets import Target, best_target
+from bigpca.kernels.sparse_product import operand, zeros
 
 CACHED_ENTRIES, BLOCK_ENTRIES = 2**18, 2**20
 """The bounds on a block. A small one stays in cache, but each ends in a sweep over the d x d matrix."""
@@ -130,7 +129,8 @@ class SparseKernel(PortableKernel):
         return scatter_product(blocks, affine, lambda values: (values, product))
 
     def projector(self, affine: Affine) -> Projector:
-        matrix, for_dense = self.operand(affine.matrix, "float64"), cache(lambda: self.dense.projector(affine))
+        matrix = operand(self.target, "float64", affine.matrix)
+        for_dense = cache(lambda: self.dense.projector(affine))
 
         @lru_cache(1)
         def constants(full: bytes) -> tuple[np.ndarray, np.ndarray]:
@@ -147,28 +147,13 @@ class SparseKernel(PortableKernel):
 
         return project
 
-    def operand(self, matrix: np.ndarray, lanes: Lanes) -> Any:
-        """A dense matrix, with the `product` method of `Operand`."""
-        if self.target is None:
-            return Operand(np.ascontiguousarray(matrix))
-        from bigpca.kernels.simd.sparse_product import NativeMatrix
-
-        return NativeMatrix(Recipe(self.target, lanes), matrix)
-
-    def sums(self, shape: tuple[int, ...]) -> Any:
-        """Zeros, with the other methods of `Operand`."""
-        if self.target is None:
-            return Operand(np.zeros(shape))
-        from bigpca.kernels.simd.sparse_product import NativeSums
-
-        return NativeSums(Recipe(self.target, self.precision), shape)
-
 
 class SparseProduct(Product):
     def __init__(self, kernel: SparseKernel, affine: Affine, off_centre: np.ndarray) -> None:
         self.origin, self.real = np.where(off_centre, affine.mean, 0), np.dtype(kernel.precision)
         super().__init__(affine, self.origin)
-        self.matrix, self.sums = kernel.operand(affine.matrix, kernel.precision), kernel.sums(affine.matrix.shape)
+        self.matrix = operand(kernel.target, kernel.precision, affine.matrix)
+        self.sums = zeros(kernel.target, kernel.precision, affine.matrix.shape)
 
     def add(self, values: Array, weights: np.ndarray | None) -> None:
         rows = shifted(values, self.origin, self.real)
@@ -176,20 +161,6 @@ class SparseProduct(Product):
 
     def total(self) -> np.ndarray:
         return self.sums.total()
-
-
-@dataclass
-class Operand:
-    matrix: np.ndarray
-
-    def product(self, rows: csr_array) -> np.ndarray:
-        return rows @ self.matrix
-
-    def add_transposed(self, rows: csr_array, scores: np.ndarray) -> None:
-        self.matrix += rows.T @ scores
-
-    def total(self) -> np.ndarray:
-        return self.matrix
 
 
 def about_origin(block: Block) -> tuple[np.ndarray, csr_array]:

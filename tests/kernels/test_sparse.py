@@ -140,5 +140,5 @@ def test_it_is_never_dense_as_a_whole():
     pca, scores = bigpca.PCA(3), []
     assert peak_bytes(lambda: scores.append(pca.fit_transform(X))) < 300e6
     np.testing.assert_allclose(np.cov(scores[0].T), np.diag(pca.explained_variance_), atol=1e-12)
-    busiest = np.linalg.eigvalsh(np.cov(X[:, :100].toarray().T))[:-4:-1]  # the rest hardly bear on these axes
+    busiest = np.linalg.eigvalsh(np.cov(X[:, :100].toarray().T))[:-4:-1]  # the rest hardly bear on these components
     np.testing.assert_allclose(pca.explained_variance_, busiest, rtol=0.02)

@@ -57,7 +57,7 @@ def test_scatter_product(target, lanes, tolerance):
     X[5], X[:, 1], X[::2, 2] = 1.1, X[:, 1] + 1e5, 0.1
     weights, off_centre = np.random.default_rng(0).random(len(X)), np.arange(150) == 1
     blocks = [Block(csr_array(X[span]), weights[span]) for span in np.s_[:1, 1:9000, 9000:]]
-    for n_outputs in 3, 64, 70:
+    for n_outputs in 3, 32, 64, 70:
         affine = random_affine(150, n_outputs)
         affine.mean[:], affine.mean_low[:] = weights @ X / weights.sum(), 0
         scatter = (X - affine.mean).T * weights @ (X - affine.mean)

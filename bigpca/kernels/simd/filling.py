@@ -126,30 +126,36 @@ def write_add_marked(code: Code, recipe: Recipe, task: Task[Value]) -> None:
     width, n_vectors = recipe.target.vector_bytes // 8, recipe.target.tile_rows
     rows, marks = code.pointer(task.rows, recipe.real), code.pointer(task.marks, np.uint32)
     weights, products = (code.pointer(address, np.float64) for address in (task.weights, task.products))
-    listed, slab = code.local(np.dtype(np.int32), BITS * WORDS), n_vectors * width
+    listed, slab = code.local(np.dtype(np.uint32), BITS * WORDS), n_vectors * width
+
+    def add_slab(feature: Value, count: Value, column: Value, *, of_marks: bool) -> None:
+        sums = [Variable(code.constant(0, np.float64, width)) for _ in range(n_vectors)]
+        for entry in code.range(0, count):
+            row = listed.index(entry)
+            weight, bit = weights[row].splat(width), (code.index(1) << (row & (BITS - 1))).astype(np.uint32)
+            line = (marks + row // BITS * task.padded if of_marks else rows + row * task.n_columns) + column
+            for place, total in enumerate(sums):
+                vector = (line + place * width).load(width)
+                if of_marks:
+                    total.set((total + weight).where((vector & bit) > 0, total))
+                else:
+                    total.set(vector.astype(np.float64).fma(weight, total))
+        out = products + (task.n_columns * int(of_marks) + feature) * task.padded + column
+        for place, total in enumerate(sums):
+            (out + place * width).store((out + place * width).load(width) + total)
+
     for start in code.range(0, task.n_rows, BITS * WORDS):
         for feature in code.range(0, task.n_columns):
             count = Variable(code.index(0))
             for first in code.range(start, (start + BITS * WORDS).min(task.n_rows), BITS):
                 word = Variable(marks[first // BITS * task.padded + feature])
                 for _ in code.range(0, word.intrinsic("ctpop").astype(INDEX)):
-                    place = (word ^ (word - 1)).intrinsic("ctpop") - 1
-                    (listed + count).store(first.astype(np.uint32) + place)
+                    lowest = (word ^ (word - 1)).intrinsic("ctpop") - 1
+                    (listed + count).store(first.astype(np.uint32) + lowest)
                     word.set(word & (word - 1))
                     count += 1
-            for table, begin in enumerate((0, feature & -slab)):
-                for column in code.range(begin, task.n_columns.where(count > 0, 0), slab):
-                    sums = [Variable(code.constant(0, np.float64, width)) for _ in range(n_vectors)]
-                    for entry in code.range(0, count):
-                        row = listed[entry].astype(INDEX)
-                        weight, bit = weights[row].splat(width), (code.index(1) << (row & (BITS - 1))).astype(np.uint32)
-                        line = (marks + row // BITS * task.padded if table else rows + row * task.n_columns) + column
-                        for place, total in enumerate(sums):
-                            vector = (line + place * width).load(width)
-                            if table:
-                                total.set((total + weight).where((vector & bit) > 0, total))
-                            else:
-                                total.set(vector.astype(np.float64).fma(weight, total))
-                    out = products + (task.n_columns * table + feature) * task.padded + column
-                    for place, total in enumerate(sums):
-                        (out + place * width).store((out + place * width).load(width) + total)
+            with code.when(count > 0):
+                for column in code.range(0, task.n_columns, slab):
+                    add_slab(feature, count, column, of_marks=False)
+                for column in code.range(feature & -slab, task.n_columns, slab):
+                    add_slab(feature, count, column, of_marks=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigpca.kernels.simd.read import is_wide_integer
+from bigpca.kernels.simd.read import is_64_bit_integer
 from bigpca.kernels.simd.recipe import Recipe
 from bigpca.kernels.simd.tile import Lookahead
 from bigpca.kernels.simd.vectors import Operand, Pointer, Value, Variable
@@ -85,7 +85,7 @@ class Sums:
 
     def fill(self, values: Callable[[Value], Value]) -> None:
         """Set each line of the panel to `values(row)`, times the root of its weight."""
-        panel, rounded = self.panel, is_wide_integer(self.panel.recipe.stored)
+        panel, rounded = self.panel, is_64_bit_integer(self.panel.recipe.stored)
         if rounded:
             self.origin_low.set(values(panel.heaviest))
         for rows in panel.rows():

@@ -49,12 +49,12 @@ class PackedAffine:
             self.apply(values, scores)
             out[...] = scores
             return bool(np.isfinite(out).all())
-        finite, addresses = True, [buffer.address for buffer in self.buffers]
+        finite, addresses = True, [buffer.address for buffer in (*self.buffers, self.scaling)]
         sizes = stride(values), values.shape[1], out.shape[1], pace(values, self.steps_per_row)
         for start in range(0, len(values), self.rows_per_call):
             rows = values[start : start + self.rows_per_call]
-            lengths = self.scaling.address, 0 if squares is None else squares[start:].ctypes.data
-            task = Task(rows.ctypes.data, out[start:].ctypes.data, len(rows), *sizes, *addresses, *lengths)
+            lengths = 0 if squares is None else squares[start:].ctypes.data
+            task = Task._make([rows.ctypes.data, out[start:].ctypes.data, len(rows), *sizes, *addresses, lengths])
             self.program.run("project", *task)
             finite &= not self.check.any()
         return finite

@@ -106,13 +106,13 @@ def read_panel(window: Window, first: Value, lines: Pointer, origin: Pointer) ->
             (lines + (row + line) * width).store(values)
 
 
-def is_wide_integer(dtype: np.dtype) -> bool:
+def is_64_bit_integer(dtype: np.dtype) -> bool:
     return dtype.kind in "iu" and dtype.itemsize == 8
 
 
 def difference(values: Value, origin: Value) -> Value:
     """`values - origin` in `origin`'s type, without first rounding 64-bit integers."""
-    if is_wide_integer(values.dtype):
+    if is_64_bit_integer(values.dtype):
         low = values & 0x7FF  # what is left has 53 bits, as a float64 does
         return ((values - low).astype(origin.dtype) - origin) + low.astype(origin.dtype)
     return values.astype(origin.dtype) - origin

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -14,8 +15,8 @@ from bigpca.kernels.simd.vectors import Code, Integer, Pointer, Value, Variable
 
 AHEAD = 16
 """Entries between fetching what one points to and using it."""
-GROUP = 4
-"""The vectors of a dense matrix's row that are held in registers."""
+GROUPS = 2, 4
+"""The vectors of a dense matrix's row that are held in registers: the first if that is all of them."""
 TERMS = 64
 """The most that a float32 sum has, since a long one loses small terms after a large one."""
 
@@ -40,8 +41,9 @@ class Panelled:
     """A dense (d, width) matrix, stored in groups of columns. The rows' values have the recipe's type."""
 
     def __init__(self, recipe: Recipe, shape: tuple[int, ...]) -> None:
-        self.program, self.real, self.group = compiled(write_products, recipe), recipe.real, GROUP * recipe.width
-        d, self.width = shape
+        self.program, self.real, (d, self.width) = compiled(write_products, recipe), recipe.real, shape
+        self.n_vectors = GROUPS[self.width > GROUPS[0] * recipe.width]
+        self.group = self.n_vectors * recipe.width
         self.panels = Buffer((math.ceil(self.width / self.group), d, self.group), self.real)
         self.padded = len(self.panels.array) * self.group
 
@@ -55,7 +57,7 @@ class Panelled:
         assert rows.data.dtype == scores.dtype == self.real and scores.shape == (rows.shape[0], self.padded)
         arrays = (array.ctypes.data for array in (rows.data, rows.indices, rows.indptr))
         own = self.panels.row_address(number), scores[:, number * self.group :].ctypes.data
-        self.program.run(name, *scores.shape, *arrays, *own, terms, sums)
+        self.program.run(f"{name}{self.n_vectors}", *scores.shape, *arrays, *own, terms, sums)
 
 
 class NativeMatrix(Panelled):
@@ -92,15 +94,15 @@ class NativeSums(Panelled):
 
 
 def write_products(module: ir.Module, recipe: Recipe) -> None:
-    with Code(module, "gather", len(Task._fields)) as code:
-        Rows(code, recipe).gather()
-    with Code(module, "spread", len(Task._fields)) as code:
-        Rows(code, recipe).spread()
+    for n_vectors, (name, write) in product(GROUPS, [("gather", Rows.gather), ("spread", Rows.spread)]):
+        with Code(module, f"{name}{n_vectors}", len(Task._fields)) as code:
+            write(Rows(code, recipe, n_vectors))
 
 
 class Rows:
-    def __init__(self, code: Code, recipe: Recipe) -> None:
+    def __init__(self, code: Code, recipe: Recipe, n_vectors: int) -> None:
         self.code, self.recipe, self.task = code, recipe, Task(*code.arguments)
+        self.n_vectors, self.group = n_vectors, n_vectors * recipe.width
         task, self.width, self.zero = self.task, recipe.width, code.constant(0, recipe.real, recipe.width)
         self.columns, self.starts = (code.pointer(address, np.int32) for address in (task.columns, task.row_starts))
         self.values, self.panel, self.scores = (
@@ -109,22 +111,22 @@ class Rows:
         self.final = self.starts.index(task.n_rows) - 1
 
     def vectors(self, start: Pointer) -> list[Pointer]:
-        return [start + number * self.width for number in range(GROUP)]
+        return [start + number * self.width for number in range(self.n_vectors)]
 
     def entries(self, start: Value, stop: Value) -> Iterator[tuple[Value, Value, list[Pointer]]]:
         """A loop that gives each entry's column, its value, and the panel's row for it."""
         for entry in self.code.range(start, stop):
-            later = self.panel + self.columns.index((entry + AHEAD).min(self.final)) * (GROUP * self.width)
-            for byte in range(0, GROUP * self.recipe.target.vector_bytes, CACHE_LINE):
+            later = self.panel + self.columns.index((entry + AHEAD).min(self.final)) * self.group
+            for byte in range(0, self.group * self.recipe.real.itemsize, CACHE_LINE):
                 later.skip_bytes(byte).prefetch()
             column = self.columns.index(entry)
-            yield column, self.values[entry].splat(self.width), self.vectors(self.panel + column * (GROUP * self.width))
+            yield column, self.values[entry].splat(self.width), self.vectors(self.panel + column * self.group)
 
     def gather(self) -> None:
         for row in self.code.range(0, self.task.n_rows):
-            totals, end = [Variable(self.zero) for _ in range(GROUP)], self.starts.index(row + 1)
+            totals, end = [Variable(self.zero) for _ in range(self.n_vectors)], self.starts.index(row + 1)
             for start in self.code.range(self.starts.index(row), end, TERMS):
-                run = [Variable(self.zero) for _ in range(GROUP)]
+                run = [Variable(self.zero) for _ in range(self.n_vectors)]
                 for _, factor, places in self.entries(start, (start + TERMS).min(end)):
                     for part, place in zip(run, places, strict=True):
                         part.set(factor.fma(place.load(self.width), part))
