@@ -24,7 +24,7 @@ def projector_for(kernel: Kernel, projection: Projection) -> Projector:
     zeros = np.zeros(len(projection.absent))
     from_centred = applying(replace(projection.affine, mean=zeros, mean_low=zeros))
 
-    def project(values: Array, out: Array) -> bool:
+    def project(values: Array, out: Array) -> Array:
         finite = bool(direct(values, out)) or _redo(projection, values, out, from_centred)
         if projection.blank is not None:
             out[:, namespace(out).asarray(projection.blank)] = np.nan
@@ -33,17 +33,19 @@ def projector_for(kernel: Kernel, projection: Projection) -> Projector:
     return project
 
 
-def _redo(projection: Projection, values: Array, out: Array, from_centred: Projector) -> bool:
+def _redo(projection: Projection, values: Array, out: Array, from_centred: Projector) -> Array:
     """Work out again the rows that did not come out finite, this time minding their missing values."""
     xp, affine, missing = namespace(values), projection.affine, projection.missing
     failed = np.flatnonzero(~to_host(xp.isfinite(out).all(axis=1)))
     mean, mean_low, fill, absent = map(xp.asarray, (affine.mean, affine.mean_low, projection.fill, projection.absent))
+    finite = True
     for span in spans(len(failed), values):
         rows = xp.asarray(failed[span])
         with np.errstate(over="ignore", invalid="ignore"):
             centred = xp.where(absent, 0.0, subtract(dense(values[rows]), mean) - mean_low)
         lacking, result = xp.isnan(centred).any(axis=1), xp.empty((len(rows), projection.width), out.dtype)
-        if (missing == "error" and lacking.any()) or not from_centred(filled(centred, fill), result):
-            return False
+        finite = from_centred(filled(centred, fill), result) & finite
+        if missing == "error":
+            finite = ~lacking.any() & finite
         out[rows] = xp.where(lacking[:, None], np.nan, result) if missing == "drop" else result
-    return True
+    return finite

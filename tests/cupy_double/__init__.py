@@ -10,8 +10,8 @@ from tests.cupy_double import arrays, cublas, kernels, sparse, streams
 from tests.cupy_double.arrays import STATE, Ledger, on_device
 
 FUNCTIONS = """
-abs clip copyto count_nonzero diag hypot log1p minimum nansum triu
-add arange ascontiguousarray concatenate einsum isfinite isinf isnan maximum ones outer sqrt stack subtract where zeros
+abs add arange ascontiguousarray clip concatenate copyto count_nonzero diag einsum hypot isfinite isinf isnan log1p
+maximum minimum nansum ones outer sqrt stack subtract triu where zeros
 """
 
 
@@ -67,6 +67,7 @@ def modules():
         ndarray=arrays.ndarray,
         RawKernel=kernels.RawKernel,
         empty=arrays.empty,
+        flatnonzero=arrays.flatnonzero,
         asarray=arrays.asarray,
         from_dlpack=lambda tensor, /: tensor.array,
         get_default_memory_pool=lambda: pool,

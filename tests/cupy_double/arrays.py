@@ -168,7 +168,7 @@ class ndarray:
 
 
 def _define_operators():
-    for name in ("add", "sub", "mul", "truediv", "pow", "and", "or", "lt", "le", "gt", "ge"):
+    for name in ("add", "sub", "mul", "truediv", "pow", "and", "or", "eq", "ne", "lt", "le", "gt", "ge"):
         function = getattr(operator, f"__{name}__")
         setattr(ndarray, f"__{name}__", on_device(function))
         setattr(ndarray, f"__r{name}__", on_device(lambda right, left, function=function: function(left, right)))
@@ -194,3 +194,9 @@ def empty_pinned(shape, dtype=float):
     memory = np.empty(shape, dtype)
     STATE.ledger.pinned += memory.nbytes
     return memory
+
+
+def flatnonzero(a):
+    """The host must wait to learn the length."""
+    STATE.ledger.waits += 1
+    return on_device(np.flatnonzero)(a)

@@ -1,5 +1,6 @@
 """A fixed ring of pinned buffers, with the stream and the threads that move rows through them."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from bigpca._util.arrays import Array
-from bigpca._util.devices import require_cupy
+from bigpca._util.devices import free_device_bytes, require_cupy
 
 SLOT_BYTES = 2**24
 """Large enough that the bus takes longer over a slot than Python does."""
@@ -40,7 +41,8 @@ class Ring:
         self.cupy, self.device = require_cupy(), device
         threads = min(threads, MOST_THREADS)
         count = threads + SPARE_SLOTS
-        size = SLOT_BYTES if memory_limit is None else min(SLOT_BYTES, memory_limit // (8 * count))
+        room = min(memory_limit or math.inf, free_device_bytes())  # each slot may get a twin on the device
+        size = int(min(SLOT_BYTES, room // (8 * count)))
         self.slot_bytes = max(size, 12 * width + 32)  # a full sparse row, with its indices
         self.slots = [Slot(self.slot_bytes) for _ in range(count)]
         self.free: SimpleQueue[Slot] = SimpleQueue()

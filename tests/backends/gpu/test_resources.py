@@ -11,7 +11,7 @@ from bigpca.backends import gpu
 from bigpca.backends.gpu import ring
 from bigpca.kernels.cuda import kernel
 from tests.cupy_double import CUDARuntimeError, streams
-from tests.reference import assert_promises, assert_scores, gaussian
+from tests.reference import assert_promises, assert_scores, gaussian, with_missing
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -34,8 +34,9 @@ def test_rows_cross_once_in_their_stored_type_through_a_fixed_ring(double, monke
 
 
 @pytest.mark.parametrize("bound", ["capacity", "memory_limit"])
-def test_data_larger_than_the_gpu(double, bound):
-    X = gaussian(100_000, 16)
+@pytest.mark.parametrize("order", "CF")
+def test_data_larger_than_the_gpu(double, bound, order):
+    X = np.asarray(gaussian(100_000, 16), order=order)
     limit = X.nbytes // 10
     if bound == "capacity":
         double.capacity = limit
@@ -125,3 +126,23 @@ def test_a_gpus_workspace_is_not_counted_against_the_host(double, monkeypatch):
     X = gaussian()
     pca = bigpca.PCA(1, backend="dask-cupy").fit(X)
     assert_scores(pca.transform(X), pca, assert_promises(pca, X))
+
+
+def test_rows_with_missing_values_are_projected_without_a_wait_for_each_run(double, cupy, monkeypatch):
+    X, waits = with_missing(gaussian()), []
+    pca = bigpca.PCA(2, missing="mean").fit(X)
+    for run in (2**22, 2**22, 2**8):
+        monkeypatch.setattr("bigpca.kernels.distances.DEVICE_VALUES", run)
+        double.waits = 0
+        np.testing.assert_allclose(pca.transform(cupy.asarray(X)).get(), pca.transform(X), atol=1e-12)
+        waits.append(double.waits)
+    assert waits[1] == waits[2]
+
+
+@pytest.mark.parametrize(("dtype", "missing"), [("f4", "error"), ("u1", "error"), ("f4", "drop"), ("f4", "mean")])
+def test_tensor_cores_keep_to_the_memory_limit(double, dtype, missing):
+    X = (gaussian(60_000, 20) * np.geomspace(20, 2, 20) + 128).astype(dtype)
+    pca = bigpca.PCA(2, backend="cupy", missing=missing, memory_limit=2 * 10**6)
+    pca.fit(X if missing == "error" else with_missing(X, 0.02))
+    assert pca.fit_info_.kernel == "cuda int8"
+    assert double.peak <= 2 * 10**6

@@ -106,3 +106,18 @@ def test_eigensolve_on_the_device(cupy, spectrum, n_components):
     X = np.vstack([rows, -rows]) * roots[spectrum] @ np.linalg.qr(rng.standard_normal((d, d)))[0]
     X[:, 5] = 7
     assert_promises(bigpca.PCA(n_components).fit(cupy.asarray(X)), X)
+
+
+def test_a_direction_in_doubt_is_repaired_on_the_device(cupy):
+    X = np.random.default_rng(0).standard_normal((70_000, 64), np.float32)
+    X[:, :8] += 2 * X[:, [8]]
+    X[:, -1] = X[:, -2] + 1e-3 * X[:, -1]
+    pca = bigpca.PCA().fit(cupy.asarray(X))
+    assert (pca.fit_info_.kernel, pca.fit_info_.precision, pca.fit_info_.passes) == ("cuda int8", "int16", 2)
+    assert_promises(pca, X)
+
+
+def test_an_iterator_of_device_blocks_is_precise_enough_for_any_fit(cupy):
+    X = np.random.default_rng(0).standard_normal((120_000, 24), np.float32) + 5
+    summary = bigpca.summarize(map(cupy.asarray, np.split(X, 12)))
+    assert_promises(bigpca.PCA().fit(summary), X)
