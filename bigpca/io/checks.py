@@ -10,6 +10,8 @@ from bigpca.core.schema import Columns, Schema
 
 def schema_of(shape: tuple[int, ...], dtype: np.dtype, name: str = "X", columns: Columns = None) -> Schema:
     """The schema of a matrix, or an error that says why it is not a matrix of real numbers."""
+    if dtype.names:
+        raise ValueError(f"{name} must hold numbers, but holds records. Make a data frame of it first.")
     if len(shape) > 2:
         raise ValueError(
             f"Expected a 2D array of rows and columns, but {name} has shape {shape}. "

@@ -13,7 +13,6 @@ import numpy as np
 from bigpca.core.schema import Columns
 from bigpca.io.base import Source, Table, TableSource
 from bigpca.io.containers.array import array_table, as_array, from_rows, is_tensor
-from bigpca.io.containers.frame import is_frame
 from bigpca.io.containers.stream import StreamSource
 from bigpca.io.files.finding import find_files, names_files
 from bigpca.io.files.versions import unchanged, versions_of
@@ -149,7 +148,7 @@ def _block_tables(scan: Scan) -> Iterator[Table]:
         if scan.implicit and isinstance(block, np.ndarray):  # there may be one for each row
             yield array_table(block)
             continue
-        if is_frame(block) and not len(block):  # without rows, its columns of objects could be anything
+        if _reader_of(type(block)) in ("pandas", "polars", "arrow") and not len(block):  # it may not show its features
             continue
         if hasattr(type(block), "__dask_graph__") and block.__dask_graph__() is not None:
             block = block.compute()

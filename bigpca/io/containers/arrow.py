@@ -1,9 +1,11 @@
 """Arrow tables and record batches in memory, and an array of vectors."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from bigpca.io.base import Table
+from bigpca.io.containers.array import array_table
 from bigpca.io.containers.batches import field_of, pa
 from bigpca.io.containers.frame import Frame, frame_table
 from bigpca.io.rules.columns import Field
@@ -32,8 +34,11 @@ class ArrowFrame(Frame):
 
 
 def open_table(data: Any, scan: Scan) -> Table:
-    is_column = isinstance(data, pa.Array | pa.ChunkedArray)
-    return frame_table(ArrowFrame(pa.table({"vector": data} if is_column else data)), scan)
+    if isinstance(data, pa.Array | pa.ChunkedArray):
+        if field_of("", data.type).kind != "list":
+            return array_table(data)  # which refuses it
+        data = {"vector": data}
+    return frame_table(ArrowFrame(pa.table(data)), replace(scan, implicit=False))
 
 
 def fields_of(schema: Any) -> list[Field]:

@@ -80,6 +80,13 @@ def test_without_a_scan_an_id_is_a_feature_as_in_scikit_learn():
     assert bigpca.PCA().fit(EMBEDDED[["id", "tokens"]]).n_features_in_ == 2
 
 
+def test_an_arrow_table_is_read_as_a_file_is():
+    table = pa.table({"id": range(300), "name": ["n"] * 300, "a": X[:, 0], "b": X[:, 1]})
+    for data in (table, table.to_reader(100)):
+        assert_promises(pca := bigpca.PCA().fit(data), X[:, :2])
+    np.testing.assert_array_equal(pca.transform(table.select(["b", "a"])), pca.transform(table))
+
+
 def test_whole_numbers_as_column_labels_are_names():
     frame = pd.DataFrame(X, columns=[400, 410, 420, 430])
     pca, turned = bigpca.PCA().fit(frame), frame[frame.columns[::-1]]

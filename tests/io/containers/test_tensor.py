@@ -26,7 +26,7 @@ def test_a_tensor_gives_the_result_of_its_values(torch, dtype):
     for data in (tensor, turned.T, bigpca.scan(cube), bigpca.scan(turned, rows=1), iter(tensor.split(40))):
         assert_promises(pca := bigpca.PCA().fit(data), values)
     np.testing.assert_allclose(pca.transform(tensor), pca.transform(values), atol=1e-5)
-    assert_promises(bigpca.PCA(2, solver="gram").fit(turned), values.T)
+    assert_promises(bigpca.PCA(2, svd_solver="gram_eigh").fit(turned), values.T)
 
 
 def test_options_see_the_values_of_bfloat16_and_not_its_bits(torch):
