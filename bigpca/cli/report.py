@@ -15,10 +15,10 @@ FIT_ONLY = ("n_components", "center", "scale", "feature_weights", "svd_solver")
 @click.command(short_help="Write a page of pictures and tables about data files.")
 @shared.inputs_argument
 @click.option("-o", "--output", default="report.html", metavar="FILE.html", help="[default: report.html]")
-@click.option("--model", metavar="MODEL.npz", help="Use this model's axes, and do not fit.")
+@click.option("--model", metavar="MODEL.npz", help="Use this model's components, and do not fit.")
 @click.option("--color", metavar="COLUMN", help="Colour the rows by this column's classes or values.")
-@reading.names_option("--labels", "Columns that say which row is which.  [default: the first three set aside]")
-@click.option("--tsne", is_flag=True, help="Add t-SNE of the first 50 axes, on at most 5,000 rows.")
+@reading.names_option("--labels", "Columns that say which row is which.  [default: the first three labels]")
+@click.option("--tsne", is_flag=True, help="Add t-SNE of the first 50 components, on a sample of 5,000 rows.")
 @model_options
 @reading.scanned
 @shared.missing_option
@@ -35,10 +35,10 @@ def report(
     """Fit the INPUTs, and describe them in one HTML page that works offline.
 
     INPUTs are data files, as for `bigpca fit`. They are read twice, or once with --model, in fixed
-    memory. Without -k, data of over 2,048 columns gets 50 axes.
+    memory. Without -k, data of over 2,048 features gets 50 components.
     """
     from bigpca.io.files.urls import redacted
-    from bigpca.plot.page import write_report
+    from bigpca.plot.page.report import write_report
 
     shared.check_files(inputs if model is None else replace(inputs, data=(model, *inputs.data)), output)
     fit = None

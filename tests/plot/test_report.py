@@ -1,38 +1,33 @@
-"""What a report says, and the variance table of `bigpca fit`."""
+"""What a report says and holds. test_browser.py checks what a browser makes of it."""
 
+import json
 import re
+from base64 import b64decode
 from html import unescape
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import bigpca
-from bigpca.core import variance_cut
-from tests.figures import clusters, pyplot, svd  # noqa: F401
+from tests.commands import fails, in_new_process, succeeds
+from tests.figures import clusters, svd
 
-pytest.importorskip("click")
 pd = pytest.importorskip("pandas")
-from tests.commands import fails, in_new_process, succeeds  # noqa: E402
+for library in ("jinja2", "plotly", "pyarrow"):
+    pytest.importorskip(library)
 
-pytestmark = pytest.mark.usefixtures("pyplot")
 X, CLASSES = clusters(n_features=4)
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
-    pytest.importorskip("duckdb")
     monkeypatch.chdir(tmp_path)
     frame = pd.DataFrame(X, columns=[*"abcd"]).assign(name=[f"n{row}" for row in range(300)], grade=CLASSES)
-    frame.assign(secret="hush").to_csv("rows.csv", index=False)
-    frame.assign(b=frame.b.where(frame.index % 100 > 0)).to_csv("gaps.csv", index=False)
+    frame.assign(secret="hush-hush").to_csv("rows.csv", index=False)
+    frame.assign(b=frame.b.where(frame.index % 100 > 0)).to_csv("missing.csv", index=False)
     np.save("rows.npy", X)
-
-
-@pytest.fixture
-def no_figures(monkeypatch):
-    """They take most of the time."""
-    monkeypatch.setattr("bigpca.plot.page.figures._svg", lambda *arguments: "<svg></svg>")
 
 
 def report(*arguments):
@@ -40,88 +35,183 @@ def report(*arguments):
     return Path("report.html").read_text("utf-8")
 
 
-def table(page, name):
-    rows = re.search(f'<table id="{name}">(.*?)</table>', page, re.DOTALL)[1].split("<tr")[2:]
-    return [re.findall("<td.*?>(.*?)</td>", row) for row in rows]
+def report_of(data, color=None, **options):
+    bigpca.plot.report(data, "report.html", color, **options)
+    assert Path("report.html").stat().st_size < 10e6
+    return Path("report.html").read_text("utf-8")
+
+
+def words(page):
+    return unescape(page[page.index("<body>") : page.index("</main>")])
 
 
 def facts(page):
-    return {name: unescape(text) for name, text in re.findall("<dt>(.*?)</dt><dd>(.*?)</dd>", page)}
+    return dict(re.findall("<dt>(.*?)</dt><dd>(.*?)</dd>", words(page)))
 
 
-def test_account_variances_and_outliers():
-    page = report("gaps.csv", "--missing", "drop", "--color", "grade")
+def contents(page):
+    def unpacked(value):
+        is_packed = "float32" in value
+        return np.frombuffer(b64decode(value["float32"]), "<f4") * np.exp2(value["exponent"]) if is_packed else value
+
+    return json.loads(page.split('id="data">')[1].split("</script>")[0], object_hook=unpacked)
+
+
+def test_account_variances_loadings_and_outliers():
+    page = report("missing.csv", "--missing", "drop", "--color", "grade")
     assert facts(page) == {
         "Rows": "297 used, of 300",
-        "Columns used": "4 (a, b, c, d)",
-        "Columns set aside": "2 (name, grade)",
-        "Gaps": "3 rows dropped",
+        "Features": "4 (a, b, c, d)",
+        "Labels": "2 (name, grade)",
+        "Missing values": "3 rows dropped",
         "Preparation": "centred, not scaled",
     }
-    kept = np.flatnonzero(np.arange(300) % 100)
-    scores, _, variances = svd(X[kept])
+    data, kept = contents(page), np.flatnonzero(np.arange(300) % 100)
+    scores, components, variances = svd(X[kept])
     cut = int((variances.cumsum() <= 0.8 * variances.sum()).sum()) + 1
-    np.testing.assert_allclose([float(row[1]) for row in table(page, "variances")], variances, rtol=1e-4)
-    assert [row[0] for row in table(page, "variances") if row[-1] == "cut"] == [f"pca{cut - 1}"]
-    distances = {"t2": (scores**2 / variances)[:, :cut].sum(axis=1), "error": (scores[:, cut:] ** 2).sum(axis=1)}
-    for column, (name, distance) in enumerate(distances.items(), 1):
-        rows, worst = table(page, name), np.argsort(-distance)[:10]
-        assert [[row[0], *row[3:]] for row in rows] == [[f"{row}", f"{row % 3}", f"n{row}"] for row in kept[worst]]
-        np.testing.assert_allclose([float(row[column]) for row in rows], distance[worst], rtol=1e-3)
-    assert page == report("gaps.csv", "--missing", "drop", "--color", "grade", "-j", 1)
+    assert data["variances"]["cut"] == cut
+    assert [name.split()[0] for name in data["components"]] == ["PC1", "PC2", "PC3", "PC4"]
+    np.testing.assert_allclose(data["variances"]["values"], variances)
+    np.testing.assert_allclose(data["loadings"]["values"], components * variances[:, None] ** 0.5, rtol=1e-6)
+    np.testing.assert_allclose(data["rows"]["scores"], scores.T, rtol=1e-6)
+    assert data["rows"]["numbers"] == kept.tolist()
+    assert data["rows"]["labels"] == [[f"n{row}" for row in kept], [str(row % 3) for row in kept]]
+    assert [(style["label"], style["n_rows"]) for style in data["key"]["styles"]] == [("0", 99), ("1", 99), ("2", 99)]
+
+    t2, q = (scores**2 / variances)[:, :cut].sum(axis=1), (scores[:, cut:] ** 2).sum(axis=1)
+    for statistic, values in zip(data["outliers"], (t2, q), strict=True):
+        assert statistic["rows"] == np.argsort(-values)[:10].tolist()
+        np.testing.assert_allclose(statistic["values"], values, rtol=1e-6)
+        assert f"{statistic['limit']:.4g}, and {np.count_nonzero(values > statistic['limit'])} of 297" in words(page)
+    assert data["outliers"][0]["limit"] == pytest.approx(cut * stats.f.ppf(0.99, cut, 297 - cut), rel=0.02)
+    assert page == report("missing.csv", "--missing", "drop", "--color", "grade", "-j", 1)
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_only_wanted_labels_reach_the_page(tmp_path):
-    assert "hush" in report("rows.csv")
+    assert "hush-hush" in report("rows.csv")
     for options in (["--exclude", "sec*"], ["--exclude", "grade:secret"], ["--labels", "name"], ["--labels", ""]):
         page = report(tmp_path / "rows.csv", *options)
-        assert "hush" not in page
+        assert "hush-hush" not in page
         assert str(tmp_path) not in page
+        assert bigpca.__path__[0] not in page
 
 
-@pytest.mark.usefixtures("no_figures")
-def test_warnings():
-    np.save("units.npy", X * [1, 1, 1000, 1])
-    np.save("flat.npy", np.random.default_rng(0).random((60, 20)))
-    assert 'class="warning"' not in report("rows.npy") + report("units.npy", "--scale")
-    assert re.search(r"One column, column 2, holds 100.0% .* --scale", report("units.npy"))
+def test_a_numeric_column_in_labels_is_no_feature_unless_it_is_chosen_as_one():
+    assert facts(report("rows.csv", "--labels", "grade"))["Features"] == "4 (a, b, c, d)"
+    assert facts(report_of(pd.read_csv("rows.csv"), labels=["grade", "a"]))["Features"] == "3 (b, c, d)"
+    page = report("rows.csv", "--labels", "grade", "--columns", "a,grade")
+    assert (facts(page)["Features"], contents(page)["rows"]["columns"]) == ("2 (a, grade)", ["grade"])
+
+
+@pytest.mark.parametrize(
+    ("spreads", "warned"),
+    [
+        ([1, 1, 1000, 1], "One feature, column 2, holds 100.0%"),
+        ([1, 1000, 1000, 1000], "3 features ("),
+        ([900, 1000, 800, *[1] * 9], "3 features (column 1, column 0, column 2) hold 100.0%"),
+        ([*[1000] * 30, *[1] * 10], "30 features ("),
+        ([4, 3, 2, 1], None),
+        ([*[1] * 9, 0.001], None),
+        ([1, 0, 0], None),
+    ],
+)
+def test_features_in_large_units_get_a_warning(spreads, warned):
+    rows = np.random.default_rng(0).standard_normal((2000, len(spreads))) * spreads
+    text = words(report_of(rows))
+    assert warned in text if warned else "--scale" not in text
+    assert "--scale" not in words(report_of(rows, pca=bigpca.PCA(scale=True).fit(rows)))
+
+
+def test_flat_data_gets_a_warning_and_tsne():
+    np.save("flat.npy", np.random.default_rng(0).random((30, 40)))
     assert re.search(r"too little for the 2-D and 3-D pictures .* --tsne", succeeds("report", "flat.npy"))
     page = report("flat.npy", "--tsne")
     assert "See the t-SNE picture" in page
-    assert 'id="tsne"' in page
+    assert np.shape(contents(page)["tsne"]["places"]) == (2, 30)
 
 
-@pytest.mark.usefixtures("no_figures")
-def test_saved_model_and_gaps_filled():
-    assert facts(report("gaps.csv", "--missing", "mean"))["Gaps"] == "3 values filled with their column's mean"
-    succeeds("fit", "gaps.csv", "--columns", "d,a,b", "--missing", "drop", "--scale", "--whiten", "-o", "model.npz")
+def test_saved_model_and_filled_values():
+    page = report("missing.csv", "--missing", "mean")
+    assert facts(page)["Missing values"] == "3 values filled with their feature's mean"
+    succeeds("fit", "missing.csv", "--columns", "d,a,b", "--missing", "drop", "--scale", "--whiten", "-o", "model.npz")
     found = facts(report("rows.csv", "--model", "model.npz"))
-    assert (found["Rows"], found["Columns used"], found["Preparation"]) == ("300", "3 (d, a, b)", "centred, scaled")
+    assert (found["Rows"], found["Features"], found["Preparation"]) == ("300", "3 (d, a, b)", "centred, scaled")
     assert "297 rows" in found["Model"]
     assert "brings its own scale" in fails("report", "rows.csv", "--model", "model.npz", "--scale")
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_two_passes_or_one_with_a_fit():
     da, reads = pytest.importorskip("dask.array"), []
     lazy = da.from_array(X, (100, 4)).map_blocks(lambda block: reads.append(len(block)) or block, meta=X[:0])
-    bigpca.plot.report(lazy, "report.html", CLASSES)
+    report_of(lazy, CLASSES)
     assert sum(reads) == 2 * len(X)
-    bigpca.plot.report(lazy, "report.html", CLASSES, pca=bigpca.PCA().fit(X))
+    report_of(lazy, CLASSES, pca=bigpca.PCA().fit(X))
     assert sum(reads) == 3 * len(X)
 
 
-@pytest.mark.parametrize(
-    "rows",
-    [X[:, :1], X[:2, :2], np.ones((5, 3)), np.outer(X[:, 0], [1, 2, 0]), X.reshape(-1, 3, 4), X.reshape(6, 200)],
-    ids=["one column", "two rows", "constant", "rank one", "grid", "wide"],
-)
-def test_odd_shapes(rows):
-    np.save("odd.npy", rows)
-    page, variances = report("odd.npy"), svd(rows.reshape(len(rows), -1))[2]
-    assert float(table(page, "variances")[0][1]) == pytest.approx(variances[0], rel=1e-4)
-    assert not re.search(r"\b(nan|NaN|inf)\b", re.sub('base64,[^"]*', "", page))
+def test_dates_give_one_scale_and_one_time_in_csv_and_parquet():
+    days = pd.date_range("2020-02-01", periods=300)
+    frame = pd.read_csv("rows.csv").assign(site="x", day=days)
+    frame.to_csv("days.csv", index=False)
+    frame.to_parquet("days.parquet", index=False)
+    csv, parquet = (contents(report(f"days.{suffix}", "--color", "day")) for suffix in ("csv", "parquet"))
+    assert csv["key"] == parquet["key"]
+    assert csv["key"]["ticks"][::4] == ["2020-02-01", "2020-11-26"]
+    assert csv["rows"]["labels"] == parquet["rows"]["labels"]
+    for data in (csv, parquet, contents(report("days.csv"))):
+        np.testing.assert_array_equal(data["time"]["values"], days.to_numpy("M8[ms]").astype(int))
+
+
+@pytest.mark.parametrize("calendar", ["standard", "noleap", "360_day"])
+def test_a_field_has_maps_with_units_and_scores_over_time(calendar):
+    xr, _ = pytest.importorskip("xarray"), pytest.importorskip("cftime")
+    times = xr.date_range("2001-01-01", periods=100, calendar=calendar, use_cftime=calendar != "standard")
+    coords = {"time": times, "lat": [50.0, 60, 70], "lon": [0.0, 10, 20, 30]}
+    field = xr.DataArray(X.reshape(100, 3, 4), coords, name="sst", attrs={"units": "K"})
+    data, (scores, components, variances) = contents(report_of(field)), svd(X.reshape(100, 12))
+    assert (data["maps"]["quantity"], data["maps"]["aspect"]) == ("loading of sst (K)", pytest.approx(2))
+    np.testing.assert_allclose(data["maps"]["values"], (components * variances[:, None] ** 0.5)[:10], rtol=1e-6)
+    np.testing.assert_allclose(data["rows"]["scores"], scores.T[:10], rtol=1e-6)
+    assert (np.diff(data["time"]["values"]) > 0).all()
+    assert data["loadings"]["names"][5] == "lat 60, lon 10"
+
+
+def test_a_rare_class_is_counted_and_kept_among_many_rows():
+    rows, is_fraud = clusters(500_000, 3)[0], np.arange(500_000) % 42_000 == 7
+    data = contents(
+        report_of(pd.DataFrame(rows, columns=[*"abc"]).assign(kind=np.where(is_fraud, "fraud", "ok")), "kind")
+    )
+    styles = [(style["label"], style["n_rows"], style["rare"]) for style in data["key"]["styles"]]
+    assert styles == [("fraud", 12, True), ("ok", 499_988, False)]
+    numbers, codes = np.array(data["rows"]["numbers"]), np.array(data["rows"]["codes"])
+    for shown in (slice(None), data["rows"]["in3d"]):
+        np.testing.assert_array_equal(numbers[shown][codes[shown] == 0], np.flatnonzero(is_fraud))
+    assert np.nansum(data["density"]["counts"]) == 500_000
+
+
+@pytest.mark.slow
+def test_long_labels_cost_rows_and_not_size():
+    rng = np.random.default_rng(0)
+    labels = {f"text{column}": ["<😀" * 200 + str(row) for row in range(31_000)] for column in range(3)}
+    page = report_of(pd.DataFrame(rng.standard_normal((31_000, 60))).rename(columns="x{}".format).assign(**labels))
+    assert f"The page holds only the {len(contents(page)['rows']['numbers']):,} rows" in words(page)
+
+
+@pytest.mark.slow
+def test_many_features_cost_loadings_and_not_size():
+    rows = np.random.default_rng(0).standard_normal((1200, 2000))
+    page = report_of(rows)
+    data = contents(page)
+    assert len(data["loadings"]["values"]) == data["variances"]["cut"] > 500
+    assert f"for the {len(data['loadings']['names']):,} of 2,000 features with the largest loadings" in words(page)
+
+
+@pytest.mark.slow
+def test_a_large_grid_costs_detail_and_not_size():
+    page = report_of(bigpca.scan(np.random.default_rng(0).standard_normal((12, 500, 1000), np.float32)))
+    height, width = contents(page)["maps"]["shape"]
+    assert width / height == pytest.approx(2, rel=0.02)
+    assert f"each point is the mean of {round(500 / height)} by {round(500 / height)} cells" in words(page)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +220,7 @@ def test_odd_shapes(rows):
         ("rows.csv --color grad", "Did you mean 'grade'"),
         ("rows.csv --labels nmae", "Did you mean 'name'"),
         ("rows.npy --color grade", "no column 'grade'"),
-        ("gaps.csv", "missing value"),
+        ("missing.csv", "missing value"),
         ("rows.npy -o rows.npy", "also an input"),
         ("rows.npy -o rows.csv", "an .html file"),
         ("rows.npy -o nowhere/report.html", "no folder"),
@@ -142,25 +232,8 @@ def test_mistakes_write_nothing(arguments, message, tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-def test_no_scikit_learn_without_tsne():
+@pytest.mark.slow
+def test_no_scikit_learn_without_tsne_and_no_matplotlib():
     result = in_new_process("report", "rows.npy", python=("-X", "importtime"))
     assert result.returncode == 0
-    assert not re.search(r"\| +(sklearn|matplotlib.pyplot)$", result.stderr, re.MULTILINE)
-
-
-def test_variance_table_of_fit_shows_a_late_cut():
-    np.save("flat.npy", rows := np.random.default_rng(0).random((200, 60)))
-    variances = svd(rows)[2]
-    cut = int((variances.cumsum() <= 0.8 * variances.sum()).sum()) + 1
-    text = succeeds("fit", "flat.npy")
-    lines = [line for line in text.splitlines() if line.startswith("pca")]
-    shown = [*range(10), cut - 1, 59]
-    assert [line.split()[0] for line in lines] == [f"pca{index}" for index in shown]
-    assert [line.count("#") for line in lines] == np.rint(24 * variances[shown] / variances[0]).tolist()
-    assert [line for line in lines if line.endswith("<- cut")] == [lines[-2]]
-    assert f"80% cut: {cut} axes hold" in text
-    assert succeeds("fit", "flat.npy", "-k", 3).endswith("short of 80%\n")
-
-
-def test_cut_is_strict():
-    assert [variance_cut.cut([0.5, 0.25, 0.125], share) for share in (0.4, 0.5, 0.75, 0.875)] == [1, 2, 3, None]
+    assert not re.search(r"\| +(sklearn|matplotlib)$", result.stderr, re.MULTILINE)

@@ -1,93 +1,94 @@
-"""The work that a survey does on one partition. Workers need no plotting library for it."""
+"""The work that the sampling pass does on one partition."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from bigpca._util.arrays import namespace, to_host
 from bigpca.backends.base import Context
+from bigpca.core.block import Labels
 from bigpca.core.projection import Projection
 from bigpca.io.base import Partition
 from bigpca.kernels.base import Kernel
 from bigpca.kernels.choice import for_rows
 from bigpca.kernels.projection import projector_for
-from bigpca.passes.tasks import blocks_for, refuse_missing
+from bigpca.passes.missing import refuse_missing
+from bigpca.passes.runner import blocks_for
+from bigpca.plot.sampling.classes import LabelCounts
 from bigpca.plot.sampling.density import Density
-from bigpca.plot.sampling.sampling import Lowest, tickets
+from bigpca.plot.sampling.labels import Column, arrow
+from bigpca.plot.sampling.sample import Rows, Sample, Selection
 
 BATCH_ROWS = 2**16
-OUTLIERS = 10
-
-
-class Tally(NamedTuple):
-    """What is kept of some rows. Those that are dropped for their gaps count only in `runs`."""
-
-    runs: np.ndarray
-    """(m, 2) The first row and the length of each partition."""
-    density: Density
-    sample: Lowest
-    """Its values are scores."""
-    outliers: tuple[Lowest, ...]
-    """By T-squared and by reconstruction error, if they were asked for. The values of each are those two."""
-
-
-def merge(parts: Sequence[Tally]) -> Tally:
-    runs, densities, samples, outliers = zip(*parts, strict=True)
-    lists = tuple(map(Lowest.merged, zip(*outliers, strict=True)))
-    return Tally(np.concatenate(runs), Density.merged(densities), Lowest.merged(samples), lists)
+"""Blocks are joined into batches of this many rows, since choosing among rows has a high fixed cost."""
 
 
 @dataclass(frozen=True, eq=False)
-class TakeTally:
+class TakeSample:
     kernel: Kernel
     scores: Projection
-    sample_size: int
-    finest: float
-    """The smallest side of a cell: a power of two."""
+    statistics: tuple[Projection, ...]
+    """T-squared and Q, or Q alone if `t2_weights` gives the first from the scores, or neither."""
     t2_weights: np.ndarray | None
-    error: Projection | None
-    """It and `t2_weights` are given if outliers are wanted."""
+    limits: tuple[float, ...]
+    labels: tuple[str, ...]
+    selection: Selection
+    finest: float
+    """The smallest side of a cell of the density: a power of two."""
 
-    def __call__(self, partition: Partition, context: Context) -> Tally:
-        row, runs = partition.first_row, np.array([[partition.first_row, partition.table.n_rows]])
-        total = self._tally(row, np.empty((0, self.scores.width + 1)))
-        for batch in self._batches(partition, context):
-            tally = self._tally(row, batch)
-            total = merge([total, tally]) if len(total.sample.rows) else tally
-            row += len(batch)
-        return total._replace(runs=runs)
+    def __call__(self, partition: Partition, context: Context) -> Sample:
+        row, total = partition.first_row, self._empty()
+        for outputs, labels in self._batches(partition, context):
+            total = self.selection.merge([total, self._sample(row, outputs, labels)])
+            row += len(outputs[0])
+        return total._replace(runs=np.array([[partition.first_row, row - partition.first_row]]))
 
-    def _batches(self, partition: Partition, context: Context) -> Iterator[np.ndarray]:
-        """Each row's scores and then its error, on the host."""
-        kernel, width = for_rows(self.kernel, partition.table.schema), self.scores.width
-        project = projector_for(kernel, self.scores)
-        measure = self.error and projector_for(kernel.dense, self.error)
-        held: list[np.ndarray] = []
-        for block in blocks_for(kernel, partition, kernel.projection_rows(*self.scores.affine.matrix.shape), context):
-            values = block.values
-            xp, n_rows = namespace(values), values.shape[0]
-            scores, errors = xp.empty((n_rows, width)), xp.zeros((n_rows, 1))
-            if not project(values, scores) or (measure and not measure(values, errors)):
+    def _batches(self, partition: Partition, context: Context) -> Iterator[tuple[list[np.ndarray], Labels | None]]:
+        """The scores and each statistic, on the host, with the labels of the same rows."""
+        kernel = for_rows(self.kernel, partition.table.schema)
+        projectors = [projector_for(kernel, self.scores), *(projector_for(kernel.dense, p) for p in self.statistics)]
+        widths = [projection.width for projection in (self.scores, *self.statistics)]
+        held: list[list[np.ndarray]] = []
+        labels: list[Labels] = []
+        block_rows = kernel.projection_rows(*self.scores.affine.matrix.shape)
+        for block in blocks_for(kernel, partition, block_rows, context, self.labels):
+            outputs = [namespace(block.values).empty((block.n_rows, width)) for width in widths]
+            if not all(project(block.values, out) for project, out in zip(projectors, outputs, strict=True)):
                 refuse_missing(partition, self.scores.missing != "error", self.scores.absent)
                 raise ValueError("The scores are outside the range of float64. Rescale the data.")
-            held.append(np.hstack([to_host(scores), to_host(errors)]))
-            if len(held) * n_rows >= BATCH_ROWS:
-                yield np.concatenate(held)
-                held = []
+            held.append(list(map(to_host, outputs)))
+            labels += [block.labels] if self.labels else []
+            if len(held) * block.n_rows >= BATCH_ROWS:
+                yield _joined(held, labels)
+                held, labels = [], []
         if held:
-            yield np.concatenate(held)
+            yield _joined(held, labels)
 
-    def _tally(self, first_row: int, batch: np.ndarray) -> Tally:
-        kept = np.flatnonzero(~np.isnan(batch[:, 0]))
-        batch = batch if len(kept) == len(batch) else batch[kept]
-        rows, scores = first_row + kept, batch[:, :-1]
-        keys, plane = tickets(rows), np.zeros((2, len(rows)))
-        plane[: scores.shape[1]] = scores[:, :2].T
-        outliers: tuple[Lowest, ...] = ()
+    def _sample(self, first_row: int, outputs: list[np.ndarray], labels: Labels | None) -> Sample:
+        scores, *measured = outputs
         if self.t2_weights is not None:
-            distances = np.stack([np.einsum("ij,ij,j->i", scores, scores, self.t2_weights), batch[:, -1]], axis=1)
-            outliers = tuple(Lowest.of(OUTLIERS, -distance, rows, distances) for distance in distances.T)
-        density = Density.of(plane, np.full(2, self.finest), np.ones(len(rows)), keys)
-        return Tally(np.empty((0, 2), int), density, Lowest.of(self.sample_size, keys, rows, scores), outliers)
+            measured.insert(0, np.einsum("ij,ij,j->i", scores, scores, self.t2_weights)[:, None])
+        rows = Rows(first_row + np.arange(len(scores)), scores, np.hstack(measured or [scores[:, :0]]), {})
+        columns = {name: Column.named(labels, name) for name in self.labels}
+        if (dropped := np.isnan(scores[:, 0])).any():
+            kept = np.flatnonzero(~dropped)
+            rows, columns = rows.take(kept), {name: column.take(kept) for name, column in columns.items()}
+
+        plane, classes = rows.plane(), None if self.selection.color is None else columns[self.selection.color]
+        density = Density.of(plane, np.full(2, self.finest))
+        chosen = self.selection.choose(rows, density.tiles(plane), classes)
+        texts = {name: column.take(chosen).texts() for name, column in columns.items()}
+        pairs = zip(rows.statistics.T, self.limits, strict=True)
+        n_beyond = np.array([np.count_nonzero(values > limit) for values, limit in pairs])
+        colors = classes and LabelCounts.of(classes)
+        return Sample(np.empty((0, 2), int), rows.take(chosen)._replace(labels=texts), density, colors, n_beyond)
+
+    def _empty(self) -> Sample:
+        rows = Rows(np.arange(0), np.empty((0, self.scores.width)), np.empty((0, len(self.limits))), {})
+        return Sample(np.empty((0, 2), int), rows, Density.of(rows.plane(), np.ones(2)), None, np.zeros(0))
+
+
+def _joined(outputs: list[list[np.ndarray]], labels: list[Labels]) -> tuple[list[np.ndarray], Labels | None]:
+    arrays = [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
+    return arrays, arrow()[0].concat_tables(labels, promote_options="permissive") if labels else None

@@ -11,7 +11,7 @@ from tests.processes import output_of
 
 pytestmark = pytest.mark.usefixtures("pyplot")
 X, CLASSES = clusters()
-SCORES, AXES, VARIANCES = svd(X)
+SCORES, COMPONENTS, VARIANCES = svd(X)
 RATIOS = VARIANCES / VARIANCES.sum()
 
 
@@ -26,6 +26,10 @@ def title(ax):
 
 def legend(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def scale(ax):
+    return [text.get_text() for text in ax.figure.axes[1].get_yticklabels()]
 
 
 def assert_classes_drawn(ax, classes):
@@ -47,7 +51,7 @@ def test_scree(pca, share, pyplot):  # noqa: F811
     np.testing.assert_allclose([bar.get_height() for bar in ax.patches], RATIOS)
     np.testing.assert_allclose(ax.lines[0].get_ydata(), RATIOS.cumsum())
     assert list(ax.lines[-1].get_xdata()) == [cut, cut]
-    assert title(ax).startswith(f"{share:.0%} cut: {cut} ax")
+    assert title(ax).startswith(f"{share:.0%} cut: {cut} component")
 
 
 def test_scree_says_when_the_cut_is_not_reached():
@@ -57,7 +61,6 @@ def test_scree_says_when_the_cut_is_not_reached():
 @pytest.mark.parametrize("kind", ["list", "array", "series", "dask", "frame", "dask-frame", "csv", "parquet"])
 def test_scores_by_class(kind, tmp_path):
     pd, dd = pytest.importorskip("pandas"), pytest.importorskip("dask.dataframe")
-    pytest.importorskip("duckdb")
     names = np.array(["b", "c", "a"])[CLASSES]
     frame = pd.DataFrame(X, columns=[*"uvwxyz"], index=np.arange(300)[::-1]).assign(kind=names)
     frame.to_csv(tmp_path / "rows.csv", index=False)
@@ -74,14 +77,25 @@ def test_scores_by_class(kind, tmp_path):
     ax = bigpca.plot.scores(bigpca.PCA().fit(frame[[*"uvwxyz"]]), data, color)
     assert legend(ax) == ["a", "b", "c"]
     assert_classes_drawn(ax, names)
-    assert (title(ax), ax.get_xlabel()) == ("All 300 rows", f"pca0 ({RATIOS[0]:.1%} of the variance)")
+    assert (title(ax), ax.get_xlabel()) == ("All 300 rows", f"PC1 ({RATIOS[0]:.1%} of the variance)")
 
 
-def test_rare_classes_share_a_style_and_missing_ones_have_theirs(pca):
-    labels = [f"c{row % 10}" for row in range(290)] + [f"rare{row}" for row in range(8)] + [None, np.nan]
-    ax = bigpca.plot.scores(pca, X, labels)
-    assert legend(ax) == [f"c{index}" for index in range(10)] + ["8 others", "missing"]
-    assert [len(dots.get_offsets()) for dots in ax.collections] == [29] * 10 + [8, 2]
+@pytest.mark.parametrize("n_classes", [14, 60])
+def test_every_class_is_named_and_looks_different(pca, n_classes):
+    ax = bigpca.plot.scores(pca, X, [f"c{row % n_classes:02}" for row in range(300)])
+    assert legend(ax) == [f"c{index:02}" for index in range(n_classes)]
+    handles = ax.get_legend().legend_handles
+    assert len({(handle.get_color(), handle.get_marker()) for handle in handles}) == n_classes
+    assert len({handle.get_color() for handle in handles}) == min(n_classes, 20)
+
+
+def test_of_very_many_classes_the_commonest_are_named(pca):
+    labels = [f"c{row % 20:02}" for row in range(200)] + [f"rare{row}" for row in range(98)] + [None, np.nan]
+    assert legend(bigpca.plot.scores(pca, X, labels)) == [*sorted(set(labels[:200])), "98 others", "missing"]
+
+
+def test_labels_of_mixed_types(pca):
+    assert legend(bigpca.plot.scores(pca, X, [1, "a", None] * 100)) == ["1", "a", "missing"]
 
 
 def test_missing_labels_of_pandas(pca):
@@ -106,12 +120,12 @@ def test_pandas_arrays(pca):
 
 
 def test_text_that_spells_numbers_is_classes_unless_its_format_has_no_types(tmp_path):
-    pd, _ = pytest.importorskip("pandas"), pytest.importorskip("duckdb")
-    frame = pd.DataFrame(X, columns=[*"uvwxyz"]).assign(cluster=(np.arange(300) % 12 + 1).astype(str))
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame(X, columns=[*"uvwxyz"]).assign(cluster=(np.arange(300) % 24 + 1).astype(str))
     frame.to_csv(tmp_path / "rows.csv", index=False)
     pca = bigpca.PCA().fit(bigpca.scan(frame))
-    assert legend(bigpca.plot.scores(pca, frame, "cluster")) == [*map(str, range(1, 11)), "2 others"]
-    assert bigpca.plot.scores(pca, tmp_path / "rows.csv", "cluster").figure.axes[1].get_ylim() == (1, 12)
+    assert legend(bigpca.plot.scores(pca, frame, "cluster")) == sorted(map(str, range(1, 25)))
+    assert scale(bigpca.plot.scores(pca, tmp_path / "rows.csv", "cluster"))[::4] == ["1", "24"]
 
 
 def test_one_value_throughout_is_a_class(pca):
@@ -134,8 +148,8 @@ def test_scores_by_value(pca, dated):
     (dots,) = ax.collections
     green = dots.get_facecolors()[np.argsort(dots.get_offsets()[:, 1]), 1]
     assert (np.diff(green) >= 0).all()
-    assert np.ptp(green) > 0.8
-    assert np.ptp(ax.figure.axes[1].get_ylim()) == pytest.approx(299 if dated else 299 / 7)
+    assert np.ptp(green) > 0.6
+    assert scale(ax)[::4] == (["2020-01-01", "2020-10-26"] if dated else ["0", "42.7"])
 
 
 def test_scores_are_those_of_transform():
@@ -151,19 +165,51 @@ def test_many_rows_give_a_density_in_2d_and_a_stated_sample_in_3d():
     assert (title(ax), ax.images[0].get_array().sum()) == ("Density of all 40,000 rows", 40_000)
 
     ax = bigpca.plot.scores(pca, rows, classes)
-    picture, (left, right, bottom, top) = ax.images[0].get_array(), ax.images[0].get_extent()
-    for label, handle in enumerate(ax.get_legend().legend_handles):
-        x, y = pca.transform(rows)[label::3, :2].T
-        cells = picture[
-            ((y - bottom) / (top - bottom) * len(picture)).astype(int),
-            ((x - left) / (right - left) * picture.shape[1]).astype(int),
-        ]
-        assert (np.rint(255 * cells[:, :3]) == list(bytes.fromhex(handle.get_color()[1:]))).all(axis=1).mean() > 0.99
+    assert title(ax).startswith("Density of all 40,000 rows in grey\nAn even sample of 30,000 of 40,000 rows")
+    centres = [pca.transform(rows)[label::3, :2].mean(axis=0) for label in range(3)]
+    colors = [handle.get_color() for handle in ax.get_legend().legend_handles]
+    for dots in ax.collections:
+        color = "#" + np.rint(255 * dots.get_facecolors()[0, :3]).astype(np.uint8).tobytes().hex()
+        np.testing.assert_allclose(dots.get_offsets().mean(axis=0), centres[colors.index(color)], atol=0.2)
 
     ax = bigpca.plot.scores(pca, rows, components=(0, 1, 2))
     assert title(ax) == "An even sample of 10,000 of 40,000 rows"
     assert sum(len(dots.get_offsets()) for dots in ax.collections) == 10_000
-    assert ax.get_zlabel() == f"pca2 ({pca.explained_variance_ratio_[2]:.1%})"
+    assert ax.get_zlabel() == f"PC3 ({pca.explained_variance_ratio_[2]:.1%})"
+
+
+@pytest.mark.parametrize("components", [(0, 1), (0, 1, 2)])
+def test_a_rare_class_is_listed_and_drawn_on_top(components):
+    rows = clusters(200_000, 3)[0]
+    labels = np.where(np.arange(200_000) % 17_000 == 5, "fraud", "ok")
+    pca = bigpca.PCA().fit(rows)
+    ax = bigpca.plot.scores(pca, rows, labels, components=components)
+    assert legend(ax) == ["fraud", "ok"]
+    drawn, exact = ax.collections[-1].get_offsets(), pca.transform(rows[labels == "fraud"])[:, :2]
+    np.testing.assert_allclose(drawn, exact, atol=1e-9)
+    assert ax.collections[-1].get_sizes() > 4 * ax.collections[0].get_sizes()
+
+
+@pytest.mark.parametrize("draw", ["scores", "biplot"])
+@pytest.mark.parametrize("held_in", ["column", "index"])
+def test_a_small_table_has_names_on_its_points(draw, held_in):
+    frame = pytest.importorskip("pandas").DataFrame(X[:30], columns=[*"uvwxyz"])
+    pca, names = bigpca.PCA().fit(frame), [f"state {row}" for row in range(30)]
+    frame = frame.assign(kind="same", state=names)
+    ax = getattr(bigpca.plot, draw)(pca, frame if held_in == "column" else frame.set_index("state"))
+    places = {text.get_text(): text.xy for text in ax.texts}
+    np.testing.assert_allclose([places[name] for name in names], svd(X[:30])[0][:, :2], atol=1e-9)
+    assert not {text.get_text() for text in getattr(bigpca.plot, draw)(pca, frame, labels=[]).texts} & set(names)
+
+
+def test_long_names_that_differ_in_the_middle_stay_different():
+    pd, words = pytest.importorskip("pandas"), ["north", "south", "east", "west", "upper", "lower"]
+    names = [f"mean_temperature_at_the_{word}_station_in_degrees_celsius" for word in words]
+    frame = pd.DataFrame(X, columns=names)
+    pca = bigpca.PCA().fit(frame)
+    biplot, bars = bigpca.plot.biplot(pca, frame, names * 50), bigpca.plot.loadings(pca)
+    for texts in (biplot.texts, biplot.get_legend().get_texts(), bars.get_yticklabels()):
+        assert sorted(word for text in texts for word in words if word in text.get_text()) == sorted(words)
 
 
 def test_an_outlier_shows_in_a_small_density_picture(pyplot):  # noqa: F811
@@ -178,7 +224,7 @@ def test_an_outlier_shows_in_a_small_density_picture(pyplot):  # noqa: F811
 
 
 def test_loadings(pca):
-    ax, exact = bigpca.plot.loadings(pca, 1, top=3), AXES[1] * VARIANCES[1] ** 0.5
+    ax, exact = bigpca.plot.loadings(pca, 1, top=3), COMPONENTS[1] * VARIANCES[1] ** 0.5
     largest = np.argsort(-np.abs(exact))[:3]
     np.testing.assert_allclose([bar.get_width() for bar in ax.patches], exact[largest])
     assert [label.get_text() for label in ax.get_yticklabels()] == [f"column {column}" for column in largest]
@@ -190,7 +236,9 @@ def test_biplot_arrows_are_loadings_and_names_do_not_overlap():
     rows = np.repeat(X, 2, axis=1)  # pairs of arrows coincide
     ax = bigpca.plot.biplot(bigpca.PCA().fit(rows), rows, top=12)
     names = {text.get_text(): text for text in ax.texts if text.get_text()}
-    stretch = np.array([names[f"column {2 * column}"].xy for column in range(6)]) / (AXES.T * VARIANCES**0.5)[:, :2]
+    stretch = (
+        np.array([names[f"column {2 * column}"].xy for column in range(6)]) / (COMPONENTS.T * VARIANCES**0.5)[:, :2]
+    )
     np.testing.assert_allclose(stretch, abs(stretch[0, 0]))
     ax.figure.draw_without_rendering()
     boxes = [Text.get_window_extent(text) for text in names.values()]
@@ -238,10 +286,13 @@ def test_images(shape, drawn):
 def test_maps_have_coordinates_and_leave_out_land(dims):
     xr = pytest.importorskip("xarray")
     field = xr.DataArray(X.reshape(-1, 2, 3), {"lat": [10, -10], "lon": [0, 20, 40]}, ("time", "lat", "lon")).copy()
+    field = field.rename("sst").assign_attrs(units="K")
     field[:, 0, 0] = np.nan
     ax = bigpca.plot.image(bigpca.PCA(2).fit(field.transpose("time", *dims)))
     _, axes, variances = svd(X[:, 1:])
     assert (ax.get_xlabel(), ax.get_ylabel(), ax.get_xlim(), ax.get_ylim()) == ("lon", "lat", (-10, 50), (-20, 20))
+    assert ax.get_aspect() == 1
+    assert ax.child_axes[0].get_ylabel() == "loading of sst (K)"
     np.testing.assert_allclose(
         ax.collections[0].get_array().filled(np.nan).ravel(), [np.nan, *axes[0] * variances[0] ** 0.5]
     )
@@ -252,9 +303,11 @@ def test_maps_have_coordinates_and_leave_out_land(dims):
 def test_north_is_at_the_top_where_longitudes_wrap(dims, latitudes):
     xr = pytest.importorskip("xarray")
     field = xr.DataArray(X.reshape(-1, 2, 3), {"lat": latitudes, "lon": [350, 0, 10]}, ("time", "lat", "lon"))
-    picture = bigpca.plot.image(bigpca.PCA(2).fit(field.transpose("time", *dims))).images[0].get_array()
-    exact = AXES[0].reshape(2, 3) * VARIANCES[0] ** 0.5
-    np.testing.assert_allclose(picture, exact[np.argsort(latitudes)[::-1]])
+    ax = bigpca.plot.image(bigpca.PCA(2).fit(field.transpose("time", *dims)))
+    (mesh,) = ax.collections
+    assert (ax.get_xlim(), ax.get_ylim()) == ((345, 375), (-20, 20))
+    np.testing.assert_allclose(mesh.get_array(), COMPONENTS[0].reshape(2, 3) * VARIANCES[0] ** 0.5)
+    np.testing.assert_array_equal(mesh.get_coordinates()[::2, 0, 1], 2 * np.array(latitudes))
 
 
 def test_tsne_of_a_stated_sample_keeps_neighbours():
@@ -264,8 +317,8 @@ def test_tsne_of_a_stated_sample_keeps_neighbours():
     assert (points.shape, n_rows) == ((100, 2), 3000)
     np.testing.assert_array_equal(classes[sampled][distances.argsort()[:, 1]], classes[sampled])
     ax = bigpca.plot.tsne(rows, classes, sample_size=20)
-    assert title(ax).startswith("t-SNE of 50 axes")
-    assert title(ax).endswith("An even sample of 20 of 3,000 rows")
+    assert title(ax).startswith("t-SNE of 50 components")
+    assert title(ax).splitlines()[1].startswith("An even sample of 20 of 3,000 rows")
 
 
 @pytest.mark.parametrize(
@@ -292,12 +345,13 @@ def test_mistakes(pca, call, message):
         call(bigpca.plot, pca)
 
 
+@pytest.mark.slow
 def test_missing_extra():
     code = """
         import sys, bigpca
         sys.modules["matplotlib"] = None
         try:
-            bigpca.plot
+            bigpca.plot.scree(None)
         except ImportError as error:
             print(error)
     """

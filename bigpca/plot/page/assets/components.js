@@ -1,0 +1,151 @@
+// Pictures of components: the scree plot, and for each its largest loadings or its map, beside its scores over time.
+
+const [BLUE, ORANGE] = ["#3f90da", "#ffa90e"];
+const DIVERGING = ["#053061", "#2166ac", "#92c5de", "#f7f7f7", "#f4a582", "#b2182b", "#67001f"];
+const [CARDS, BARS] = [4, 10];
+const STRIP = 3; // a map this many times as wide as it is high takes the page's whole width
+
+function screePlan() {
+  const { values, total, cut, share, bars } = data.variances;
+  let sum = 0;
+  const x = range(bars).map((at) => at + 1);
+  const shares = values.slice(0, bars).map((value) => value / total);
+  const cumulative = shares.map((each) => (sum += each));
+  const hovertemplate = (text) => `PC%{x}: %{y:.1%}${text}<extra></extra>`;
+  const step = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000].find((size) => bars / size <= 6);
+  const tickvals = x.filter((count) => count === 1 || (count % step === 0 && (step === 1 || count > 2)));
+  const title = bars < values.length ? `the first ${whole(bars)} of ${whole(values.length)} components` : "component";
+  const line = { color: theme("ink"), width: 1.5 };
+  return {
+    label: "Each component's share of the variance, and the cumulative share.",
+    traces: [
+      { type: "bar", name: "each", x, y: shares, marker: { color: BLUE, line: { width: 0 } }, hovertemplate: hovertemplate("") },
+      { name: "cumulative", x, y: cumulative, mode: bars > 30 ? "lines" : "lines+markers", line, hovertemplate: hovertemplate(" in all") },
+    ],
+    layout: {
+      height: 330,
+      bargap: bars > 50 ? 0 : 0.2,
+      showlegend: true,
+      legend: { x: 1, xanchor: "right", y: 0.4, bgcolor: `${theme("paper")}b0` },
+      xaxis: axis(title, { tickvals, ticktext: tickvals.map((count) => pc(count - 1)), zeroline: false }),
+      yaxis: axis("share of the variance", { tickformat: ".0%", range: [0, 1.05] }),
+      shapes: [level(share), ...(cut ? [upright(cut)] : [])],
+      annotations: cut ? [{ x: cut, y: 1, yref: "paper", yanchor: "bottom", showarrow: false, text: `cut at ${pc(cut - 1)}` }] : [],
+    },
+  };
+}
+
+function barsPlan(component) {
+  const [names, values] = [data.largest.names, data.largest.values[component]];
+  const features = range(names.length).sort((a, b) => Math.abs(values[b]) - Math.abs(values[a])).slice(0, BARS);
+  const [x, y, texts] = [features.map((at) => values[at]), range(features.length), features.map((at) => escaped(names[at]))];
+  const marker = { color: x.map((value) => (value < 0 ? ORANGE : BLUE)), line: { width: 0 } };
+  return {
+    label: `The largest loadings of ${pc(component)}.`,
+    traces: [{ type: "bar", orientation: "h", x, y, marker, hovertext: texts, hovertemplate: "%{hovertext}: %{x:.4~g}<extra></extra>" }],
+    layout: {
+      height: MARGIN.t + MARGIN.b + 20 * features.length,
+      xaxis: axis(names.length > BARS ? `loading (the ${BARS} largest)` : "loading", { nticks: 5, tickangle: 0 }),
+      yaxis: axis("", { tickvals: y, ticktext: texts, autorange: "reversed", showgrid: false, zeroline: false, ticksuffix: " " }),
+    },
+  };
+}
+
+/** The map's height over its width. */
+function mapProportion() {
+  const { shape, axes, aspect } = data.maps;
+  if (!aspect) return 0.55;
+  const length = (at) => (axes.length && shape[at] > 1 ? Math.abs(axes[at].places.at(-1) - axes[at].places[0]) / (shape[at] - 1) : 1) * shape[at];
+  return (aspect * length(0)) / length(1);
+}
+
+function mapPlan(component, width) {
+  const { shape, axes, aspect, quantity, blank } = data.maps;
+  const [values, limit] = [data.maps.values[component], data.maps.limits[component]];
+  const label = `${pc(component)}: ${quantity}.`;
+  if (shape.length === 1) {
+    const curve = { x: axes[0].places, y: values, mode: "lines", line: { color: BLUE, width: 1.5 }, hoverinfo: "x+y" };
+    return { label, traces: [curve], layout: { height: 260, xaxis: axis(axes[0].name), yaxis: axis("loading") } };
+  }
+  const [y, x] = axes;
+  const z = reshaped(values, shape[0]);
+  const colorscale = DIVERGING.map((color, at) => [at / (DIVERGING.length - 1), color]);
+  const heatmap = { type: "heatmap", z, x: x?.places, y: y?.places, colorscale, zmin: -limit, zmax: limit, showscale: false };
+  const hover = { hoverongaps: false, hovertemplate: "%{z:.4~g} at %{x}, %{y}<extra></extra>" };
+  const image = () => ({ type: "image", z: z.map((line) => reshaped(line, shape[1])), zmax: [1, 1, 1, 1], hoverinfo: "x+y" });
+  const bare = { showgrid: false, zeroline: false, constrain: "domain", visible: axes.length > 0 };
+  const margin = axes.length ? { ...MARGIN } : { l: 0, r: 0, t: MARGIN.t, b: 8 };
+  const height = Math.min(360, Math.max(50, (width - margin.l - margin.r) * mapProportion()));
+  const proportions = aspect && { scaleanchor: "x", scaleratio: aspect };
+  return {
+    label,
+    traces: [shape.length === 3 ? image() : { ...heatmap, ...hover }],
+    layout: {
+      height: Math.round(height + margin.t + margin.b),
+      margin,
+      plot_bgcolor: blank,
+      xaxis: axis(x?.name ?? "", bare),
+      yaxis: axis(y?.name ?? "", { ...bare, ...proportions, nticks: Math.max(2, Math.round(height / 45)), autorange: y ? true : "reversed" }),
+    },
+  };
+}
+
+/** A line if each row has a time of its own, and otherwise a point for each row. */
+function seriesPlan(component) {
+  const { name, dated, values } = data.time;
+  const timed = everyRow.filter((row) => values[row] !== null).sort((a, b) => values[a] - values[b]);
+  const isLine = new Set(timed.map((row) => values[row])).size === timed.length;
+  const x = { values: dated ? values.map((time) => new Date(time).toISOString().slice(0, -1)) : values };
+  const y = { name: pc(component), values: rows.scores[component] };
+  const step = Math.ceil(timed.length / MOST_SVG_POINTS);
+  const marked = new Set(outlying);
+  const dotted = timed.filter((row, place) => place % step === 0 || marked.has(row) || data.key.styles[rows.codes[row]].rare);
+  const stroke = data.key.plain ? { color: BLUE, width: 1.3 } : { color: theme("faint"), width: 0.7 };
+  const line = { ...rowTrace("scatter", timed, [x, y], {}), mode: "lines", line: stroke };
+  const [common, rare, rings] = rowTraces(dotted, [x, y], { webgl: false });
+  common.marker.size = 4;
+  const drawn = isLine ? timed : dotted;
+  return {
+    label: `Scores on ${pc(component)} over time${drawn.length < rows.total ? `, for ${whole(drawn.length)} of ${whole(rows.total)} rows` : ""}`,
+    traces: [...(isLine ? [line] : []), ...(isLine && data.key.plain ? [] : [common, rare]), rings],
+    layout: { height: 240, xaxis: axis(name, { type: dated ? "date" : "linear" }), yaxis: axis(`${pc(component)} score`) },
+  };
+}
+
+/** A heading and one or two figures for each of a few components. */
+function showCards(element, first, count) {
+  const isStrip = data.maps?.shape.length > 1 && mapProportion() * STRIP < 1;
+  forget(element);
+  element.replaceChildren();
+  const drawing = range(Math.min(CARDS, count - first)).map((at) => {
+    const component = first + at;
+    const [plot, series] = [0, 1].map(() => make("div", { className: "plot", role: "group" }));
+    const figures = [make("figure", { className: isStrip ? "whole" : "" }, plot)];
+    if (data.maps) {
+      const { quantity, limits, shape } = data.maps;
+      figures[0].prepend(make("figcaption", {}, quantity + (shape.length === 3 ? " in red, green and blue" : "")));
+      if (shape.length === 2) figures[0].append(colorScale(DIVERGING, [-1, 0, 1].map((end) => rounded(end * limits[component], 3))));
+    }
+    const hasSeries = data.time && component < rows.scores.length;
+    if (hasSeries) figures.push(make("figure", { className: isStrip ? "series whole" : "series" }, make("figcaption"), series));
+    const body = hasSeries ? [make("div", { className: "pair" }, ...figures)] : figures;
+    const className = data.time || isStrip ? "component whole" : "component";
+    element.append(make("section", { className }, make("h3", {}, data.components[component]), ...body));
+    return () => {
+      picture(plot, (width) => (data.maps ? mapPlan(component, width) : barsPlan(component)));
+      if (!hasSeries) return;
+      picture(series, () => seriesPlan(component));
+      series.previousSibling.textContent = series.getAttribute("aria-label");
+      choosesRows(series);
+    };
+  });
+  for (const draw of drawing) draw(); // once the grid has its final widths
+}
+
+function componentCards(element) {
+  const count = data.maps ? data.maps.values.length : data.components.length;
+  const cards = make("div", { className: "pair" });
+  const menu = componentMenu(count, CARDS, (first) => showCards(cards, first, count));
+  element.append(make("div", { className: "controls on-screen" }, menu), cards);
+  showCards(cards, 0, count);
+}
