@@ -4,6 +4,7 @@ centre      writes the rows, their totals and the mask, which has a bit for each
 add_marked  for each feature, adds up the rows and the masks that it marks
 """
 
+from itertools import chain
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -15,12 +16,14 @@ from bigpca.kernels.simd.jit import Buffer, compiled
 from bigpca.kernels.simd.read import Panels, Window, by_column, read, readable, stride
 from bigpca.kernels.simd.recipe import Recipe
 from bigpca.kernels.simd.targets import Target
-from bigpca.kernels.simd.vectors import INDEX, Code, Integer, Value, Variable
+from bigpca.kernels.simd.vectors import INDEX, Code, Integer, Pointer, Value, Variable
 
 BITS = 32
 """The rows that share a word of the mask."""
 WORDS = 16
 """Those of a feature that are listed at a time, so that their rows stay in cache."""
+USUAL = 3
+"""The marks of a word that are listed whether it has them or not, which spares most mispredicted branches."""
 SLAB = 64
 """The most columns that are summed in registers. Tables are padded to a multiple of it."""
 
@@ -122,11 +125,20 @@ def write_centre(code: Code, recipe: Recipe, task: Task[Value]) -> None:
                 out.store(out.load(width) + total)
 
 
+def list_bits(bits: Value, first: Value, out: Pointer) -> Value:
+    """Write the numbers of the bits that are set, counting from `first`, and return how many there are."""
+    word, count = Variable(bits), bits.intrinsic("ctpop").astype(INDEX)
+    for place in chain(range(USUAL), bits.code.range(USUAL, count)):
+        (out + place).store(first.astype(np.uint32) + (word ^ (word - 1)).intrinsic("ctpop") - 1)
+        word.set(word & (word - 1))
+    return count
+
+
 def write_add_marked(code: Code, recipe: Recipe, task: Task[Value]) -> None:
     width, n_vectors = recipe.target.vector_bytes // 8, recipe.target.tile_rows
     rows, marks = code.pointer(task.rows, recipe.real), code.pointer(task.marks, np.uint32)
     weights, products = (code.pointer(address, np.float64) for address in (task.weights, task.products))
-    listed, slab = code.local(np.dtype(np.uint32), BITS * WORDS), n_vectors * width
+    listed, slab = code.local(np.dtype(np.uint32), BITS * WORDS + USUAL), n_vectors * width
 
     def add_slab(feature: Value, count: Value, column: Value, *, of_marks: bool) -> None:
         sums = [Variable(code.constant(0, np.float64, width)) for _ in range(n_vectors)]
@@ -148,12 +160,7 @@ def write_add_marked(code: Code, recipe: Recipe, task: Task[Value]) -> None:
         for feature in code.range(0, task.n_columns):
             count = Variable(code.index(0))
             for first in code.range(start, (start + BITS * WORDS).min(task.n_rows), BITS):
-                word = Variable(marks[first // BITS * task.padded + feature])
-                for _ in code.range(0, word.intrinsic("ctpop").astype(INDEX)):
-                    lowest = (word ^ (word - 1)).intrinsic("ctpop") - 1
-                    (listed + count).store(first.astype(np.uint32) + lowest)
-                    word.set(word & (word - 1))
-                    count += 1
+                count += list_bits(marks[first // BITS * task.padded + feature], first, listed + count)
             with code.when(count > 0):
                 for column in code.range(0, task.n_columns, slab):
                     add_slab(feature, count, column, of_marks=False)

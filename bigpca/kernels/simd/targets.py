@@ -20,7 +20,7 @@ class Target:
     """Whether it can add two integer vectors while it multiplies two others."""
 
 
-AVX2 = Target("avx2", "x86_64", ("avx2", "fma", "f16c"), 32, 4, "llvm.x86.avx2.pmadd.wd")
+AVX2 = Target("avx2", "x86_64", ("avx2", "fma", "f16c", "popcnt"), 32, 4, "llvm.x86.avx2.pmadd.wd")
 AVX512 = Target(
     "avx512",
     "x86_64",
