@@ -14,8 +14,8 @@ DEVICE_VALUES = 2**22
 """The values that are centred in float64 at a time to keep a GPU busy."""
 SPARSE_VALUES = 2**20
 """The most values of a sparse block that are made dense at a time, unless one row has more."""
-SMALLEST_RESIDUAL = {"float64": 1e-3, "float32": 2e-2}
-"""As a share of a row's squared length. Above it, a difference of squares has about twelve digits, or five."""
+TOLERANCE = {"float64": 1e-11, "float32": 3e-5}
+"""The error allowed in a squared residual, as a share of itself, by the lanes that gave the scores."""
 
 Scorer: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """Gives an affine map of some rows, and their squared lengths once centred and multiplied by some factors."""
@@ -75,7 +75,8 @@ def distances_from_scores(
         out[:, 0] = scores @ weights + (across * squares + constant)
         doubtful = (squares > real.max / 2) | (squares < real.tiny / real.eps)
         if across:
-            doubtful |= scores @ np.ones(len(weights)) > (1 - SMALLEST_RESIDUAL[real.dtype.name]) * squares
+            error = real.eps * np.sqrt(len(factors)) * squares  # the most seen is 0.7 of this, with one large score
+            doubtful |= error > TOLERANCE[real.dtype.name] * (squares - scores @ np.ones(len(weights)))
         rows = np.flatnonzero(doubtful)
         for span in spans(len(rows), values):
             exact = np.empty((span.stop - span.start, 1))
