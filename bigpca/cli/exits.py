@@ -10,6 +10,8 @@ from typing import Any
 
 import click
 
+from bigpca.io.files.remote import redacted
+
 EXPLAINED = (ValueError, OSError, MemoryError, ImportError, RuntimeError)
 """What the engine raises with a message for the user. Anything else is a bug, and keeps its traceback."""
 CLICKS_OWN = (click.exceptions.Exit, click.Abort, BrokenPipeError)
@@ -23,17 +25,18 @@ class QuietGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with _sigterm_raised(), warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_: click.echo(f"Warning: {message}", err=True)
+                warnings.showwarning = lambda message, *_: click.echo(f"Warning: {redacted(message)}", err=True)
                 return super().invoke(ctx)
         except KeyboardInterrupt as interrupt:
             number = signal.SIGTERM if isinstance(interrupt, Terminated) else signal.SIGINT
             click.echo(f"Stopped by {number.name}.", err=True)
             ctx.exit(128 + number)
+        except click.UsageError as error:
+            error.message = redacted(error.message)
+            raise
         except CLICKS_OWN:
             raise
         except EXPLAINED as error:
-            from bigpca.io.files.urls import redacted
-
             if os.environ.get("BIGPCA_TRACEBACK"):
                 raise
             raise click.ClickException(redacted(_message(error))) from None

@@ -38,16 +38,16 @@ model_options = shared.together(
         "--n-components",
         callback=count_or_share,
         metavar="N|SHARE|mle",
-        help="The number of axes to keep, a share of the variance such as 0.8, or mle.  [default: all]",
+        help="The number of components to keep, a share of the variance such as 0.8, or mle.  [default: all]",
     ),
-    click.option("--center/--no-center", default=True, help="Subtract each column's mean.  [default: center]"),
-    click.option("--scale", is_flag=True, help="Divide each column by its standard deviation."),
+    click.option("--center/--no-center", default=True, help="Subtract each feature's mean.  [default: center]"),
+    click.option("--scale", is_flag=True, help="Divide each feature by its standard deviation."),
     click.option(
         "--feature-weights",
         type=shared.PATH,
         callback=weights_in_file,
         metavar="FILE.npy",
-        help="Multiply each column by its number here, after centring and scaling.",
+        help="Multiply each feature by its number here, after centring and scaling.",
     ),
     click.option("--svd-solver", default="auto", metavar="NAME", help="covariance_eigh, gram_eigh, krylov or full."),
     click.option("--random-state", type=int, metavar="SEED", help="Seeds the iterative eigensolver."),
@@ -55,7 +55,7 @@ model_options = shared.together(
 )
 
 
-@click.command(short_help="Find the principal axes of data files and saved summaries.")
+@click.command(short_help="Find the principal components of data files and saved summaries.")
 @shared.inputs_argument
 @click.option("-o", "--output", type=shared.PATH, metavar="MODEL.npz", help="Save the model here.")
 @model_options
@@ -65,11 +65,11 @@ model_options = shared.together(
 @shared.running_options
 @shared.json_option
 def fit(inputs: Scan, output: Path | None, checkpoint: Path | None, as_json: bool, **settings: Any) -> None:
-    """Find the principal axes of all the INPUTs' rows together.
+    """Find the principal components of all the INPUTs' rows together.
 
     An INPUT is a path or a URL: a data file (.npy, Parquet, Arrow, CSV, Zarr, HDF5, NetCDF, .h5ad,
-    .npz), a folder or glob of them, a summary from `bigpca summarize`, or a saved model.
-    To update a model, list it with the new files.
+    .npz, .mat, .xlsx), a folder or glob of them, a summary from `bigpca summarize`, or a saved
+    model. To update a model, list it with the new files.
     """
     from bigpca.engine import fitting
 

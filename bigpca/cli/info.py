@@ -15,7 +15,7 @@ from bigpca.io.scan import Scan
 @reading.scanned
 @shared.json_option
 def info(inputs: Scan, as_json: bool) -> None:
-    """Describe a model, a summary, or data files and the columns that a fit would use.
+    """Describe a model, a summary, or data files and the features that a fit would use.
 
     With no FILE, describe what this machine would compute with.
     """

@@ -23,8 +23,6 @@ def check_saving(inputs: Scan, output: Path | None, kind: str) -> None:
 
     if output is None:
         return check_files(inputs, None)
-    if len(output.parts) > 1 and output.parts[0][1:].endswith(":"):
-        raise ValueError(f"A {kind} is saved to a local file, and not to a URL. Save it here, and then upload it.")
     check_output(inputs, output, is_saved=True)
     file = output.expanduser()
     if file.is_file() and file.stat().st_size and not is_saved(file):

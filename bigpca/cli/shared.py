@@ -29,13 +29,13 @@ def together(*decorators: Decorator) -> Decorator:
 inputs_argument = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 precision_option = click.option(
-    "--precision", default="auto", metavar="auto|float64", help="float64 rules out narrower products."
+    "--precision", default="auto", metavar="auto|float64", help="float64 rules out reduced precision."
 )
 missing_option = click.option(
     "--missing",
     default="error",
     metavar="error|drop|mean",
-    help="What to do with a missing value: stop, drop its row, or use its column's mean.",
+    help="What to do with a missing value: stop, drop its row, or use its feature's mean.",
 )
 reading_options = together(
     missing_option,
@@ -84,7 +84,7 @@ def running(
 
 
 def load_model(model: str, inputs: Scan, settings: dict[str, Any]) -> tuple["Fit", dict[str, Any]]:
-    """The saved fit, and the settings with its precision and its way with gaps where they are left as they come."""
+    """The saved fit, and the settings with the model's `precision` and `missing` in place of the defaults."""
     from bigpca.core.summary import Summary
     from bigpca.engine import storage
     from bigpca.io.files.finding import one_file

@@ -61,24 +61,24 @@ def _lines(facts: dict[str, Any]) -> list[str]:
 
     if "kind" not in facts:
         return [f"{name}: {value}" for name, value in facts.items()]
-    shape = f"{facts['n_samples']:,} rows x {facts['n_features']:,} columns"
+    shape = f"{facts['n_samples']:,} rows x {facts['n_features']:,} features"
     lines = [f"{facts['kind'].capitalize()} of {shape}, {facts['dtype']}"]
     if facts["kind"] == "data":
         lines[0] += f", {facts['bytes'] / 1e6:,.1f} MB in {facts['n_files']:,} file(s)"
-    for name in ("columns", "set_aside", "shards"):
+    for name, title in (("columns", "Features"), ("set_aside", "Labels"), ("shards", "Shards")):
         if facts.get(name):
-            lines.append(f"{name.capitalize().replace('_', ' ')}: {listed(facts[name])}")
-    lines += _gap_lines(facts.get("fit_info", facts))
+            lines.append(f"{title}: {listed(facts[name])}")
+    lines += _missing_lines(facts.get("fit_info", facts))
     if facts["kind"] == "model":
         lines += _model_lines(facts)
     return lines
 
 
-def _gap_lines(facts: dict[str, Any]) -> list[str]:
+def _missing_lines(facts: dict[str, Any]) -> list[str]:
     found = (
         (facts.get("rows_dropped"), "row(s) dropped"),
-        (facts.get("values_filled"), "value(s) filled with their column's mean"),
-        (len(facts.get("columns_left_out", ())), "empty column(s) left out"),
+        (facts.get("values_filled"), "value(s) filled with their feature's mean"),
+        (len(facts.get("columns_left_out", ())), "empty feature(s) left out"),
     )
     counts = [f"{count:,} {what}" for count, what in found if count]
     return [f"Missing values: {', '.join(counts)}"] if counts else []

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bigpca import __version__
-from bigpca._util.atomic import PathLike, atomic_path
+from bigpca._util.atomic import PathLike, atomic_path, local_only
 from bigpca._util.progress import Progress
 from bigpca.backends import on_host
 from bigpca.backends.base import Backend, Context, Task
@@ -47,7 +47,7 @@ class Checkpoint:
             "sample_weight": None if source.weights is None else digest(source.weights.dtype.name, [source.weights]),
             "input": state(source),
         }
-        folder = Path(path).expanduser().absolute()
+        folder = local_only(path).absolute()
         if folder.exists() and not folder.is_dir():
             raise NotADirectoryError(f"The checkpoint {path} must be a folder, but is a file.")
         folder.mkdir(parents=True, exist_ok=True)

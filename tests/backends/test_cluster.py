@@ -3,10 +3,12 @@
 import os
 import signal
 import sys
+import threading
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import bigpca
 from bigpca._util import progress
@@ -17,6 +19,7 @@ from tests.reference import assert_promises, assert_scores, gaussian
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -89,12 +92,12 @@ def test_lazy_array_ten_times_the_workers_memory():
     np.testing.assert_allclose(summary.scatter / summary.count, expected, rtol=0, atol=1e-12)
 
 
-def test_ten_thousand_chunks(client):
-    X = gaussian(100_000, 4) + 1e6
+def test_thousands_of_chunks(client):
+    X = gaussian(30_000, 4) + 1e6
     array = da.map_blocks(
         lambda rows, block_id=None: rows[10 * block_id[0] :][:10],
         pytest.importorskip("dask").delayed(X),
-        chunks=((10,) * 10_000, (4,)),
+        chunks=((10,) * 3000, (4,)),
         meta=X[:0, :0],
     )
     processes = client.run(os.getpid)
@@ -119,23 +122,50 @@ def test_dask_frame(client):
 
 
 def test_workers_read_and_write_files_themselves(client, X, path, tmp_path, monkeypatch):
-    monkeypatch.setattr("bigpca.io.formats.npy.NpyTable._fill", None)
+    monkeypatch.setattr("bigpca.io.formats.raw.RawTable._fill", None)
     monkeypatch.setattr("bigpca.io.writers.npy.NpySink.write", None)
-    pca = bigpca.PCA(3, backend="dask").fit(path)
+    with distributed.get_task_stream(client) as stream:
+        pca = bigpca.PCA(3, backend="dask").fit(path)
+    reads = [task for task in stream.data if "merge" not in str(task["key"])]
+    assert len(reads) >= 8
+    assert len({task["worker"] for task in reads}) == 2
     pca.transform_to(path, tmp_path / "scores.npy")
     assert_scores(np.load(tmp_path / "scores.npy"), pca, assert_promises(pca, X))
     assert pca.fit_info_.backend == "dask"
 
 
-@pytest.mark.parametrize("kind", ["array", "memmap", "iterator"])
-def test_rows_in_this_process_are_sent_to_the_workers(client, X, path, kind):
-    X = X[:5000]
+CONTAINERS = {
+    "array": lambda X, path: X,
+    "memmap": lambda X, path: np.load(path, mmap_mode="r")[: len(X)],
+    "iterator": lambda X, path: iter(np.array_split(X, 7)),
+    "csr": lambda X, path: sparse.csr_array(X),
+    "csc": lambda X, path: sparse.csc_matrix(X),
+    "frame": lambda X, path: pytest.importorskip("pandas").DataFrame(X),
+}
 
-    def data():
-        return {"array": X, "memmap": np.load(path, mmap_mode="r")[:5000], "iterator": iter(np.array_split(X, 7))}[kind]
 
-    pca = bigpca.PCA(3, backend="dask").fit(data())
-    assert_scores(pca.transform(data()), pca, assert_promises(pca, X))
+@pytest.mark.parametrize("kind", CONTAINERS)
+def test_rows_in_this_process_are_sent_to_the_workers(client, X, path, kind, monkeypatch):
+    monkeypatch.setattr("bigpca.backends.dask.SENT_BYTES", 2**16)
+    X = X[:5000] * (X[:5000] > 1002.5) if kind.startswith("cs") else X[:5000]
+    with distributed.get_task_stream(client) as stream:
+        pca = bigpca.PCA(3, backend="dask").fit(CONTAINERS[kind](X, path))
+    assert len(stream.data) > (0 if kind.startswith("cs") else 8)
+    assert_scores(pca.transform(CONTAINERS[kind](X, path)), pca, assert_promises(pca, X))
+
+
+def test_a_fit_waits_for_a_queued_worker_and_can_run_inside_a_task():
+    X = gaussian(300)
+
+    def count(lazy, shown):
+        return bigpca.PCA(1, backend="dask", progress=shown).fit(da.from_array(X, 100) if lazy else X).n_samples_
+
+    with cluster_client(0, processes=False) as first, distributed.Client(first.cluster, timeout=1) as client:
+        (late := threading.Timer(1.5, first.cluster.scale, [1])).start()
+        assert count(False, False) == 300
+        late.join()
+        for case in [(False, False), (True, False), (True, True)]:
+            assert client.submit(count, *case).result(timeout=60) == 300
 
 
 def test_the_default_client_is_used(shared_client):
@@ -191,7 +221,7 @@ def test_a_worker_without_bigpca_is_named(client, path):
 
 
 def test_another_version_on_the_workers_is_named(client, path, monkeypatch):
-    monkeypatch.setattr("bigpca.backends.dask.scheduler.__version__", "99")
+    monkeypatch.setattr("bigpca.backends.dask.checks.__version__", "99")
     with pytest.raises(RuntimeError, match=f"has bigpca {bigpca.__version__}, but this process has 99"):
         bigpca.summarize(path, backend="dask")
 

@@ -82,7 +82,7 @@ def test_lazy_scores_keep_the_model_that_made_them(X):
     np.testing.assert_allclose(dask.compute(lazy, other)[0], expected, atol=1e-11)
 
 
-def test_the_graph_holds_the_axes_once():
+def test_the_graph_holds_the_components_once():
     pca = bigpca.PCA().fit(gaussian(400, 300))
     scores = pca.transform(da.zeros((2000, 300), chunks=(20, 300)))
     assert len(pickle.dumps(dict(scores.dask))) < 2 * pca.components_.nbytes

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import socket
+import ssl
 import warnings
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from click.testing import CliRunner
 import bigpca
 from bigpca._util import progress
 from bigpca.cli import main
+from bigpca.core import variance_cut
 from tests.commands import facts_of, fails, in_new_process, succeeds
 from tests.processes import linux_only, started
 from tests.reference import assert_promises, assert_scores, gaussian, reference
@@ -29,6 +31,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_demo_checks_itself_and_leaves_nothing(folder):
     assert "Check passed" in succeeds("demo", "--rows", 20_000, "--folder", folder)
     assert os.listdir() == ["rows.npy"]
@@ -36,9 +39,40 @@ def test_demo_checks_itself_and_leaves_nothing(folder):
 
 def test_fit_prints_a_table():
     lines = succeeds("fit", "rows.npy", "-k", 2).splitlines()
-    assert "4,000 rows x 6 columns" in lines[0]
+    assert "4,000 rows x 6 features" in lines[0]
     assert lines[-3].split()[0] == "PC2"
     assert float(lines[-3].split()[1]) == pytest.approx(reference(X).variances[1], rel=1e-6)
+
+
+def test_the_variance_table_shows_a_late_cut():
+    np.save("flat.npy", rows := np.random.default_rng(0).random((200, 60)))
+    variances = reference(rows).variances
+    cut = int((variances.cumsum() <= 0.8 * variances.sum()).sum()) + 1
+    text = succeeds("fit", "flat.npy")
+    lines, shown = [line for line in text.splitlines() if line.startswith("PC")], [*range(10), cut - 1, 59]
+    assert [line.split()[0] for line in lines] == [f"PC{index + 1}" for index in shown]
+    assert [line.count("#") for line in lines] == np.rint(24 * variances[shown] / variances[0]).tolist()
+    assert [line for line in lines if line.endswith("<- cut")] == [lines[-2]]
+    assert f"80% cut: {cut} " in text
+    assert succeeds("fit", "flat.npy", "-k", 3).endswith("short of 80%\n")
+
+
+def test_the_cut_is_strict():
+    assert [variance_cut.cut([0.5, 0.25, 0.125], share) for share in (0.4, 0.5, 0.75, 0.875)] == [1, 2, 3, None]
+
+
+@pytest.mark.parametrize(("maker", "merger"), [("summarize", "fit"), ("summarize", "summarize"), ("fit", "fit")])
+def test_a_forgotten_output_name_costs_no_saved_file_and_a_rerun_works(maker, merger):
+    parts = ["p0.npz", "p1.npz", "p2.npz"]
+    for part, rows in zip(parts, np.split(X[:300], 3), strict=True):
+        np.save(f"{part}.npy", rows)
+        for _ in range(2):
+            succeeds(maker, f"{part}.npy", "-o", part)
+    before = Path("p0.npz").read_bytes()
+    assert "Choose another name" in fails(merger, "-o", *parts)
+    assert Path("p0.npz").read_bytes() == before
+    for _ in range(2):
+        assert facts_of(merger, "-o", "all.npz", *parts)["n_samples"] == 300
 
 
 @pytest.mark.parametrize(("k", "kept"), [((), 6), (("-k", "1"), 1), (("-k", "0.8"), 2)])
@@ -68,9 +102,9 @@ def test_info():
     succeeds("summarize", "rows.npy", "--shard", "1/4", "-o", "part")
     assert facts_of("info", "model.npz") == fitted
     assert facts_of("info", "part")["shards"] == ["1/4"]
-    assert succeeds("info", "part").startswith("Summary of 1,000 rows x 6 columns")
-    assert succeeds("info", "rows.npy").startswith("Data of 4,000 rows x 6 columns, float64")
-    assert set(json.loads(in_new_process("info", "--json").stdout)) == {"version", "cores", "kernels", "gpus"}
+    assert succeeds("info", "part").startswith("Summary of 1,000 rows x 6 features")
+    assert succeeds("info", "rows.npy").startswith("Data of 4,000 rows x 6 features, float64")
+    assert set(facts_of("info")) == {"version", "cores", "kernels", "gpus"}
 
 
 def test_a_log_gets_plain_progress_lines(monkeypatch):
@@ -92,7 +126,7 @@ def test_a_warning_is_one_plain_line(monkeypatch):
 MISTAKES = {
     "fit absent.npy": "No file matches absent.npy",
     "fit rows.npy -k 7": "n_components=7 must be at most",
-    "fit rows.npy -k 0": "n_components must be",
+    "fit rows.npy -k -1": "n_components must be",
     "fit rows.npy -k 1.5": "n_components must be",
     "fit rows.npy -k many": "n_components must be",
     "fit rows.npy --memory-limit lots": "memory_limit must be",
@@ -100,6 +134,13 @@ MISTAKES = {
     "fit rows.npy --backend abacus": "backend must be",
     "fit rows.npy -o rows.npy": "is also an input",
     "fit rows.npy -o absent/model.npz": "there is no folder",
+    "fit rows.npy -o loadings.csv": "A model is a .npz file",
+    "fit rows.npy -o part.npz": "holds a summary",
+    "fit rows.npy -o text.txt": "holds data",
+    "fit rows.npy -o s3://bucket/model.npz": "not to a URL",
+    "fit rows.npy --checkpoint s3://bucket/work": "not to a URL",
+    "fit p*.npz -o parts.npz": "the next fit would read it",
+    "summarize rows.npy -o model.npz": "holds a model",
     "fit rows.npy -o .": "not a regular file",
     "fit rows.npy narrow.npy": "narrow.npy has 5 features",
     "fit model.npz narrow.npy": "narrow.npy has 5 features",
@@ -139,6 +180,7 @@ def test_a_mistake_gets_a_short_message_and_changes_no_file(command, folder):
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_imports():
     def imported(*arguments):
         result = in_new_process(*arguments, python=("-X", "importtime"))
@@ -150,6 +192,7 @@ def test_imports():
     assert not imported("transform", "model.npz", "rows.npy", "-o", "scores.npy") & {"sklearn", "dask"}
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
 def test_a_signal_leaves_no_file(number):
@@ -170,6 +213,7 @@ def test_a_signal_leaves_no_file(number):
     assert sorted(os.listdir()) == ["model.npz", "rows.npy"]
 
 
+@pytest.mark.slow
 def test_a_running_scheduler(shared_client):
     Path("scheduler.json").write_text(json.dumps({"address": shared_client.scheduler.address}))
     facts = facts_of("fit", "rows.npy", "-o", "model.npz", "--scheduler", shared_client.scheduler.address)
@@ -179,6 +223,7 @@ def test_a_running_scheduler(shared_client):
     assert_scores(np.load("scores.npy"), pca, assert_promises(pca, X))
 
 
+@pytest.mark.slow
 def test_an_unreachable_scheduler(monkeypatch):
     pytest.importorskip("distributed")
     monkeypatch.setattr("bigpca.backends.dask.connect.WAIT_SECONDS", 0.2)
@@ -193,8 +238,9 @@ def test_an_unreachable_scheduler(monkeypatch):
     assert "holds no address" in fails("fit", "rows.npy", "--scheduler-file", "rows.npy")
 
 
+@pytest.mark.slow
 @linux_only
-def test_local_workers_listen_on_loopback_only_and_end_with_the_command():
+def test_local_workers_take_no_one_without_their_key_and_end_with_the_command():
     psutil = pytest.importorskip("psutil")
     code = """
         from bigpca.engine import storage
@@ -205,12 +251,26 @@ def test_local_workers_listen_on_loopback_only_and_end_with_the_command():
     with started(code, "fit", "rows.npy", "-o", "model.npz", "--workers", 2, "--json") as process:
         assert process.stdout.readline() == "fitted\n"
         family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
-        hosts = {link.laddr.ip for member in family for link in member.net_connections() if link.status == "LISTEN"}
+        ports = {link.laddr for member in family for link in member.net_connections() if link.status == "LISTEN"}
+        assert {port.ip for port in ports} == {"127.0.0.1"}
+        assert len(ports) == 5  # the scheduler, two workers and their nannies, and no HTTP server
+        assert [refusal(port) for port in ports] == [True] * 5
         workers = [member for member in family[1:] if member.net_connections()]
         for worker in workers:  # a terminal's Ctrl-C reaches them too, and only the command may act on it
             ignored = Path(f"/proc/{worker.pid}/status").read_text().split("SigIgn:")[1].split()[0]
             assert int(ignored, 16) >> (signal.SIGINT - 1) & 1
         facts = json.loads(process.communicate("\n", timeout=120)[0])
-    assert (hosts, len(workers), process.returncode) == ({"127.0.0.1"}, 2, 0)
+    assert (len(workers), process.returncode) == (2, 0)
     assert not psutil.wait_procs(workers, timeout=60)[1]
     np.testing.assert_allclose(facts["explained_variance"], reference(X).variances, rtol=1e-10)
+
+
+def refusal(port):
+    """Whether the port speaks TLS, and hangs up on a client with no key. Dask greets any client that it accepts."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    with socket.create_connection(port, timeout=30) as plain, context.wrap_socket(plain) as secure:
+        try:
+            return secure.recv(1) == b""
+        except (ssl.SSLError, ConnectionResetError):
+            return True

@@ -39,6 +39,7 @@ def pieces():
     return sorted(Path("kept").glob("*.part"))
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("command", [("fit", "-k", 3), ("summarize",)], ids=lambda command: command[0])
 def test_a_killed_job_goes_on_to_the_same_bits(command, reads):
@@ -47,9 +48,10 @@ def test_a_killed_job_goes_on_to_the_same_bits(command, reads):
     code = f"""
         import os, signal
         from bigpca.passes import plan
+        from bigpca._util import atomic
         from bigpca.cli import main
         plan.SMALLEST_PARTITION, calls = {SMALL}, iter(range(4, -1, -1))
-        os.fsync = lambda _: next(calls) or os.kill(os.getpid(), signal.SIGKILL)  # while it writes the fourth piece
+        atomic._flush = lambda _: next(calls) or os.kill(os.getpid(), signal.SIGKILL)  # at the fourth piece
         main()
     """
     arguments = *command, "rows.npy", "-o", "out.npz", "--checkpoint", "kept"

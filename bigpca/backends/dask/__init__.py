@@ -14,8 +14,9 @@ import numpy as np
 from bigpca._util.arrays import Array
 from bigpca._util.progress import Progress
 from bigpca.backends.base import Backend, Combine, Context, Schedule, T, Task
-from bigpca.backends.dask.graph import Tree, chunk_leaves, file_leaves
-from bigpca.backends.dask.scheduler import active_client, check_cluster, run_graph, run_remotely
+from bigpca.backends.dask.checks import check_cluster
+from bigpca.backends.dask.graph import Tree, chunk_leaves, fan_in, file_leaves
+from bigpca.backends.dask.scheduler import active_client, run_graph, run_remotely, seceded
 from bigpca.backends.local import Local
 from bigpca.backends.threads import Threads
 from bigpca.io.base import Partition, Source
@@ -98,7 +99,9 @@ class Dask(Backend):
             leaves = file_leaves(work, source.partitions(plan.partition_rows))
         if not leaves.keys:
             return None
-        return run_graph(self.client, Tree(leaves, combine), self._tasks_at_once(plan), progress)
+        with seceded(self.client):
+            tree = Tree(leaves, combine, fan_in(plan.shared_bytes))
+            return run_graph(self.client, tree, self._tasks_at_once(plan), progress)
 
     def _in_turn(
         self, work: Callable[[Partition], T], combine: Combine[T], source: Source, plan: Schedule, progress: Progress
@@ -114,5 +117,8 @@ class Dask(Backend):
         sent = min(rows, source.n_rows or rows) * source.schema.stored_bytes if self.client else 0
         working = 1 if self.gpu else plan.task_bytes  # a GPU's workspace is not the host's memory
         plan = replace(plan, partition_rows=rows, task_bytes=working + sent)
-        slots = max(2, sum(self.client.nthreads().values())) if self.client else self._tasks_at_once(plan)
-        return Threads(slots).reduce(task, combine, source, plan, progress)
+        with seceded(self.client):
+            if self.client:
+                self.client.wait_for_workers(1)
+            slots = max(2, sum(self.client.nthreads().values())) if self.client else self._tasks_at_once(plan)
+            return Threads(slots).reduce(task, combine, source, plan, progress)

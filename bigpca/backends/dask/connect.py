@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
@@ -24,22 +25,16 @@ def connected(address: str | None, file: Path | None, workers: int | None, threa
     """The active client, for whichever of the first three is given. Local workers share `threads`."""
     distributed = require("distributed", "A cluster", "cluster")
     with ExitStack() as stack:
+        security = None
         if workers:
-            with _undisturbed():
-                cluster = distributed.LocalCluster(
-                    n_workers=workers,
-                    threads_per_worker=max(1, threads // workers),
-                    host=LOOPBACK,
-                    protocol="tcp",
-                    dashboard_address=f"{LOOPBACK}:0",  # by default it listens on every interface, whatever the host
-                    worker_dashboard_address=f"{LOOPBACK}:0",
-                    silence_logs=logging.CRITICAL,
-                )
-                stack.enter_context(cluster)
-        address = cluster.scheduler_address if workers else _address_in(file) if file else address
+            cluster = _private_cluster(stack, workers, max(1, threads // workers))
+            address, security = cluster.scheduler_address, cluster.security
+        elif file:
+            address = _address_in(file)
         try:
             # A default client that fails to start stays in Dask's settings until the garbage collector finds it.
-            client = stack.enter_context(distributed.Client(address, timeout=WAIT_SECONDS, set_as_default=False))
+            client = distributed.Client(address, timeout=WAIT_SECONDS, set_as_default=False, security=security)
+            stack.enter_context(client)
         except OSError:
             raise ConnectionError(
                 f"Cannot reach a Dask scheduler at {address} within {WAIT_SECONDS:g} s. "
@@ -49,6 +44,44 @@ def connected(address: str | None, file: Path | None, workers: int | None, threa
             raise ValueError(f"{address!r} is not a scheduler's address, such as tcp://node1:8786: {error}") from None
         with dask.config.set(scheduler=client):
             yield client
+
+
+def _private_cluster(stack: ExitStack, workers: int, threads: int) -> Any:
+    """Local processes that no other user of the machine can enter. They end with `stack`.
+
+    Only this process has the TLS keys. Dask's HTTP servers cannot be left out and ask for no key, so they get no pages
+    and are then closed. Workers import modules from their folder, which by default is under one that all users share.
+    """
+    import distributed
+
+    require("cryptography", "--workers", "cluster")
+
+    class CloseHttp(distributed.WorkerPlugin):
+        def setup(self, worker: Any) -> None:
+            worker.http_server.stop()
+
+    settings = {
+        "temporary-directory": stack.enter_context(TemporaryDirectory(prefix="bigpca-", ignore_cleanup_errors=True)),
+        "distributed.scheduler.http.routes": [],
+        "distributed.worker.http.routes": [],
+        "distributed.worker.memory.pause": False,  # one with nothing to spill would pause for ever
+    }
+    stack.enter_context(dask.config.set(settings))
+    with _undisturbed():
+        cluster = distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=threads,
+            host=LOOPBACK,
+            protocol="tls",
+            security=True,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},  # or it would take port 8787
+            plugins=[CloseHttp()],
+            silence_logs=logging.CRITICAL,
+        )
+        stack.enter_context(cluster)
+    cluster.loop.add_callback(cluster.scheduler.http_server.stop)
+    return cluster
 
 
 @contextmanager

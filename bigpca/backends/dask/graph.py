@@ -15,7 +15,9 @@ from bigpca.io.base import Partition
 from bigpca.io.containers.chunked import ChunkedSource
 
 FAN_IN = 4
-"""A merge holds this many results and its own, which is what the plan allows for."""
+"""A merge holds this many results and its own, which is what the plan's shared bytes allow for."""
+MOST_FAN_IN, SMALL_BYTES = 16, 2**24
+"""Small results are merged more at a time, within this memory: a merge's trip to the scheduler costs more than it."""
 
 
 @dataclass(frozen=True)
@@ -53,15 +55,19 @@ def chunk_leaves(work: Callable[[Partition], Any], source: ChunkedSource) -> Lea
     return Leaves(dict(results[0].__dask_graph__()), [result.key for result in results])
 
 
-class Tree:
-    """Its shape depends only on the number of leaves, so the bits do not depend on who runs what."""
+def fan_in(shared_bytes: int) -> int:
+    return min(MOST_FAN_IN, FAN_IN * max(1, SMALL_BYTES // max(1, shared_bytes)))
 
-    def __init__(self, leaves: Leaves, combine: Combine[Any]) -> None:
+
+class Tree:
+    """Its shape depends only on the leaves, so the bits do not depend on who runs what."""
+
+    def __init__(self, leaves: Leaves, combine: Combine[Any], width: int) -> None:
         self.graph, self.leaves = dict(leaves.graph), leaves.keys
         level, merge = self.leaves, partial(_merge, combine)
         while len(level) > 1:
             name = f"bigpca-merge-{uuid4().hex}"
-            groups = [level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN)]
+            groups = [level[start : start + width] for start in range(0, len(level), width)]
             level = [(name, index) for index in range(len(groups))]
             self.graph.update((key, (merge, group)) for key, group in zip(level, groups, strict=True))
         self.root = level[0]

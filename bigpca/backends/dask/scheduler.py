@@ -1,27 +1,24 @@
-"""Running tasks on whichever scheduler is active, and saying what is wrong with a cluster that cannot run them."""
+"""Running tasks on whichever scheduler is active."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import dask
 import numpy as np
 from dask.callbacks import Callback
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 
-from bigpca import __version__
 from bigpca._util.progress import Progress
 from bigpca.backends.dask.graph import Tree
-from bigpca.io.base import Partition
+from bigpca.io.base import Partition, Table
 from bigpca.io.containers.array import ArrayTable
-from bigpca.io.files.urls import File
+from bigpca.io.containers.sparse import SparseTable
 
-FILES_CHECKED = 16
-"""Each worker looks for this many of the files before a pass. A task reports any other that it cannot open."""
 ATTEMPTS = 3
 """Rows that were sent to a worker die with it, and Dask cannot make them again."""
 
@@ -39,31 +36,24 @@ def active_client() -> Any:
         return None
 
 
-def check_cluster(client: Any, inputs: Sequence[File], output: Path | None) -> None:
-    """Raise if the scheduler or a worker lacks this version of bigpca, or a worker cannot see the files."""
+@contextmanager
+def seceded(client: Any) -> Iterator[None]:
+    """A job inside one of the cluster's own tasks gives up its thread while it waits, or its tasks might get none."""
+    if not (client and _secede()):
+        yield
+        return
+    try:
+        yield
+    finally:
+        sys.modules["distributed"].rejoin()
 
-    def fault(version: str, sizes: dict[str, int]) -> str | None:  # nested, so that it is sent by value
-        import os
 
-        try:
-            import bigpca
-        except ImportError as error:
-            return f"cannot import bigpca ({error}). Install it in that environment."
-        if bigpca.__version__ != version:
-            return f"has bigpca {bigpca.__version__}, but this process has {version}. Install the same version."
-        for path, size in sizes.items():
-            if not os.access(path, os.R_OK) or (os.path.isfile(path) and os.path.getsize(path) != size):
-                return f"cannot see {path}. It must be at that path on every worker, as on a shared file system."
-        return None
-
-    paths = [*inputs[:: max(1, len(inputs) // FILES_CHECKED)], *filter(None, [output])]
-    sizes = {str(path): path.stat().st_size for path in paths if isinstance(path, Path)}
-    # A worker that does not answer is no fault: the scheduler will give its tasks to the others.
-    for address, found in client.run(fault, __version__, sizes, on_error="ignore").items():
-        if found:
-            raise RuntimeError(f"The worker at {address} {found}")
-    if found := client.run_on_scheduler(fault, __version__, {}):
-        raise RuntimeError(f"The scheduler {found}")
+def _secede() -> bool:
+    try:
+        sys.modules["distributed"].secede()
+    except (ValueError, KeyError):  # this is no task, or it has seceded already
+        return False
+    return True
 
 
 def run_graph(client: Any, tree: Tree, threads: int, progress: Progress) -> Any:
@@ -71,9 +61,7 @@ def run_graph(client: Any, tree: Tree, threads: int, progress: Progress) -> Any:
     if client is None:
         return _run_locally(tree, threads, progress)
     with _explained():
-        if not progress.shown:
-            return client.get(tree.graph, tree.root).value
-        return _run_with_progress(client, tree, progress)
+        return _run_on_cluster(client, tree, progress)
 
 
 def run_remotely(client: Any, work: Callable[[Partition], Any], partition: Partition, on_disk: bool = False) -> Any:
@@ -81,10 +69,7 @@ def run_remotely(client: Any, work: Callable[[Partition], Any], partition: Parti
     if client is None:
         return work(partition)
     if not on_disk:
-        schema = partition.table.schema
-        values = np.empty((partition.table.n_rows, schema.n_features), schema.dtype)
-        partition.table.read_into(values)
-        partition = replace(partition, table=ArrayTable(values, schema))
+        partition = replace(partition, table=_in_memory(partition.table))
     with _explained():
         for _ in range(ATTEMPTS - 1):
             try:
@@ -95,9 +80,19 @@ def run_remotely(client: Any, work: Callable[[Partition], Any], partition: Parti
         return _submit(client, work, partition, on_disk)
 
 
+def _in_memory(table: Table) -> Table:
+    if table.schema.sparse:
+        return SparseTable(table.read(), table.schema)
+    values = np.empty((table.n_rows, table.schema.n_features), table.schema.dtype)
+    table.read_into(values)
+    return ArrayTable(values, table.schema)
+
+
 def _submit(client: Any, work: Callable[[Partition], Any], partition: Partition, on_disk: bool) -> Any:
-    sent = partition if on_disk else client.scatter([partition], hash=False)[0]
-    return client.submit(work, sent, pure=False).result()
+    if not on_disk:
+        client.wait_for_workers(1)  # `scatter` would give up after the client's timeout, while they may be in a queue
+        (partition,) = client.scatter([partition], hash=False)
+    return client.submit(work, partition, pure=False).result()
 
 
 def _run_locally(tree: Tree, threads: int, progress: Progress) -> Any:
@@ -114,11 +109,12 @@ def _run_locally(tree: Tree, threads: int, progress: Progress) -> Any:
         return root.compute(optimize_graph=False, num_workers=threads).value
 
 
-def _run_with_progress(client: Any, tree: Tree, progress: Progress) -> Any:
+def _run_on_cluster(client: Any, tree: Tree, progress: Progress) -> Any:
     from distributed import as_completed
 
-    counters = tree.add_counters()
-    root, *futures = client.get(tree.graph, [tree.root, *counters], sync=False)
+    counters = tree.add_counters() if progress.shown else []
+    graph = HighLevelGraph.from_collections("bigpca", tree.graph)  # Dask would hash every task of a plain dictionary
+    root, *futures = client.get(graph, [tree.root, *counters], sync=False)
     try:
         for future, n_rows in as_completed(futures, loop=client.loop, with_results=True):
             future.release()  # or the death of its worker would have the rows read again just to count them

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from bigpca.io.files.urls import File, Stamp, Url, stamp
@@ -18,6 +19,9 @@ def versions_of(files: Sequence[File]) -> dict[File, Stamp]:
 @contextmanager
 def unchanged(versions: Mapping[File, object]) -> Iterator[None]:
     """Raise, after the body has read the files, if one has changed. That is then the cause of the body's error too."""
+    if not versions:
+        yield
+        return
     try:
         yield
     except (ValueError, OSError):
@@ -60,9 +64,10 @@ def _inode(file: File) -> object:
 
 
 def _check_unchanged(versions: Mapping[File, object]) -> None:
-    files = list(versions)
+    files, listed = list(versions), cache(_listed)
     for file, now in zip(files, each(_stamp_now, files), strict=True):
-        if now != versions[file]:
+        is_remote = now and isinstance(file, Url) and not (file.on_web or file.folder)
+        if now != versions[file] and not (is_remote and listed(file.parent).get(str(file)) == versions[file]):
             raise ValueError(
                 f"{file} {'changed' if now else 'was removed'} while it was being read, so the result could mix two "
                 "versions of it. Run the job again when nothing is writing to it."
@@ -77,3 +82,8 @@ def _stamp_now(file: File) -> Stamp | None:
         return stamp(file)
     except FileNotFoundError:
         return None
+
+
+def _listed(folder: File) -> dict[str, Stamp]:
+    """Some file systems spell a version in one way for a file, and in another in its folder's listing."""
+    return {str(entry): stamp(entry) for entry in folder.iterdir() if not entry.is_dir()}

@@ -1,3 +1,1 @@
 """A reader for each file format. `io.files.formats` tells which one a file has."""
-
-from bigpca.io.files.formats import COMPRESSED  # noqa: F401

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
-from bigpca.core.grid import check_same_grid
+from bigpca.core.grid import check_same_grid, joined_grids
 from bigpca.core.schema import check_same_columns
 from bigpca.io.base import Source, Table, TableSource
 from bigpca.io.files.formats import SUFFIXES, format_by_name, format_of, is_npy_of_scores
 from bigpca.io.files.urls import File
-from bigpca.io.files.versions import check_distinct, marks, unchanged, versions_of
+from bigpca.io.files.versions import check_distinct, marks, versions_of
 from bigpca.io.formats.encoded import NoRowsError, reading
 from bigpca.io.reading import FOR_FILES, read
 from bigpca.io.scan import Scan
@@ -32,14 +33,13 @@ def files_source(files: Sequence[File], scan: Scan, *, counted: bool) -> Source:
     """
     file, versions = files[0], versions_of(files)
     is_csv = (scan.format or format_by_name(file.name)) == "csv" and scan.rows is None and not file.is_dir()
-    with unchanged(versions):
-        if counted or len(files) > 1 or not is_csv or versions[file].size < STREAMED_FROM:
-            source: Source = TableSource(files_table(files, scan))
-        else:
-            csv = import_module("bigpca.io.formats.csv")
-            scan.allow([*getattr(csv, "OPTIONS", scan.given()), "exclude", *FOR_FILES], file)
-            with reading(file):
-                source = csv.open_uncounted(file, scan)
+    if counted or len(files) > 1 or not is_csv or versions[file].size < STREAMED_FROM:
+        source: Source = TableSource(files_table(files, scan))
+    else:
+        csv = import_module("bigpca.io.formats.csv")
+        scan.allow([*csv.OPTIONS, "exclude", *FOR_FILES], file)
+        with reading(file):
+            source = csv.open_uncounted(file, scan)
     source.versions, source.marks = versions, frozenset(marks(versions, scan))
     return source
 
@@ -47,16 +47,7 @@ def files_source(files: Sequence[File], scan: Scan, *, counted: bool) -> Source:
 def files_table(files: Sequence[File], scan: Scan) -> Table:
     check_distinct(files)
     _check_no_scores(files)
-    return _stacked(files, scan)
-
-
-def _stacked(files: Sequence[File], scan: Scan) -> Table:
-    try:
-        first = _open(files[0], scan)
-    except NoRowsError:
-        if len(files) == 1:
-            raise
-        return _stacked(files[1:], scan)
+    first, files = _first_with_rows(files, scan)
     if len(files) == 1:
         return first
     later = replace(scan, expected=first.schema.columns, like=files[0]) if scan.expected is None else scan
@@ -72,7 +63,16 @@ def _stacked(files: Sequence[File], scan: Scan) -> Table:
         check_same_grid(schema.grid, first.schema.grid, str(file), str(files[0]))
     dtype = np.result_type(*{schema.dtype for schema in schemas})
     labels = tuple(dict.fromkeys(name for schema in schemas for name in schema.labels))
-    return StackedTable(tables, replace(first.schema, dtype=dtype, labels=labels))
+    row_grid = joined_grids([schema.row_grid for schema in schemas])
+    return StackedTable(tables, replace(first.schema, dtype=dtype, labels=labels, row_grid=row_grid))
+
+
+def _first_with_rows(files: Sequence[File], scan: Scan) -> tuple[Table, Sequence[File]]:
+    """Its table, and the files from it on."""
+    for index, file in enumerate(files[:-1]):
+        with suppress(NoRowsError):
+            return _open(file, scan), files[index:]
+    return _open(files[-1], scan), files[-1:]
 
 
 def _check_no_scores(files: Sequence[File]) -> None:
@@ -87,6 +87,5 @@ def _open(file: File, scan: Scan) -> Table:
     name = scan.format or format_of(file)
     if name not in SUFFIXES:
         raise ValueError(f"format must be one of {', '.join(SUFFIXES)}, but is {name!r}.")
-    reader = import_module(f"bigpca.io.formats.{name}")
     with reading(file):
-        return read(reader, file, scan, file) if hasattr(reader, "OPTIONS") else reader.open_table(file, scan)
+        return read(import_module(f"bigpca.io.formats.{name}"), file, scan, file)

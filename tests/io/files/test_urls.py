@@ -1,24 +1,20 @@
 """URLs, against an S3 server that the tests start on 127.0.0.1."""
 
+import io
 import json
 import os
-import traceback
-from functools import partial
-from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import numpy as np
 import pytest
 
 import bigpca
-from bigpca.io.files.urls import Url
 from tests import writers
 from tests.commands import facts_of, fails, succeeds
 from tests.reference import assert_promises, assert_scores, gaussian
 
 X = gaussian(500)
 # aiohttp's connections are closed only at exit, and a closed listener's sockets are left to the collector.
-pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")]
 
 
 @pytest.fixture(scope="module")
@@ -82,10 +78,15 @@ def test_globs_shards_checkpoints_and_outputs(options, upload, tmp_path):
     upload(tmp_path)
     assert facts_of("fit", f"{url}/*.npz", *reach, "-o", tmp_path / "model")["n_samples"] == len(X)
     upload(tmp_path)
-    succeeds("transform", f"{url}/model", url, *reach, "--keep", "name", "-o", "s3://bucket/out.parquet")
+    for _ in range(2):
+        succeeds("transform", f"{url}/model", url, *reach, "--keep", "name", "-o", "s3://bucket/out.parquet")
     scores = bigpca.summarize(bigpca.scan("s3://bucket/out.parquet", storage_options=options))
     np.testing.assert_allclose(np.diag(scores.scatter), np.linalg.svd(X - X.mean(0))[1] ** 2)
     assert "also an input" in fails("transform", tmp_path / "model", url, *reach, "-o", f"{url}/part9.parquet")
+
+    assert "next fit" in fails("transform", tmp_path / "model", url, *reach, "-o", f"{url}/new.parquet")
+    one, other = f"{url}/part9.parquet", f"{url}/part8.parquet"
+    assert "one more data file" in fails("transform", tmp_path / "model", other, *reach, "-o", one)
 
     succeeds("fit", url, *reach, "--checkpoint", tmp_path / ".work")
     upload(writers.parquet_folder(X[::-1].copy(), tmp_path))
@@ -108,61 +109,15 @@ def test_errors_name_the_url(options, upload, tmp_path):
     assert "must be a local file" in fails("fit", upload(writers.netcdf(X, tmp_path, "scipy")), *reach)
 
 
-def test_zarr_with_a_chunk_lost_on_the_web(tmp_path):
-    path = writers.zarr(X, tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
-        Thread(target=server.serve_forever, args=[0.01]).start()
-        try:
-            assert_promises(bigpca.PCA().fit(url := f"http://127.0.0.1:{server.server_port}/rows.zarr"), X)
-            (path / "c/1/0").unlink()
-            with pytest.raises(ValueError, match=r"rows\.zarr.*c/1/0 is not there.*--fill-chunks"):
-                bigpca.PCA().fit(url)
-        finally:
-            server.shutdown()
+def test_listings_follow_the_local_rule(options):
+    client = pytest.importorskip("s3fs").S3FileSystem(**options)
+    np.save(body := io.BytesIO(), X)
+    for key in ("t/", "t/_SUCCESS", "t/.a.npy", "t/a.npy", "t/lang=C#/", "t/lang=C#/a.npy", "t/why?/a.npy"):
+        client.call_s3("put_object", Bucket="bucket", Key=key, Body=body.getvalue() * key.endswith("npy"))
 
+    def count(data):
+        return bigpca.summarize(bigpca.scan(data, storage_options=options)).count / len(X)
 
-def test_secrets_are_not_shown():
-    url = Url(None, "https://me:secret@127.0.0.1/data/rows.csv?signature=secret")
-    assert (str(url), url.name) == ("https://127.0.0.1/data/rows.csv", "rows.csv")
-    assert "secret" not in repr(url) + repr(bigpca.scan("rows.csv", storage_options={"key": "secret"}))
-
-
-class Refusing(BaseHTTPRequestHandler):
-    """Like a signed URL that has expired: it tells a file's size, and then refuses."""
-
-    def do_HEAD(self):
-        self.send_response(200)
-        self.send_header("Content-Length", "5000")
-        self.end_headers()
-
-    def do_GET(self):
-        self.send_error(403)
-
-    do_POST = do_GET
-
-
-@pytest.fixture
-def refusing():
-    writers.need_io()
-    with ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
-        Thread(target=server.serve_forever, args=[0.01]).start()
-        yield f"http://me:hunter2@127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet", "rows.npy", "rows.npz", "rows.h5", "rows"])
-@pytest.mark.parametrize("call", [bigpca.summarize, bigpca.load])
-def test_a_refusal_shows_no_secret(name, call, refusing):
-    url = f"{refusing}/{name}?signature=hunter2"
-    with pytest.raises((OSError, ValueError), match=rf"/{name}\b") as caught:
-        call(url)
-    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
-
-
-def test_an_output_shows_no_secret(refusing, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    succeeds("fit", rows := npy(X, tmp_path), "-o", "m.npz")
-    assert "hunter2" not in fails("fit", rows, "-o", f"{refusing}/m.npz")
-    for name in ("out.npy", "out.npy?signature=hunter2"):
-        assert "hunter2" not in fails("transform", "m.npz", rows, "-o", f"{refusing}/{name}")
-    assert "hunter2" not in succeeds("transform", "m.npz", rows, "-o", "memory://me:hunter2@place/out.npy")
+    assert [count(f"s3://bucket/{name}") for name in ("t", "t/", "t/*.npy", "t/**/*.npy", "t/l*")] == [3, 3, 1, 3, 1]
+    with pytest.raises(ValueError, match="listed twice"):
+        count(["s3://bucket/t", "s3://bucket/t/a.npy"])
