@@ -26,6 +26,7 @@ def shard_numbers(context: click.Context, parameter: click.Parameter, text: str 
 @click.option(
     "--shard", callback=shard_numbers, metavar="I/N", help="Read only run I of N equal runs of rows. I counts from 0."
 )
+@shared.precision_option
 @reading.scanned
 @shared.reading_options
 @shared.running_options
@@ -47,5 +48,6 @@ def summarize(
     saving.check_saving(inputs, output, "summary")
     with shared.running(**settings) as options:
         read = fitting.summarize(inputs, None, options, checkpoint, shard)
-        saving.save(read.continued(), inputs, output)
-    show({**summary_facts(read.continued()), "set_aside": read.info.columns_set_aside}, as_json)
+        summary = read.continued()
+        saving.save(summary, inputs, output)
+    show({**summary_facts(summary), "set_aside": read.info.columns_set_aside}, as_json)

@@ -79,7 +79,7 @@ def _distinct(loaded: Named, data_files: dict[str, File]) -> Named:
     whole: dict[str, str] = {}
     sharded: dict[str, str] = {}
     for name, summary in loaded:
-        files = getattr(summary, "files", frozenset())
+        files = summary.files
         if twice := files & data_files.keys():
             file = min(str(data_files[mark]) for mark in twice)
             raise ValueError(f"{name} already holds the rows of {file}, which would count twice. List only new files.")

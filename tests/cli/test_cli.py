@@ -145,7 +145,7 @@ MISTAKES = {
     "fit rows.npy narrow.npy": "narrow.npy has 5 features",
     "fit model.npz narrow.npy": "narrow.npy has 5 features",
     "fit gap.npy": "gap.npy, row 1, column 0",
-    "fit text.txt": "text.txt has no numeric column",
+    "fit text.txt": "no numeric column",
     "fit other.npz": "other.npz holds several arrays",
     "fit rows.npy --checkpoint text.txt": "must be a folder",
     "fit rows.npy --workers 2 --scheduler tcp://127.0.0.1:1": "only one of",
@@ -161,7 +161,7 @@ MISTAKES = {
     "summarize rows.npy --shard 4/4 -o out.npz": "I from 0 to N - 1",
     "summarize rows.npy --shard 1 -o out.npz": "I from 0 to N - 1",
     "summarize part.npz --shard 0/2 -o out.npz": "Only data files",
-    "info text.txt": "text.txt has no numeric column",
+    "info text.txt": "no numeric column",
     "info part.npz model.npz": "one at a time",
     "demo --memory-limit 1kB --rows 100": "This job needs",
 }

@@ -28,7 +28,7 @@ def test_shards_with_missing(missing):
     np.testing.assert_allclose(facts["explained_variance"], reference(CLEANED[missing]).variances, rtol=1e-11)
     assert facts["fit_info"]["rows_dropped"] == 900 - facts["n_samples"] == 900 - len(CLEANED[missing])
     assert facts["fit_info"]["columns_left_out"] == [5]
-    assert "1 empty column(s) left out" in succeeds("info", "model.npz")
+    assert "1 empty feature(s) left out" in succeeds("info", "model.npz")
     succeeds("transform", "model.npz", "rows.npy", "-o", "scores.npy")
     np.testing.assert_array_equal(np.isnan(np.load("scores.npy")[:, 0]), GAPS.any(axis=1) & (missing == "drop"))
 

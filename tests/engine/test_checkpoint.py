@@ -9,7 +9,7 @@ import pytest
 
 import bigpca
 from bigpca.passes import plan
-from bigpca.passes.tasks import Summarize
+from bigpca.passes.moments import Summarize
 from tests.commands import facts_of, fails, succeeds
 from tests.processes import linux_only, started
 from tests.reference import assert_promises, gaussian

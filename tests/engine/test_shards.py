@@ -123,3 +123,23 @@ def test_a_copy_of_a_model_does_not_count_twice():
     bigpca.PCA(2).fit(X).save("model.npz")
     shutil.copy("model.npz", "copy.npz")
     assert "copy.npz is repeated (it equals" in fails("fit", "model.npz", "copy.npz")
+
+
+def test_a_file_that_a_summary_holds_does_not_count_again():
+    os.mkdir("data")
+    os.rename("old.npy", "data/old.npy")
+    succeeds("fit", "data", "-o", "model.npz")
+    parts = shards(2, "data")
+    os.rename("new.npy", "data/new.npy")
+    os.rename("data", "moved")
+    succeeds("summarize", "moved", "-o", "all.npz")
+    for saved in (["model.npz"], parts):
+        assert "old.npy, which would count twice" in fails("fit", *saved, "moved")
+        assert "hold rows of one file" in fails("fit", *saved, "all.npz")
+        assert_promises(bigpca.PCA().fit([*saved, "moved/new.npy"]), X)
+
+
+def test_a_new_version_of_a_file_holds_new_rows():
+    succeeds("fit", "old.npy", "-o", "model.npz")
+    np.save("old.npy", X[700:])
+    assert_promises(bigpca.PCA().fit(["model.npz", "old.npy"]), X)

@@ -1,9 +1,12 @@
 """Requests to a server: a passing error is retried, a short reply is completed, and no message holds a secret."""
 
+import gc
 import io
 import re
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -83,7 +86,8 @@ class RangeReader(io.RawIOBase):
         wanted = min(len(buffer), self.size - self.position)
         if wanted <= 0:
             return 0
-        reply = asked(lambda: self._fetch(wanted), self.name)
+        with _safe_for_h5py():
+            reply = asked(lambda: self._fetch(wanted), self.name)
         if not 0 < len(reply) <= wanted:
             raise ConnectionError(
                 f"The server sent {len(reply):,} bytes of {self.name} where {wanted:,} were asked for. "
@@ -106,3 +110,20 @@ class RangeReader(io.RawIOBase):
             self.opened = self.system.open(self.path, "rb", cache_type="none")
         self.opened.seek(self.position)
         return self.opened.read(size)
+
+
+@contextmanager
+def _safe_for_h5py() -> Iterator[None]:
+    """h5py holds its lock while it waits for a read, so the garbage collector must wait too.
+
+    If it ran in the thread that makes the request, and freed one of h5py's objects, each would wait for the other.
+    """
+    lock = getattr(sys.modules.get("h5py._objects"), "phil", None)
+    is_paused = gc.isenabled() and getattr(lock, "_is_owned", bool)()
+    try:
+        if is_paused:
+            gc.disable()
+        yield
+    finally:
+        if is_paused:
+            gc.enable()

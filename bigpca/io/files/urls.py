@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from io import BufferedReader
 from pathlib import Path
@@ -132,8 +131,3 @@ def parsed(url: str, options: Mapping[str, Any] | None) -> Url:
 def _version(info: Mapping[str, Any]) -> str:
     """Only the first key, since a listing and a request for one file give different ones."""
     return next((str(info[key]) for key in VERSION_KEYS if info.get(key)), "")
-
-
-def reaching(file: File) -> Any:
-    """No longer needed: a `Url` explains its own errors."""
-    return nullcontext()

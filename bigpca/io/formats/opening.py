@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from bigpca.core.grid import check_same_grid, joined_grids
-from bigpca.core.schema import check_same_columns
+from bigpca.core.schema import Schema, check_same_columns
 from bigpca.io.base import Source, Table, TableSource
 from bigpca.io.files.formats import SUFFIXES, format_by_name, format_of, is_npy_of_scores
 from bigpca.io.files.urls import File
@@ -32,6 +32,7 @@ def files_source(files: Sequence[File], scan: Scan, *, counted: bool) -> Source:
     Several files are always counted: they can then be decompressed side by side, which a stream cannot do.
     """
     file, versions = files[0], versions_of(files)
+    known_by = frozenset(marks(versions, scan))
     is_csv = (scan.format or format_by_name(file.name)) == "csv" and scan.rows is None and not file.is_dir()
     if counted or len(files) > 1 or not is_csv or versions[file].size < STREAMED_FROM:
         source: Source = TableSource(files_table(files, scan))
@@ -40,7 +41,7 @@ def files_source(files: Sequence[File], scan: Scan, *, counted: bool) -> Source:
         scan.allow([*csv.OPTIONS, "exclude", *FOR_FILES], file)
         with reading(file):
             source = csv.open_uncounted(file, scan)
-    source.versions, source.marks = versions, frozenset(marks(versions, scan))
+    source.versions, source.marks = versions, known_by
     return source
 
 
@@ -57,14 +58,21 @@ def files_table(files: Sequence[File], scan: Scan) -> Table:
     finally:
         pool.shutdown(cancel_futures=True)
     schemas = [table.schema for table in tables]
-    for file, schema in zip(files, schemas, strict=True):
-        found, expected = ((each.n_features, each.columns) for each in (schema, first.schema))
-        check_same_columns(found, expected, str(file), str(files[0]))
-        check_same_grid(schema.grid, first.schema.grid, str(file), str(files[0]))
+    _check_alike(files, schemas)
     dtype = np.result_type(*{schema.dtype for schema in schemas})
     labels = tuple(dict.fromkeys(name for schema in schemas for name in schema.labels))
     row_grid = joined_grids([schema.row_grid for schema in schemas])
     return StackedTable(tables, replace(first.schema, dtype=dtype, labels=labels, row_grid=row_grid))
+
+
+def _check_alike(files: Sequence[File], schemas: Sequence[Schema]) -> None:
+    """Each is compared with the first that has column names, and with the first that has a grid."""
+    named = next((index for index, schema in enumerate(schemas) if schema.columns), 0)
+    gridded = next((index for index, schema in enumerate(schemas) if schema.grid), 0)
+    for file, schema in zip(files, schemas, strict=True):
+        found, expected = ((each.n_features, each.columns) for each in (schema, schemas[named]))
+        check_same_columns(found, expected, str(file), str(files[named]))
+        check_same_grid(schema.grid, schemas[gridded].grid, str(file), str(files[gridded]))
 
 
 def _first_with_rows(files: Sequence[File], scan: Scan) -> tuple[Table, Sequence[File]]:

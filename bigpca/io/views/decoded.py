@@ -1,10 +1,11 @@
 """Pieces of a table whose rows must be decoded in order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from bigpca._util.arrays import Array, row_range, stacked
+from bigpca.core.block import Labels
 from bigpca.core.schema import Schema
 from bigpca.io.base import Table
 
@@ -21,6 +22,9 @@ class DecodedTable(Table):
 
     def read(self) -> Array:
         return self.values
+
+    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
+        return self.origin.slice(self.start, self.start + self.n_rows).labels(names)
 
     def locate(self, row: int) -> str | None:
         return self.origin.locate(self.start + row)

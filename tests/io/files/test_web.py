@@ -1,5 +1,6 @@
 """Web servers that fail, cut replies short or refuse, started by the tests on 127.0.0.1."""
 
+import gc
 import re
 import traceback
 from functools import partial
@@ -76,6 +77,14 @@ def test_a_passing_error_is_retried(server, kind, fault):
 def test_a_short_reply_is_completed(server, kind):
     server.longest = 5000
     assert_promises(bigpca.PCA().fit(f"{server.url}/{written(kind)}"), X)
+
+
+def test_no_garbage_is_collected_while_h5py_waits_with_its_lock_held(server):
+    collecting = []
+    server.longest, server.fault = 5000, lambda method, start: collecting.append(gc.isenabled()) if start else None
+    bigpca.summarize(f"{server.url}/{written('hdf5')}")
+    assert False in collecting
+    assert gc.isenabled()
 
 
 @pytest.mark.parametrize("fault", [403, 503, "empty"])
