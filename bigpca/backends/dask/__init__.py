@@ -36,7 +36,9 @@ class Dask(Backend):
         self.name = "dask-cupy" if gpu else "dask"
         self.client = active_client()
 
-    def reduce(self, task: Task[T], combine: Combine[T], source: Source, plan: Schedule, progress: Progress) -> T | None:
+    def reduce(
+        self, task: Task[T], combine: Combine[T], source: Source, plan: Schedule, progress: Progress
+    ) -> T | None:
         self._check(source, plan)
         if isinstance(source, ChunkedSource) and source.schema.device is None:  # a GPU may have no room for copies
             source.coarsen(plan.chunk_rows)

@@ -92,7 +92,9 @@ def test_no_garbage_is_collected_while_h5py_waits_with_its_lock_held(server):
 def test_a_lasting_error_in_the_rows_is_named_without_secrets(server, kind, fault):
     server.longest, server.fault = 5000, lambda method, start: fault if start > 12_000 else None
     url = f"{server.url.replace('//', '//me:hunter2@')}/{written(kind)}?signature=hunter2"
-    with pytest.raises((OSError, ValueError), match="sent 0 bytes" if fault == "empty" else f"status {fault}") as caught:
+    with pytest.raises(
+        (OSError, ValueError), match="sent 0 bytes" if fault == "empty" else f"status {fault}"
+    ) as caught:
         bigpca.summarize(url)
     assert "hunter2" not in "".join(traceback.format_exception(caught.value))
 
