@@ -14,9 +14,14 @@ from tests.distributions import DISTRIBUTIONS
 from tests.reference import assert_promises, assert_scores
 
 ROOT = Path(__file__).parents[3]
-NOT_NEEDED = """
+HIDE_OTHER_LIBRARIES = """
+from importlib.machinery import PathFinder
+
+find, hidden = PathFinder.find_spec, '''
 array_api_compat click dask distributed duckdb h5netcdf h5py jinja2 llvmlite matplotlib ml_dtypes pandas polars pyarrow
 torch tqdm xarray zarr
+'''.split()
+PathFinder.find_spec = classmethod(lambda _, name, *where: None if name in hidden else find(name, *where))
 """
 
 
@@ -66,7 +71,7 @@ def test_a_file_is_fitted_on_tensor_cores_and_transformed(cupy, command, tmp_pat
 @pytest.mark.slow
 def test_the_gpu_command_is_rehearsed_with_only_the_libraries_that_it_needs(tmp_path):
     pytest.importorskip("pytest_benchmark")
-    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({NOT_NEEDED.split()}))")
+    (tmp_path / "sitecustomize.py").write_text(HIDE_OTHER_LIBRARIES)
     command = [sys.executable, "-m", "benchmarks.gpu", "--rehearse", "--seconds=1200", "--out", tmp_path]
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
