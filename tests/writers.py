@@ -194,7 +194,7 @@ def use_small_chunks(monkeypatch):
         "io.formats.sparse.BAND_ENTRIES": 2500,
         "io.formats.sparse.RUN_ENTRIES": 800,
         "io.views.annotated.LABEL_ROWS": 70,
-        "io.views.slabs.SLAB_BYTES": 9000,
+        "io.formats.slabs.SLAB_BYTES": 9000,
         "passes.plan.SMALLEST_PARTITION": 1,
         "io.writers.output.BATCH_BYTES": 256 * 304,
     }.items():

@@ -34,6 +34,8 @@ class Grid:
     units: str | None = None
     latitude: str | None = None
     """Which of `coords` is the latitude, in degrees."""
+    level: float | None = None
+    """The one pressure, height or depth at which the variable was taken, if a scalar coordinate gives it."""
 
     def at(self, name: str, cells: np.ndarray) -> np.ndarray:
         """A coordinate at some cells. Along a dimension that has no coordinate, the cells' positions."""
@@ -117,6 +119,15 @@ def check_same_grid(found: Grid | None, expected: Grid | None, name: str, expect
     if found.units and expected.units and _spelling(found.units) != _spelling(expected.units):
         raise ValueError(
             f"The units are {found.units!r} in {name}, but {expected.units!r} in {expected_name}. Convert one of them."
+        )
+    if (
+        found.level is not None
+        and expected.level is not None
+        and not math.isclose(found.level, expected.level, rel_tol=1e-6)
+    ):
+        raise ValueError(
+            f"The vertical level is {found.level:g} in {name}, but {expected.level:g} in {expected_name}. "
+            "Use one level or, to mix them on purpose, drop that coordinate."
         )
     if found.dims and expected.dims and len(found.dims) == len(expected.dims):
         renamed = dict(zip(found.dims, expected.dims, strict=True))

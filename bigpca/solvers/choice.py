@@ -15,7 +15,8 @@ from bigpca._util.memory import DEFAULT_MEMORY
 from bigpca.core.schema import Schema
 from bigpca.io.base import Partition, Source, TableSource
 from bigpca.io.files.urls import Url
-from bigpca.io.views.transposed import RESCAN_BYTES, transposing_bytes
+from bigpca.io.transposing import transposing_bytes
+from bigpca.io.views.transposed import RESCAN_BYTES
 from bigpca.kernels.choice import DENSE_FROM, for_rows
 from bigpca.kernels.portable import PortableKernel
 from bigpca.options import Options

@@ -17,7 +17,7 @@ from bigpca.core.model import Model
 from bigpca.core.moments import Moments
 from bigpca.core.projection import Affine
 from bigpca.core.rounding import Precision
-from bigpca.io.views.transposed import transposed
+from bigpca.io.transposing import transposed
 from bigpca.passes.forecast import by_shape
 from bigpca.passes.plan import plan_projection
 from bigpca.passes.prepared import PreparedProjection, prepared_moments, with_room_to_prepare

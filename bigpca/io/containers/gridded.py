@@ -14,12 +14,12 @@ from bigpca._util.arrays import Array, device_of, is_sparse
 from bigpca.core.schema import Schema
 from bigpca.io.base import Table
 from bigpca.io.containers.array import MappedTable, array_table, as_array, memmap_under
+from bigpca.io.formats.slabs import Box, Reader, SlabTable
 from bigpca.io.rules.cf import Packing
 from bigpca.io.rules.dimensions import Layout, Variable, layout_of, samples_in_columns
 from bigpca.io.rules.missing import dtype_with_nan
 from bigpca.io.scan import Scan
 from bigpca.io.views.annotated import coordinate_labels, with_coordinates
-from bigpca.io.views.slabs import Box, Reader, SlabTable
 
 OPTIONS = ("rows",)
 DASK_CHUNK_BYTES = 2**27

@@ -12,9 +12,9 @@ from bigpca._util.extras import require
 from bigpca.io.base import Table
 from bigpca.io.containers.xarray import described
 from bigpca.io.formats.netcdf import opened
+from bigpca.io.formats.slabs import Box, Reader, slab_table
 from bigpca.io.rules import cf
 from bigpca.io.scan import Scan
-from bigpca.io.views.slabs import Box, Reader, slab_table
 
 OPTIONS = ("rows",)
 LOCK = threading.Lock()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bigpca.io.views.slabs import Box
+from bigpca.io.formats.slabs import Box
 
 
 def assembled(array: Any, box: Box, decode: Callable[[tuple[int, ...]], np.ndarray | None]) -> np.ndarray:

@@ -15,11 +15,11 @@ from bigpca.io.formats.anndata import is_anndata, stored_anndata
 from bigpca.io.formats.chunks import assembled
 from bigpca.io.formats.hdf5_unwritten import check_written
 from bigpca.io.formats.raw import Header, RawReader, raw_table
+from bigpca.io.formats.slabs import Box, Reader, slab_table
 from bigpca.io.formats.store import choose_array, item_at
 from bigpca.io.rules import cf
 from bigpca.io.rules.dimensions import CoordinateVariable, Variable
 from bigpca.io.scan import Scan
-from bigpca.io.views.slabs import Box, Reader, slab_table
 
 h5py = require("h5py", "Reading HDF5")
 zlib = require("isal.isal_zlib", "Reading HDF5")

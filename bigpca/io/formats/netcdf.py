@@ -13,11 +13,11 @@ from bigpca._util.extras import require
 from bigpca.io.base import Table
 from bigpca.io.containers.xarray import described
 from bigpca.io.files.urls import File
+from bigpca.io.formats.slabs import Box, Reader, slab_table
 from bigpca.io.formats.store import choose_array
 from bigpca.io.rules.cf import Packing
 from bigpca.io.rules.dimensions import Variable
 from bigpca.io.scan import Scan
-from bigpca.io.views.slabs import Box, Reader, slab_table
 
 xarray = require("xarray", "Reading NetCDF")
 

@@ -14,10 +14,10 @@ from bigpca.core.schema import Schema
 from bigpca.io.base import Table
 from bigpca.io.files.urls import File
 from bigpca.io.formats.forward import Forward
+from bigpca.io.formats.slabs import Box, Reader, SlabTable
 from bigpca.io.rules.dimensions import Variable, layout_of
 from bigpca.io.scan import Scan
 from bigpca.io.views.annotated import with_coordinates
-from bigpca.io.views.slabs import Box, Reader, SlabTable
 
 READ_AHEAD = 2**24
 """The bytes past a lone read that the system is asked to fetch while the block is computed."""

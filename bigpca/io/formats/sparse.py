@@ -12,9 +12,9 @@ from bigpca.core.schema import Schema
 from bigpca.io.base import Table
 from bigpca.io.checks import schema_of
 from bigpca.io.formats.encoded import EncodedTable, evenly
+from bigpca.io.formats.slabs import Reader
 from bigpca.io.rules.dimensions import check_size, samples_in_columns
 from bigpca.io.scan import Scan
-from bigpca.io.views.slabs import Reader
 
 RUN_ENTRIES = 2**19
 BAND_ENTRIES = 2**22

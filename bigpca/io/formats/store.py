@@ -7,8 +7,8 @@ from typing import Any, Protocol
 from bigpca._util.text import listed
 from bigpca.io.base import Table
 from bigpca.io.files.urls import File
+from bigpca.io.formats.slabs import Reader
 from bigpca.io.scan import Scan
-from bigpca.io.views.slabs import Reader
 
 
 class Store(Protocol):

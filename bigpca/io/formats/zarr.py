@@ -16,12 +16,12 @@ from bigpca._util.extras import require
 from bigpca.io.base import Table
 from bigpca.io.formats.anndata import is_anndata, stored_anndata
 from bigpca.io.formats.chunks import assembled
+from bigpca.io.formats.slabs import Box, Reader, slab_table
 from bigpca.io.formats.store import choose_array, item_at
 from bigpca.io.rules import cf
 from bigpca.io.rules.dimensions import Variable
 from bigpca.io.rules.unwritten import absent, may_be_absent
 from bigpca.io.scan import Scan
-from bigpca.io.views.slabs import Box, Reader, slab_table
 
 zarr = require("zarr", "Reading Zarr")
 numcodecs = require("numcodecs", "Reading Zarr")

@@ -132,6 +132,13 @@ def is_latitude(name: str, attrs: Attributes) -> bool:
     return is_named or text(attrs, "standard_name") == "latitude" or bool(re.fullmatch("degrees?_?(north|N)", units))
 
 
+def is_vertical(name: str, attrs: Attributes) -> bool:
+    """CF knows such a coordinate by its axis, by its direction, or by units of pressure."""
+    is_marked = text(attrs, "axis").upper() == "Z" or text(attrs, "positive").lower() in ("up", "down")
+    is_pressure = text(attrs, "units").lower() in ("pa", "hpa", "mb", "mbar", "millibar", "millibars", "dbar")
+    return is_marked or is_pressure or name.lower() in ("lev", "level", "plev", "pressure_level", "depth", "height")
+
+
 def _numbers(attrs: Attributes, name: str) -> np.ndarray:
     """An attribute's numbers, even if they are written as text, but not NaN."""
     found = np.ravel([] if attrs.get(name) is None else attrs[name])

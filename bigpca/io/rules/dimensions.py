@@ -127,7 +127,15 @@ def _grid(variable: Variable, axes: Sequence[int]) -> Grid:
         if each.dims and set(each.dims) <= set(dims)
     }
     latitude = next((name for name in coords if cf.is_latitude(name, variable.coords[name].attrs)), None)
-    return Grid(shape, dims, coords, variable.name, variable.units, latitude)
+    return Grid(shape, dims, coords, variable.name, variable.units, latitude, _level(variable))
+
+
+def _level(variable: Variable) -> float | None:
+    """Other scalars, such as the member of an ensemble, rightly differ between the files of one data set."""
+    for name, (dims, values, attrs) in variable.coords.items():
+        if not dims and cf.is_vertical(name, attrs) and (level := np.asarray(values)).dtype.kind in "iuf":
+            return float(level) if np.isfinite(level) else None
+    return None
 
 
 def _row_grid(variable: Variable, axes: Sequence[int]) -> Grid:

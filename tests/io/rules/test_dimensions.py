@@ -42,7 +42,7 @@ def matrix(values, rows):
 @pytest.mark.parametrize("kind", HOLDERS)
 def test_any_dimensions_in_any_slice(kind, choices, tmp_path, monkeypatch):
     for name, size in {"SLAB_BYTES": 700, "LARGEST_SLAB": 2500}.items():
-        monkeypatch.setattr(f"bigpca.io.views.slabs.{name}", size)
+        monkeypatch.setattr(f"bigpca.io.formats.slabs.{name}", size)
     data, rng = HOLDERS[kind](CUBE, tmp_path), np.random.default_rng(0)
     for rows in choices:
         expected, source = matrix(CUBE, rows), open_source(bigpca.scan(data, rows=rows))
@@ -117,6 +117,18 @@ def test_a_scalar_time_makes_each_file_one_row(tmp_path):
     np.testing.assert_array_equal(rows_of(tmp_path), matrix(field.values, (0,)))
     np.testing.assert_array_equal(rows_of(field.chunk()[2]), matrix(field.values, (0,))[2:3])
     np.testing.assert_array_equal(open_source(tmp_path).schema.row_grid.coords["time"].values, DATES)
+
+
+@pytest.mark.parametrize(("name", "attrs"), [("level", {}), ("p", {"units": "hPa"}), ("k", {"positive": "down"})])
+def test_files_of_different_levels_are_not_stacked(name, attrs, tmp_path):
+    field = xr.DataArray(CUBE[:, :, :, 0], dims=("time", "lat", "lon"), name="v")
+    for member, level in enumerate([500, 500, 850]):
+        field.assign_coords({name: ((), level, attrs), "member": member}).to_netcdf(tmp_path / f"{member}.nc")
+    pca = bigpca.PCA(2).fit(tmp_path / "[01].nc")
+    assert pca.n_samples_ == 2 * len(field)
+    for call in (lambda: pca.fit(tmp_path), lambda: pca.transform(tmp_path / "2.nc")):
+        with pytest.raises(ValueError, match=r"vertical level is 850 in .*, but 500"):
+            call()
 
 
 @pytest.mark.parametrize(

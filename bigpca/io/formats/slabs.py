@@ -12,10 +12,11 @@ import numpy as np
 from bigpca._util.arrays import Array, namespace
 from bigpca.io.base import Table
 from bigpca.io.files.urls import File
-from bigpca.io.formats.encoded import decoded_pieces, joined, reading
+from bigpca.io.formats.encoded import reading
 from bigpca.io.rules.dimensions import Layout, Variable, layout_of
 from bigpca.io.scan import Scan
 from bigpca.io.views.annotated import with_coordinates
+from bigpca.io.views.decoded import decoded_pieces, joined
 
 Box: TypeAlias = tuple[slice, ...]
 """A start and a stop along every axis."""
