@@ -28,8 +28,8 @@ _PICKLED = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return import_module("bigpca.plot")
+    if name in ("plot", "steps"):
+        return import_module(f"bigpca.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'bigpca' has no attribute {name!r}")
     return getattr(import_module(f"bigpca.{_HOMES[name]}"), name)

@@ -1,32 +1,32 @@
 """PCA, the scikit-learn face of the engine."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from operator import attrgetter, is_
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import validate_data
 
 from bigpca._util.arrays import Array, is_sparse, on_device
 from bigpca._util.atomic import PathLike
 from bigpca.core.archive import Archive
-from bigpca.core.projection import Projection
+from bigpca.core.model import Model
 from bigpca.core.summary import Summary
-from bigpca.engine import fitting, storage
+from bigpca.engine import fitting, maps, storage
 from bigpca.engine import transform as transforming
 from bigpca.engine.attributes import FittedAttributes
 from bigpca.engine.result import Fit
-from bigpca.io.base import Source
 from bigpca.io.containers.frame import has_plain_names, is_frame
-from bigpca.io.opening import is_dask, matched, open_source
+from bigpca.io.opening import is_dask, is_read_once
 from bigpca.io.scan import as_scan, several
 from bigpca.options import Options
 
 PARAMETERS = attrgetter(*Options.__dataclass_fields__)
+CHECKED = attrgetter(*Options.__dataclass_fields__.keys() - {"feature_weights", "steps"})
+"""A fit holds its own copies of those two, and has no more use for the estimator's."""
 
 
 class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -35,7 +35,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     Parameters
     ----------
     n_components : int, float, "mle" or None
-        The number of axes to keep. A share such as 0.8 keeps the fewest that hold more than that much
+        The number of components to keep. A share such as 0.8 keeps the fewest that hold more than that much
         of the variance, "mle" the likeliest number by Minka's rule, and None keeps `min(n_samples, n_features)`.
     whiten : bool
         Scale each score to unit variance. A direction with no variance scores 0.
@@ -46,15 +46,17 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     missing : {"error", "drop", "mean"}
         What to do with a NaN, a null or a masked value: say where it is, leave its row out (it gets NaN scores),
         or count it as its column's mean. The last two, and gridded data, leave out a column that has no values.
-    feature_weights : array, Series, DataArray or None
+    feature_weights : array, Series, DataArray, "area" or None
         Multiplies each column after centring and scaling, as area weights do. For gridded data it may have the
-        grid's shape, or some of its named dimensions.
+        grid's shape, or some of its named dimensions. "area" is the root of the cosine of the grid's latitude.
+    steps : list of steps, another PCA's `steps_`, or None
+        Preparation that is applied to the rows in order, before centring, and saved with the model: see `bigpca.steps`.
     svd_solver : {"auto", "covariance_eigh", "gram_eigh", "krylov", "full"}
         All are exact. "auto" takes the quickest of the next three that fits in memory, and "arpack" and
         "randomized" mean the same. "full" reads the data again to resolve eigenvalues under 1e-11 of the largest.
         Only "covariance_eigh" can add rows to a fit.
     precision : {"auto", "float64"}
-        "auto" uses narrower products for float32 and float16 data when it can show that they are enough.
+        "auto" uses reduced precision for float32 and float16 data when it can show that they are enough.
     backend : {"auto", "numpy", "dask", "cupy", "dask-cupy"}
         Where to compute. "auto" follows the data, and "cupy" streams host data through a GPU. "dask" uses the
         active `Client`, or else Dask's local scheduler, and "dask-cupy" uses the GPUs of its workers.
@@ -86,6 +88,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         scale: bool = False,
         missing: str = "error",
         feature_weights: Any = None,
+        steps: Any = None,
         svd_solver: str = "auto",
         precision: str = "auto",
         backend: str = "auto",
@@ -101,6 +104,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.scale = scale
         self.missing = missing
         self.feature_weights = feature_weights
+        self.steps = steps
         self.svd_solver = svd_solver
         self.precision = precision
         self.backend = backend
@@ -111,7 +115,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.copy = copy
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
-        """Find the principal axes of `X`, of shape (n_samples, n_features).
+        """Find the principal components of `X`, of shape (n_samples, n_features).
 
         `X` is a dense, sparse or GPU array, a data frame, a Dask array or frame, .npy files (a path, glob,
         folder or list of them), an iterator of blocks of rows, or a `Summary`. A list may mix summaries, saved
@@ -129,7 +133,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def fit_transform(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Array:
         """`fit(X)`, then `transform(X)`."""
-        if isinstance(X, Iterator | Summary) or (isinstance(X, list | tuple) and Summary in map(type, X)):
+        if is_read_once(X) or Summary in map(type, X if isinstance(X, list | tuple) else [X]):
             raise TypeError(
                 "fit_transform reads its rows twice, which an iterator or a Summary does not allow. "
                 "Call fit, and then transform with the rows."
@@ -143,48 +147,43 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def transform(self, X: Any) -> Array:
         """The scores of `X`, of shape (n_samples, n_components): lazy or on the GPU if `X` is, or else in NumPy."""
-        scores = self._project(X, self._fitted.model.forward(self.whiten, self.missing))
-        must_compute = is_dask(scores) and _get_output_config("transform", self)["dense"] != "default"
-        return scores.compute() if must_compute else scores
+        scores = self._project(X, maps.scores)
+        return scores.compute() if is_dask(scores) and self._gives_frames else scores
 
     def transform_to(self, X: Any, path: PathLike, *, keep: Any = None, dtype: Any = None) -> None:
         """Stream the scores of `X` to a .npy, Parquet, Zarr or CSV file, in input order and in fixed memory.
 
         `keep` names columns of `X` to write beside them. `dtype` is float16, float32 or float64.
         """
-        projection, names = self._fitted.model.forward(self.whiten, self.missing), [*map(str, several(keep))]
+        (model, options), names = self._in_use(), [*map(str, several(keep))]
         data = as_scan(X) if names else X  # a frame may then hold more than the features
         self._check_names(data)
-        transforming.project_to_file(data, path, projection, self._options(), dtype, names)
+        transforming.project_to_file(data, path, maps.scores(model, options), options, dtype, names)
 
     def inverse_transform(self, X: Any) -> Array:
-        """The rows, of shape (n_samples, n_features), that have the scores `X` and lie in the kept axes."""
-        return transforming.project(
-            open_source(X), self._fitted.model.backward(self.whiten, self.missing), self._options()
-        )
+        """The rows, of shape (n_samples, n_features), that have the scores `X` and lie in the components' span."""
+        return transforming.apply(X, *self._in_use(), maps.rows)
 
     def hotelling_t2(self, X: Any) -> Array:
-        """For each row, the sum of its squared whitened scores: how far it is from the mean within the axes."""
-        return self._project(X, self._fitted.model.hotelling_t2(self.missing))[:, 0]
+        """For each row, the sum of its squared whitened scores: how far it is from the mean along the components."""
+        return self._project(X, maps.t2)[:, 0]
 
     def reconstruction_error(self, X: Any) -> Array:
-        """For each row, its squared distance from the axes (the Q statistic), after any scaling and weighting."""
-        return self._project(X, self._fitted.model.reconstruction_error(self.missing))[:, 0]
+        """For each row, its squared distance from the components (the Q statistic), after any scaling and weighting."""
+        return self._project(X, maps.q)[:, 0]
 
     def score_samples(self, X: Any) -> Array:
         """Each row's log-likelihood under probabilistic PCA, a Gaussian with covariance `get_covariance()`."""
-        return self._project(X, self._fitted.model.log_likelihood(self.missing))[:, 0]
+        return self._project(X, maps.log_likelihood)[:, 0]
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples(X)` over the rows that are not dropped, in fixed memory."""
-        projection = self._fitted.model.log_likelihood(self.missing)
-        return transforming.average(self._open(X), projection, self._options())
+        self._check_names(X)
+        return transforming.average(X, *self._in_use(), maps.log_likelihood)
 
     def save(self, path: PathLike) -> None:
         """Write a .npz file that `bigpca.load` reads."""
-        fit = self._fitted
-        options = replace(fit.options, whiten=self.whiten, missing=self.missing)
-        storage.save(replace(fit, options=options, solved=fit.model), path)
+        storage.save(self._current_fit(), path)
 
     @property
     def _n_features_out(self) -> int:
@@ -196,17 +195,34 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             raise NotFittedError("This PCA is not fitted yet. Call fit or partial_fit first.")
         return self._fit
 
-    def _open(self, X: Any) -> Source:
-        self._check_names(X)
-        return open_source(matched(X, self._fitted.rows.columns))
+    @property
+    def _gives_frames(self) -> bool:
+        """Whether `set_output`, or scikit-learn's global setting, asks for data frames."""
+        own = getattr(self, "_sklearn_output_config", {})
+        return own.get("transform", get_config()["transform_output"]) != "default"
 
-    def _project(self, X: Any, projection: Projection) -> Array:
-        return transforming.project(self._open(X), projection, self._options())
+    def _project(self, X: Any, kind: maps.Map) -> Array:
+        model, options = self._in_use()
+        if type(X) is not np.ndarray or "feature_names_in_" in vars(self):
+            self._check_names(X)
+        return transforming.apply(X, model, options, kind)
 
     def _options(self) -> Options:
-        """Those of the fit need no second check, if no parameter has been set since."""
-        given, fit = PARAMETERS(self), vars(self).get("_fit")
-        return fit.options if fit and all(map(is_, given, PARAMETERS(fit.options))) else Options(*given)
+        return Options(*PARAMETERS(self))
+
+    def _in_use(self) -> tuple[Model, Options]:
+        """The model and the options to apply it by. Those of the fit need no second check, if none has been set."""
+        fit = self._fitted
+        if all(map(is_, CHECKED(self), CHECKED(fit.options))):
+            return fit.model, fit.options
+        is_now_strict = self.missing == "error" != fit.options.missing
+        return replace(fit.model, missing="error") if is_now_strict else fit.model, self._options()
+
+    def _current_fit(self) -> Fit:
+        """The fit, with the options that shape its scores as they are now."""
+        fit = self._fitted
+        options = replace(fit.options, whiten=self.whiten, missing=self.missing)
+        return replace(fit, options=options, solved=self._in_use()[0])
 
     def _adopt(self, fit: Fit) -> Self:
         """Take on a finished fit. Nothing else changes the estimator, so a failed call leaves it as it was."""
@@ -232,7 +248,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         return state | {"_fit": storage.to_archive(self._fit).packed()} if "_fit" in state else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        fit = state.get("_fit")
+        state, fit = {"steps": None} | state, state.get("_fit")  # version 0.1 had no steps
         super().__setstate__(
             state | {"_fit": storage.from_archive(Archive.unpacked(fit))} if isinstance(fit, dict) else state
         )

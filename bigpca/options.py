@@ -35,6 +35,7 @@ class Options:
     scale: bool = False
     missing: str = "error"
     feature_weights: Any = None
+    steps: Any = None
     svd_solver: str = "auto"
     precision: str = "auto"
     backend: str = "auto"

@@ -1,19 +1,21 @@
-"""Model: fitted axes, the maps from rows to scores and back, and the Gaussian that they stand for."""
+"""Model: fitted components, and the maps from rows to scores, to statistics and back."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from bigpca.core.archive import Archive, read_layout, write_layout
+from bigpca.core.gaussian import NULL_VARIANCE, Gaussian, spectral_matrix
 from bigpca.core.grid import Grid
+from bigpca.core.preparation import Preparation
 from bigpca.core.projection import Affine, Distance, Projection
 from bigpca.core.schema import Columns
+from bigpca.core.turn import Turn
 
 SAVED_VECTORS = ("mean", "mean_low", "scale", "feature_weights", "fill", "column_variances")
-NULL_VARIANCE = 1e-13
-"""In a density, a variance of zero counts as this share of the largest: the least that a fit could have seen."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,36 +30,45 @@ class Model:
     feature_weights: np.ndarray
     """(d,) What it is then multiplied by."""
     absent: np.ndarray
-    """(d,) Whether the column was missing in every row. Its mean, variance and entry in each axis are zero."""
+    """(d,) Whether the column was missing in every row. Its mean, variance and entry in each component are zero."""
     fill: np.ndarray
     """(d,) The column's mean less `mean`, so zero if the data is centred."""
     column_variances: np.ndarray
     """(d,)"""
     components: np.ndarray
-    """(k, d) Orthonormal rows."""
+    """(k, d) Rows of length 1: what one unit of each score adds to a row. Without a turn they are orthogonal."""
     variances: np.ndarray
-    """(k,) Falling. Exactly zero for directions that cannot be told from rounding."""
+    """(k,) Of the scores. Without a turn they fall. Zero for directions that cannot be told from rounding."""
     count: int
     weight: float
     dtype: np.dtype
-    """The type in which the axes are shown. Here they are float64."""
+    """The type in which the components are shown. Here they are float64."""
     missing: str
+    """What is done about missing values, unless a call asks for "drop" or "mean"."""
     columns: Columns
     grid: Grid | None
     remainder: float | None = None
-    """The variance that the axes leave, if it is too small a share to be found by subtracting theirs."""
+    """The variance that the components leave, if it is too small a share to be found by subtracting theirs."""
+    turn: Turn | None = None
+    preparation: Preparation | None = None
+    """Applied to the rows first. The other fields describe the prepared rows."""
 
     def write_to(self, archive: Archive) -> None:
-        write_layout(archive, self)
-        archive.header["remainder"] = self.remainder
-        archive.put("model", axes=self.components, variances=self.variances, absent=self.absent)
+        """The layout is shared with any summary in the archive, whose `missing` stands."""
+        write_layout(archive, replace(self, missing=archive.header.get("missing", self.missing)))
+        archive.header |= {"remainder": self.remainder, "model_missing": self.missing}
+        archive.put("model", axes=self.principal.components, variances=self.principal.variances, absent=self.absent)
         archive.put("model", **{name: getattr(self, name) for name in SAVED_VECTORS})
+        if self.turn:
+            self.turn.write_to(archive)
 
     @classmethod
-    def from_archive(cls, archive: Archive) -> Self:
-        variances = archive.get("model_variances", -1)
+    def from_archive(cls, archive: Archive) -> "Model":
+        variances, layout = archive.get("model_variances", -1), read_layout(archive)
         vectors: dict[str, Any] = {name: archive.get(f"model_{name}") for name in SAVED_VECTORS}
-        return cls(
+        if "model_missing" in archive.header:
+            layout["missing"] = archive.choice("model_missing", "error", "drop", "mean")
+        model = cls(
             components=archive.get("model_axes", len(variances), archive.n_features),
             variances=variances,
             absent=archive.get("model_absent", dtype=bool),
@@ -65,8 +76,19 @@ class Model:
             weight=archive.number("weight"),
             remainder=None if archive.header.get("remainder") is None else archive.number("remainder"),
             **vectors,
-            **read_layout(archive),
+            **layout,
         )
+        turn = Turn.from_archive(archive, model.components, variances)
+        return model.turned(turn) if turn else model
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def cache(self) -> dict[Any, Any]:
+        """For what later layers derive from this model, and would otherwise derive again on every call."""
+        return {}
 
     @property
     def n_features(self) -> int:
@@ -77,87 +99,111 @@ class Model:
         return self.variances / (self.column_variances.sum() or 1.0)
 
     @property
+    def loadings(self) -> np.ndarray:
+        """(k, d) The covariances of the scaled, weighted features with scores of unit variance."""
+        if self.turn is None:
+            return self.components * np.sqrt(self.variances)[:, None]
+        covariances = self.turn.matrix.T * self.turn.variances @ self.turn.components
+        return covariances * reciprocal(np.sqrt(self.variances))[:, None]
+
+    @property
     def noise_variance(self) -> float:
-        """The mean variance along the axes that were not kept."""
-        left_out = min(self.count, int(np.count_nonzero(self._factors))) - len(self.components)
-        rest = float(self.column_variances.sum() - self.variances.sum()) if self.remainder is None else self.remainder
-        return min(max(0.0, rest) / left_out, float(self.variances[-1])) if left_out > 0 else 0.0
+        """The mean variance along the components that were not kept."""
+        variances = self.principal.variances
+        left_out = min(self.count, int(np.count_nonzero(self.factors))) - len(variances)
+        rest = float(self.column_variances.sum() - variances.sum()) if self.remainder is None else self.remainder
+        return min(max(0.0, rest) / left_out, float(variances.min(initial=np.inf))) if left_out > 0 else 0.0
+
+    @property
+    def principal(self) -> "Model":
+        """The model before any turn."""
+        turn = self.turn
+        return replace(self, components=turn.components, variances=turn.variances, turn=None) if turn else self
+
+    def turned(self, turn: Turn) -> "Model":
+        return replace(self, components=turn.inverse @ turn.components, variances=turn.turned_variances, turn=turn)
+
+    def taken(self, components: Sequence[int]) -> "Model":
+        """The model that gives only these scores."""
+        kept = np.array(components, int)
+        if self.turn:
+            return self.turned(replace(self.turn, rotation=self.turn.rotation[:, kept], shift=self.turn.shift[kept]))
+        remainder = None if self.remainder is None else self.remainder + float(np.delete(self.variances, kept).sum())
+        return replace(self, components=self.components[kept], variances=self.variances[kept], remainder=remainder)
 
     def forward(self, whiten: bool, missing: str = "error") -> Projection:
-        """Rows to scores. With `missing="error"`, gaps are treated as they were in the fit."""
-        matrix = self.components.T * self._factors[:, None]
+        """Rows to scores. With `missing="error"`, missing values are treated as `self.missing` says."""
+        matrix, bias = self.principal.components.T * self.factors[:, None], None
+        if self.turn:
+            matrix, bias = matrix @ self.turn.matrix, self.turn.shift
         if whiten:
-            matrix = matrix * _reciprocal(np.sqrt(self.variances))
-        affine = Affine(self.mean, self.mean_low, np.ascontiguousarray(matrix))
-        narrow = self._well_ranged and self._little_cancels
-        return Projection(affine, self.columns, narrow, self._policy(missing), self.absent, self.fill, self.grid)
+            whitening = reciprocal(np.sqrt(self.variances))
+            matrix, bias = matrix * whitening, None if bias is None else bias * whitening
+        return Projection(
+            Affine(self.mean, self.mean_low, np.ascontiguousarray(matrix), bias),
+            *(self.columns, self._well_ranged and self.principal._little_cancels, self._policy(missing)),
+            *(self.absent, self.fill, self.grid),
+            preparation=self.preparation,
+        )
 
     def backward(self, whiten: bool, missing: str = "error") -> Projection:
         """Scores to rows. The NaN scores of a dropped row give a row of NaN."""
-        matrix = self.components * self._units
+        matrix, zeros = self.components * self.units, np.zeros(len(self.components))
+        centre = self.turn.shift if self.turn else zeros
         if whiten:
-            matrix = matrix * np.sqrt(self.variances)[:, None]
-        zeros = np.zeros(len(matrix))
-        affine = Affine(zeros, zeros, np.ascontiguousarray(matrix), self.mean)
+            deviations = np.sqrt(self.variances)
+            matrix, centre = matrix * deviations[:, None], centre * reciprocal(deviations)
+        affine = Affine(centre, zeros, np.ascontiguousarray(matrix), self.mean)
         blank = np.flatnonzero(self.absent) if np.count_nonzero(self.absent) else None
         return Projection(affine, None, self._well_ranged, self._policy(missing), zeros > 0, zeros, blank=blank)
 
     def hotelling_t2(self, missing: str) -> Projection:
-        return self._measuring(Distance(self._factors, self.components, _reciprocal(self.variances), 0.0), missing)
+        principal = self.principal
+        return self._measuring(
+            Distance(self.factors, principal.components, reciprocal(principal.variances), 0), missing
+        )
 
     def reconstruction_error(self, missing: str) -> Projection:
-        return self._measuring(Distance(self._factors, self.components, np.zeros(len(self.components)), 1.0), missing)
+        components = self.principal.components
+        return self._measuring(Distance(self.factors, components, np.zeros(len(components)), 1.0), missing)
 
     def log_likelihood(self, missing: str) -> Projection:
-        """The log density of probabilistic PCA, over the columns that count and in their own units."""
-        variances, noise = self._gaussian()
-        factors = self._factors[self._factors > 0]
-        others = len(factors) - len(variances)
-        log_volume = np.log(variances).sum() + others * np.log(noise) - 2 * np.log(factors).sum()
-        constant = -(len(factors) * np.log(2 * np.pi) + log_volume) / 2
-        axes, across = self.components[: len(variances)], -0.5 / noise if others else 0.0
-        return self._measuring(Distance(self._factors, axes, -0.5 / variances, across, constant), missing)
+        """The log density of probabilistic PCA, over the features that count and in their own units."""
+        gaussian = self.gaussian
+        weights = -0.5 / gaussian.variances, -0.5 * gaussian.noise_precision, gaussian.log_peak
+        return replace(self._measuring(Distance(self.factors, gaussian.components, *weights), missing), is_density=True)
 
     def covariance(self) -> np.ndarray:
-        return self._matrix(self.variances, self.noise_variance, self._units)
+        return spectral_matrix(self.principal.components, self.principal.variances, self.noise_variance, self.units)
 
-    def precision(self) -> np.ndarray:
-        variances, noise = self._gaussian()
-        spanned = len(variances) == np.count_nonzero(self._factors)
-        return self._matrix(1 / variances, 0.0 if spanned else 1 / noise, self._factors)
-
-    def _matrix(self, along: np.ndarray, across: float, units: np.ndarray) -> np.ndarray:
-        axes = self.components[: len(along)] * units
-        matrix = (axes.T * (along - across)) @ axes
-        matrix[np.diag_indices_from(matrix)] += across * units**2
-        return matrix
-
-    def _gaussian(self) -> tuple[np.ndarray, float]:
-        """Positive variances along the axes that vary, and across them."""
-        variances = self.variances[self.variances > 0]
+    @cached_property
+    def gaussian(self) -> Gaussian:
+        principal, noise = self.principal, self.noise_variance
+        variances = principal.variances[principal.variances > 0]
         floor = min(NULL_VARIANCE * variances[0], variances[-1]) if len(variances) else NULL_VARIANCE
-        noise = self.noise_variance
-        return variances, noise if noise and self.remainder else max(noise, floor)
+        noise = noise if noise and self.remainder else max(noise, floor)
+        return Gaussian(self.factors, principal.components[: len(variances)], variances, noise)
+
+    @cached_property
+    def factors(self) -> np.ndarray:
+        """What each centred feature is multiplied by. Zero for one that does not count."""
+        return np.where(self.absent, 0.0, self.feature_weights / self.scale)
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """What undoes `factors`."""
+        return reciprocal(self.factors)
 
     def _measuring(self, distance: Distance, missing: str) -> Projection:
-        return replace(self.forward(False, missing), distance=distance)
+        gaussian = self.gaussian if self._policy(missing) == "mean" else None
+        return replace(self.principal.forward(False, missing), distance=distance, gaussian=gaussian)
 
     def _policy(self, missing: str) -> str:
         return self.missing if missing == "error" else missing
 
     @cached_property
-    def _factors(self) -> np.ndarray:
-        """What each centred column is multiplied by. Zero for one that does not count."""
-        return np.where(self.absent, 0.0, self.feature_weights / self.scale)
-
-    @cached_property
-    def _units(self) -> np.ndarray:
-        """What undoes `_factors`."""
-        return _reciprocal(self._factors)
-
-    @cached_property
     def _well_ranged(self) -> bool:
-        stored = np.sqrt(self.column_variances) * self._units
+        stored = np.sqrt(self.column_variances) * self.units
         return in_float32_range(np.concatenate([np.sqrt(self.variances), stored]))
 
     @cached_property
@@ -172,6 +218,6 @@ def in_float32_range(deviations: np.ndarray) -> bool:
     return bool(deviations.max() < 1e15 and not np.count_nonzero(deviations[deviations <= 1e-15]))
 
 
-def _reciprocal(values: np.ndarray) -> np.ndarray:
+def reciprocal(values: np.ndarray) -> np.ndarray:
     """Zero for zero."""
     return 1 / np.where(values > 0, values, np.inf)

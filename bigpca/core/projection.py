@@ -1,12 +1,15 @@
 """Projection: what a model makes of each row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from bigpca._util.arrays import score_dtype
+from bigpca._util.arrays import Array, score_dtype
+from bigpca.core.gaussian import Gaussian
 from bigpca.core.grid import Grid
+from bigpca.core.preparation import Preparation
 from bigpca.core.schema import Columns
 
 
@@ -26,7 +29,7 @@ class Affine:
 
 
 class Distance(NamedTuple):
-    """One number a row: `constant`, plus weighted squares of its scores and of what the axes leave of it."""
+    """One number a row: `constant`, plus weighted squares of its scores and of what the components leave of it."""
 
     factors: np.ndarray
     """(d,) What each centred column is multiplied by."""
@@ -54,10 +57,22 @@ class Projection:
     """The numbers of the output's columns that are always NaN, if there are any."""
     distance: Distance | None = None
     """If given, it is the output, and `affine` only centres."""
+    by_feature: bool = False
+    """Whether the output is each feature's part of `distance`, and not their sum."""
+    gaussian: Gaussian | None = None
+    """If given, a missing value counts as its mean given the rest of its row, and not as `fill`."""
+    is_density: bool = False
+    """Whether `distance` is the log density of `gaussian`, from which missing values are integrated out."""
+    preparation: Preparation | None = None
+    """Applied to the rows first. The other fields describe the prepared rows."""
+    after: Callable[[Array], Array] | None = None
+    """Applied to each block of the output."""
 
     @property
     def width(self) -> int:
-        return 1 if self.distance else self.affine.matrix.shape[1]
+        if self.distance:
+            return len(self.absent) if self.by_feature else 1
+        return self.affine.matrix.shape[1]
 
     def dtype(self, stored: np.dtype) -> np.dtype:
         """The type of the output for input stored as `stored`."""

@@ -19,7 +19,8 @@ def verdict(ratios: Iterable[float], share: float = USUAL_SHARE) -> str:
     ratios = list(ratios)
     count = cut(ratios, share)
     shown, rule = count or len(ratios), f"{100 * share:g}%"
-    held = f"{'1 component holds' if shown == 1 else f'{shown:,} components hold'} {sum(ratios[:shown]):.1%} of the variance"
+    subject = "1 component holds" if shown == 1 else f"{shown:,} components hold"
+    held = f"{subject} {sum(ratios[:shown]):.1%} of the variance"
     return f"{rule} cut: {held}" if count else f"{held}, short of {rule}"
 
 
@@ -28,7 +29,7 @@ def abridged(ratios: Iterable[float], first: int = 10) -> list[int | None]:
     ratios = list(ratios)
     rows: list[int | None] = []
     following = 0
-    for index in sorted({*range(min(first, len(ratios))), (cut(ratios) or 1) - 1, len(ratios) - 1}):
+    for index in sorted({*range(min(first, len(ratios))), (cut(ratios) or 1) - 1, len(ratios) - 1} if ratios else ()):
         rows += [None, index] if index > following + 1 else range(following, index + 1)
         following = index + 1
     return rows

@@ -6,6 +6,7 @@ import numpy as np
 
 from bigpca._util.arrays import namespace
 from bigpca.core.model import Model
+from bigpca.core.preparation import Preparation
 from bigpca.core.summary import Summary
 from bigpca.engine.result import Fit, FitInfo
 from bigpca.io.containers.array import as_array
@@ -16,7 +17,7 @@ class NoResultError(ValueError, AttributeError):
 
 
 class FittedAttributes:
-    """Each is worked out from the fit when it is asked for, so changing one changes nothing else."""
+    """Each is worked out from the fit when it is asked for. Arrays are read-only, since a change would be lost."""
 
     @property
     def _fitted(self) -> Fit:
@@ -33,47 +34,63 @@ class FittedAttributes:
 
     @property
     def components_(self) -> np.ndarray:
-        """The axes, of shape (n_components, n_features). Each one's largest entry is positive."""
-        return self._model.components.astype(self._model.dtype)
+        """Vectors of length 1, of shape (n_components, n_features). Each one's largest entry is positive."""
+        return _read_only(self._model.components, self._model.dtype)
 
     @property
     def loadings_(self) -> np.ndarray:
-        """The axes times their standard deviations, of shape (n_features, n_components).
+        """The components times their standard deviations, of shape (n_features, n_components).
 
-        With `scale=True` and no `feature_weights`, they are the correlations between columns and scores.
+        With `scale=True` and no `feature_weights`, they are the correlations between features and scores.
         """
-        model = self._model
-        return (model.components.T * np.sqrt(model.variances)).astype(model.dtype)
+        return _read_only(self._model.loadings.T, self._model.dtype)
 
     @property
     def explained_variance_(self) -> np.ndarray:
-        """The variance along each axis, with divisor n - 1."""
-        return self._model.variances.copy()
+        """The variance of each score, with divisor n - 1."""
+        return _read_only(self._model.variances)
 
     @property
     def explained_variance_ratio_(self) -> np.ndarray:
-        """Each axis's share of the total variance."""
-        return self._model.ratios
+        """Each component's share of the total variance."""
+        return _read_only(self._model.ratios)
 
     @property
     def singular_values_(self) -> np.ndarray:
         """The singular values of the centred, scaled data."""
-        return np.sqrt(self._model.variances * (self._model.weight - 1))
+        return _read_only(np.sqrt(self._model.variances * (self._model.weight - 1)))
 
     @property
     def noise_variance_(self) -> float:
-        """The mean variance along the axes that were not kept."""
+        """The mean variance along the components that were not kept."""
         return self._model.noise_variance
 
     @property
     def mean_(self) -> np.ndarray:
         """What is subtracted from each column: its mean, or 0 with `center=False`. NaN if it was left out."""
-        return np.where(self._model.absent, np.nan, self._model.mean)
+        return _read_only(np.where(self._model.absent, np.nan, self._model.mean))
 
     @property
     def scale_(self) -> np.ndarray | None:
         """What each column is divided by (1 if it is constant), or None with `scale=False`."""
-        return self._model.scale.copy() if self._fitted.options.scale else None
+        return _read_only(self._model.scale) if self._fitted.options.scale else None
+
+    @property
+    def rotation_(self) -> np.ndarray | None:
+        """The orthogonal matrix by which `rotated` or `aligned_to` turned the principal scores, or None."""
+        turn = self._model.turn
+        return None if turn is None else _read_only(turn.rotation)
+
+    @property
+    def principal_angles_(self) -> np.ndarray | None:
+        """After `aligned_to`, the angles between the two models' subspaces, in degrees and rising. Otherwise None."""
+        turn = self._model.turn
+        return None if turn is None or turn.angles is None else _read_only(turn.angles)
+
+    @property
+    def steps_(self) -> Preparation | None:
+        """The steps with what they learnt, or None."""
+        return getattr(self._fitted.rows, "preparation", None)
 
     @property
     def n_components_(self) -> int:
@@ -101,7 +118,7 @@ class FittedAttributes:
 
     def get_precision(self) -> np.ndarray:
         """The inverse of `get_covariance()`. Both are zero for a column that was left out or has no weight."""
-        return self._model.precision().astype(self._model.dtype, copy=False)
+        return self._model.gaussian.precision().astype(self._model.dtype, copy=False)
 
     def unflatten(self, values: Any) -> Any:
         """Put `values`, such as `components_` or `mean_`, back on the grid that the rows were flattened from.
@@ -120,3 +137,9 @@ class FittedAttributes:
         if model.absent.any():
             values = values * namespace(values).asarray(np.where(model.absent, np.nan, 1).astype(np.float32))
         return model.grid.unflatten(values)
+
+
+def _read_only(array: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
+    copy = np.array(array, dtype)
+    copy.flags.writeable = False
+    return copy

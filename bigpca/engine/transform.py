@@ -11,7 +11,10 @@ from bigpca._util.atomic import PathLike
 from bigpca._util.devices import namespace_on
 from bigpca._util.progress import Progress
 from bigpca.backends.base import Backend
+from bigpca.core.model import Model
 from bigpca.core.projection import Projection
+from bigpca.engine.maps import Map, projection_of
+from bigpca.engine.small import project_small
 from bigpca.io.base import Source
 from bigpca.io.files.versions import unchanged
 from bigpca.io.opening import matched, open_source
@@ -25,6 +28,13 @@ from bigpca.options import Options
 from bigpca.passes.plan import Plan
 from bigpca.passes.project import Project, Total, plan_for
 from bigpca.passes.runner import Runner, added
+
+
+def apply(X: Any, model: Model, options: Options, kind: Map) -> Array:
+    """One of the model's maps of any input, as an array."""
+    projection = projection_of(model, kind, options)
+    result = project_small(X, model, projection, options)
+    return project(open_source(matched(X, projection.columns)), projection, options) if result is None else result
 
 
 def project(source: Source, projection: Projection, options: Options) -> Array:
@@ -41,9 +51,10 @@ def project(source: Source, projection: Projection, options: Options) -> Array:
         return sink.result()
 
 
-def average(source: Source, projection: Projection, options: Options) -> float:
-    """The mean of what `project` would give, without the rows that are dropped."""
-    runner = Runner(source, options)
+def average(X: Any, model: Model, options: Options, kind: Map) -> float:
+    """The mean of what `apply` would give, without the rows that are dropped."""
+    projection = projection_of(model, kind, options)
+    runner = Runner(open_source(matched(X, projection.columns)), options)
     plan = plan_for(runner, projection, np.dtype(np.float64))
     total = runner.reduce("Scoring", Total(plan.kernel, projection), added, plan)
     if total is None or not total[1]:

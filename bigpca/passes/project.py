@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bigpca._util.arrays import score_dtype
 from bigpca._util.devices import namespace_on
 from bigpca.backends.base import Context
 from bigpca.core.grid import check_same_grid
@@ -12,9 +13,10 @@ from bigpca.core.schema import check_same_columns
 from bigpca.io.base import Partition
 from bigpca.io.writers.base import Sink
 from bigpca.io.writers.total import TotalSink
-from bigpca.kernels.base import Kernel
+from bigpca.kernels.base import Kernel, Lanes
 from bigpca.kernels.choice import for_rows
 from bigpca.kernels.projection import projector_for
+from bigpca.options import Options
 from bigpca.passes.missing import refuse_missing
 from bigpca.passes.plan import Plan, plan_projection
 from bigpca.passes.runner import Runner, blocks_for
@@ -26,8 +28,15 @@ def plan_for(runner: Runner, projection: Projection, dtype: np.dtype) -> Plan:
     expected = len(projection.affine.mean), projection.columns
     check_same_grid(schema.grid, projection.grid, "X", "PCA")
     check_same_columns((schema.n_features, schema.columns), expected, "X", "PCA")
-    in_float32 = dtype == np.float32 and projection.suits_float32 and runner.options.precision == "auto"
-    return plan_projection(runner.source, projection.width, "float32" if in_float32 else "float64", runner.resources)
+    lanes = lanes_for(projection, schema.dtype, dtype, runner.options)
+    n_outputs = projection.affine.matrix.shape[1] if projection.by_feature else projection.width
+    return plan_projection(runner.source, n_outputs, lanes, runner.resources)
+
+
+def lanes_for(projection: Projection, stored: np.dtype, dtype: np.dtype, options: Options) -> Lanes:
+    """The arithmetic of the products that give `dtype`. A distance follows the input, though its sums are float64."""
+    wanted = score_dtype(stored) if projection.distance else dtype
+    return "float32" if wanted == np.float32 and projection.suits_float32 and options.precision == "auto" else "float64"
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,8 @@ class Project:
             values = block.values
             out = self.sink.room(row, values.shape[0])
             finite = project(values, out) & finite
+            if projection.after:
+                out[...] = projection.after(out)
             self.sink.write(row, out)
             row += values.shape[0]
         if not finite:

@@ -1,0 +1,46 @@
+"""What a model can make of rows, under the options `whiten` and `missing`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+from bigpca.core.model import Model
+from bigpca.core.projection import Projection
+from bigpca.options import Options
+
+Map: TypeAlias = Callable[[Model, Options], Projection]
+
+
+def projection_of(model: Model, kind: Map, options: Options) -> Projection:
+    """`kind(model, options)`, worked out once."""
+    key = kind, options.whiten, options.missing
+    return model.cache.get(key) or model.cache.setdefault(key, kind(model, options))
+
+
+def scores(model: Model, options: Options) -> Projection:
+    return model.forward(options.whiten, options.missing)
+
+
+def rows(model: Model, options: Options) -> Projection:
+    """From scores."""
+    return model.backward(options.whiten, options.missing)
+
+
+def t2(model: Model, options: Options) -> Projection:
+    return model.hotelling_t2(options.missing)
+
+
+def q(model: Model, options: Options) -> Projection:
+    return model.reconstruction_error(options.missing)
+
+
+def log_likelihood(model: Model, options: Options) -> Projection:
+    return model.log_likelihood(options.missing)
+
+
+def t2_by_feature(model: Model, options: Options) -> Projection:
+    return replace(t2(model, options), by_feature=True)
+
+
+def q_by_feature(model: Model, options: Options) -> Projection:
+    return replace(q(model, options), by_feature=True)
