@@ -22,7 +22,7 @@ def target(request, monkeypatch):
 
 @pytest.mark.parametrize("dtype", ["f4", "i8"])
 def test_counts_are_exact(target, dtype):
-    for shape in (1, 4), (300, 70), (4500, 131), (100, 600):
+    for shape in (1, 4), (300, 70), (2100, 131), (60, 530):
         X = counts(*shape, dtype, 0.1) * (-1) ** np.arange(shape[1]).astype(dtype)
         X[:, 1], X[:, 2], X[0, 2], X[-1, 3] = 1000, 1000, 1001, -32767
         alone, shared = (

@@ -128,7 +128,7 @@ def write_centre(code: Code, recipe: Recipe, task: Task[Value]) -> None:
 def list_bits(bits: Value, first: Value, out: Pointer) -> Value:
     """Write the numbers of the bits that are set, counting from `first`, and return how many there are."""
     word, count = Variable(bits), bits.intrinsic("ctpop").astype(INDEX)
-    for place in chain(range(USUAL), bits.code.range(USUAL, count)):
+    for place in chain(map(bits.code.index, range(USUAL)), bits.code.range(USUAL, count)):
         (out + place).store(first.astype(np.uint32) + (word ^ (word - 1)).intrinsic("ctpop") - 1)
         word.set(word & (word - 1))
     return count

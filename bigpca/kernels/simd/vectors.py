@@ -259,8 +259,9 @@ class Code:
 
     def local(self, dtype: np.dtype, count: int) -> Pointer:
         """Room on the stack for `count` elements."""
-        slot = self.entry.alloca(ir_type(dtype, count))
-        slot.type, slot.align = ADDRESS, 16  # a vector's own alignment is its size, which would waste as much again
+        is_vector = count * dtype.itemsize <= 128  # a longer one would be padded and aligned to a power of two
+        slot = self.entry.alloca(ir_type(dtype, count) if is_vector else ir.ArrayType(ir_type(dtype), count))
+        slot.type, slot.align = ADDRESS, 16
         return Pointer(self, slot, dtype)
 
     def call(self, name: str, result: ir.Type, operands: Sequence[Any]) -> Any:
