@@ -99,9 +99,14 @@ def _loaded_type(name: str) -> Any:
     return getattr(sys.modules.get(library), kind, ())
 
 
+def _reader_of(data: Any) -> str:
+    """Its module in `containers`, or "" if it is left to the reader of arrays."""
+    return _reader_of_type(data.__class__)
+
+
 @cache
-def _reader_of(kind: type) -> str | None:
-    return next((module for name, module in CONTAINERS.items() if issubclass(kind, _loaded_type(name))), None)
+def _reader_of_type(kind: type) -> str:
+    return next((module for name, module in CONTAINERS.items() if issubclass(kind, _loaded_type(name))), "")
 
 
 def _scan_of(data: Any) -> Scan:
@@ -131,7 +136,7 @@ def _open_container(scan: Scan) -> Any:
             return _open_container(rows)
         widened = converted(_open_container(replace(rows, na_values=())), tensor.from_bfloat16, np.dtype(np.float32))
         return with_missing(widened, scan.na_values, "the Tensor")
-    if (module := _reader_of(type(data))) is None:
+    if not (module := _reader_of(data)):
         if not scan.implicit and isinstance(data, list | tuple):
             data = from_rows(data)
         is_grid = (
@@ -148,7 +153,7 @@ def _block_tables(scan: Scan) -> Iterator[Table]:
         if scan.implicit and isinstance(block, np.ndarray):  # there may be one for each row
             yield array_table(block)
             continue
-        if _reader_of(type(block)) in ("pandas", "polars", "arrow") and not len(block):  # it may not show its features
+        if _reader_of(block) in ("pandas", "polars", "arrow") and not len(block):  # it may not show its features
             continue
         if hasattr(type(block), "__dask_graph__") and block.__dask_graph__() is not None:
             block = block.compute()
