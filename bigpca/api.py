@@ -16,6 +16,7 @@ def summarize(
     *,
     sample_weight: Any = None,
     missing: str = "error",
+    steps: Any = None,
     precision: str = "auto",
     backend: str = "auto",
     memory_limit: int | str | None = None,
@@ -30,6 +31,7 @@ def summarize(
     """
     options = Options(
         missing=missing,
+        steps=steps,
         precision=precision,
         backend=backend,
         memory_limit=memory_limit,

@@ -11,7 +11,9 @@ from bigpca._util.atomic import PathLike, atomic_path
 from bigpca.core.grid import Coordinate, Grid
 from bigpca.core.missing import Gaps, Pairs
 from bigpca.core.moments import Moments
+from bigpca.core.preparation import LearntStep, Preparation
 from bigpca.core.rounding import Directions, Rounding
+from bigpca.core.schema import Columns
 
 FORMAT_VERSION = 2
 
@@ -74,21 +76,22 @@ def write_layout(archive: Archive, rows: Any) -> None:
     """What a `Summary` and a `Model` both say of their rows."""
     archive.header |= {name: getattr(rows, name) for name in ("count", "weight", "columns", "missing")}
     archive.header["dtype"] = rows.dtype.name
-    if grid := rows.grid:
-        archive.header["grid"] = vars(grid) | {"coords": {name: dims for name, (dims, _) in grid.coords.items()}}
-        for index, (_, values) in enumerate(grid.coords.values()):
-            archive.arrays[f"coordinate_{index}"] = values.astype(str) if values.dtype.hasobject else values
+    _write_grid(archive, rows.grid, "")
+    if raw := rows.preparation:
+        steps = [step[:2] for step in raw.steps]
+        archive.header |= {"steps": steps, "raw_n_features": raw.n_features, "raw_columns": raw.columns}
+        _write_grid(archive, raw.grid, "raw_")
+        for index, step in enumerate(raw.steps):
+            archive.put(f"step_{index}", **step.state)
 
 
 def read_layout(archive: Archive) -> dict[str, Any]:
-    columns = tuple(archive.header["columns"] or ()) or None
-    if columns and (len(columns) != archive.n_features or not all(isinstance(name, str) for name in columns)):
-        raise ValueError("its names do not match its features")
     return {
         "dtype": np.dtype(archive.choice("dtype", "float32", "float64")),
-        "columns": columns,
+        "columns": _read_columns(archive, archive.n_features, ""),
         "missing": archive.choice("missing", "error", "drop", "mean"),
-        "grid": _read_grid(archive) if "grid" in archive.header else None,
+        "grid": _read_grid(archive, archive.n_features, ""),
+        "preparation": _read_preparation(archive) if "steps" in archive.header else None,
     }
 
 
@@ -120,14 +123,48 @@ def read_moments(archive: Archive) -> Moments:
     )
 
 
-def _read_grid(archive: Archive) -> Grid:
-    saved = dict(archive.header["grid"])
+def _read_preparation(archive: Archive) -> Preparation:
+    width = n_features = archive.number("raw_n_features", int)
+    steps = []
+    for index, (name, argument) in enumerate(archive.header["steps"]):
+        prefix = f"step_{index}_"
+        state = {key.removeprefix(prefix): array for key, array in archive.arrays.items() if key.startswith(prefix)}
+        if any(array.dtype.kind == "f" and array.shape[-1:] != (width,) for array in state.values()):
+            raise ValueError(f"its step {name!r} does not match its features")
+        if "kept" in state:
+            width = len(np.arange(width)[archive.get(f"{prefix}kept", -1, dtype=np.int64)])
+        steps.append(LearntStep(str(name), tuple(argument) if isinstance(argument, list) else argument, state))
+    if width != archive.n_features or not steps:
+        raise ValueError("its steps do not match its features")
+    layout = _read_columns(archive, n_features, "raw_"), _read_grid(archive, n_features, "raw_")
+    return Preparation(tuple(steps), n_features, *layout)
+
+
+def _read_columns(archive: Archive, n_features: int, prefix: str) -> Columns:
+    columns = tuple(archive.header[f"{prefix}columns"] or ()) or None
+    if columns and (len(columns) != n_features or not all(isinstance(name, str) for name in columns)):
+        raise ValueError("its names do not match its features")
+    return columns
+
+
+def _write_grid(archive: Archive, grid: Grid | None, prefix: str) -> None:
+    if grid:
+        coords = {name: dims for name, (dims, _) in grid.coords.items()}
+        archive.header[f"{prefix}grid"] = vars(grid) | {"coords": coords}
+        for index, (_, values) in enumerate(grid.coords.values()):
+            archive.arrays[f"{prefix}coordinate_{index}"] = values.astype(str) if values.dtype.hasobject else values
+
+
+def _read_grid(archive: Archive, n_features: int, prefix: str) -> Grid | None:
+    if f"{prefix}grid" not in archive.header:
+        return None
+    saved = dict(archive.header[f"{prefix}grid"])
     shape, dims = tuple(saved["shape"]), saved["dims"] and tuple(saved["dims"])
-    if math.prod(shape) != archive.n_features or min(shape) < 0:
+    if math.prod(shape) != n_features or min(shape) < 0:
         raise ValueError("its grid does not match its features")
     sizes, coords = dict(zip(dims, shape, strict=True)) if dims else {}, {}
     for index, (name, along) in enumerate(dict(saved["coords"]).items()):
-        coords[name] = Coordinate(tuple(along), archive.arrays[f"coordinate_{index}"])
+        coords[name] = Coordinate(tuple(along), archive.arrays[f"{prefix}coordinate_{index}"])
         if coords[name].values.shape != tuple(sizes[dim] for dim in along):
             raise ValueError(f"the coordinate {name!r} does not match its grid")
     return Grid(shape, dims, coords, saved.get("name"), saved.get("units"), saved.get("latitude"))

@@ -12,6 +12,7 @@ from bigpca.core.archive import Archive, read_layout, read_moments, write_layout
 from bigpca.core.grid import Grid, check_same_grid
 from bigpca.core.missing import worst_column
 from bigpca.core.moments import Moments, merge
+from bigpca.core.preparation import Preparation, check_same_steps
 from bigpca.core.rounding import Precision
 from bigpca.core.schema import Columns, check_same_columns
 from bigpca.core.shards import Shard, joined
@@ -42,6 +43,8 @@ class Summary:
     """A column that varies by less than this share of its mean is constant but for the rounding of its values."""
     files: frozenset[str] = frozenset()
     """A digest for each file whose rows it holds."""
+    preparation: Preparation | None = None
+    """The steps that the rows went through, with what they learnt. All else describes the prepared rows."""
 
     @property
     def count(self) -> int:
@@ -100,6 +103,7 @@ class Summary:
 
     def plus(self, other: "Summary", other_name: str, own_name: str) -> "Summary":
         """`self + other`, with what to call each in an error."""
+        check_same_steps(other.preparation, self.preparation, other_name, own_name)
         check_same_columns((other.n_features, other.columns), (self.n_features, self.columns), other_name, own_name)
         check_same_grid(other.grid, self.grid, other_name, own_name)
         self.check_same_missing(other.missing, other_name, own_name)
@@ -111,7 +115,7 @@ class Summary:
                 raise ValueError(OVERFLOW)
         total = Summary(
             *(moments, dtype, self.columns or other.columns, shards, self.missing, self.grid or other.grid),
-            *(max(self.resolution, other.resolution), self.files | other.files),
+            *(max(self.resolution, other.resolution), self.files | other.files, self.preparation),
         )
         total.check_none_dropped()
         return total

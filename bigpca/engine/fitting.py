@@ -15,6 +15,7 @@ from bigpca.engine.inputs import Inputs, separate
 from bigpca.engine.result import Fit, FitInfo
 from bigpca.engine.route import route, run
 from bigpca.engine.shards import take_shard
+from bigpca.engine.steps import Prepared, already_learnt, for_fit
 from bigpca.io.base import Source, TableSource
 from bigpca.io.opening import matched, open_source
 from bigpca.options import Options
@@ -29,8 +30,7 @@ def fit(data: Any, sample_weight: Any, options: Options, checkpoint: PathLike | 
     started = time.perf_counter()
     inputs = separate(data)
     if inputs.summary is None:
-        source = open_source(data, sample_weight, counted=_needs_count(options, checkpoint))
-        result = _fit_rows(source, options, checkpoint)
+        result = _fit_rows(data, sample_weight, options, checkpoint)
     else:
         _require_covariance(options, "a Summary or a saved model")
         check_complete(inputs.summary.shards)
@@ -46,13 +46,16 @@ def extend(earlier: Fit | None, data: Any, sample_weight: Any, options: Options)
     started = time.perf_counter()
     so_far = None if earlier is None else earlier.continued()
     _require_covariance(options, "partial_fit")
-    inputs = separate(matched(data, so_far.columns if so_far else None))
+    inputs = separate(matched(data, earlier.inputs.columns if earlier else None))
     if earlier and so_far and so_far.dtype == np.float32 and inputs.summary is None:
-        runner = Runner(_open_after(so_far, "PCA", inputs.data, sample_weight, options, None), options)
-        summary, allowance = passes.summarize_after(runner, so_far.moments, earlier.allowance)
-        result = replace(_unsolved(so_far.plus(summary, "X", "PCA"), runner, options), allowance=allowance)
+        rows = _open_after(so_far, "PCA", inputs.data, sample_weight, options, None)
+        runner = rows.runner(options)
+        summary, allowance = passes.summarize_after(runner, rows.as_read(so_far.moments), earlier.allowance)
+        result = replace(
+            _unsolved(so_far.plus(rows.summary(summary), "X", "PCA"), runner, options), allowance=allowance
+        )
     else:
-        result = _summarize(inputs, sample_weight, options, None, so_far)
+        result = _summarize(inputs, sample_weight, options, None, so_far, "batch of partial_fit")
     assert result.summary
     check_size(None, result.summary.n_features, None, options)
     if result.summary.precision != "float64" and result.summary.moments.rounding.any():
@@ -73,61 +76,88 @@ def summarize(
     inputs = separate(data)
     if shard is None:
         return _summarize(inputs, sample_weight, options, checkpoint)
-    whole = open_source(data, sample_weight) if inputs.summary is None else None
+    learnt = already_learnt(options)
+    whole = open_source(matched(data, learnt and learnt.columns), sample_weight) if inputs.summary is None else None
     if not (isinstance(whole, TableSource) and whole.paths):
         raise ValueError("Only data files can be cut into shards. Add saved summaries and models when you fit.")
-    source, label = take_shard(whole, *shard)
-    runner = Runner(source, options)
-    summary = passes.summarize(runner, _open_checkpoint(checkpoint, source, options, shard))
+    rows = for_fit(whole, options, learnt, part="shard")
+    assert isinstance(rows.source, TableSource)
+    source, label = take_shard(rows.source, *shard)
+    runner = rows.runner(options, source)
+    summary = rows.summary(passes.summarize(runner, _open_checkpoint(checkpoint, source, options, shard)))
     return _unsolved(replace(summary, shards=(label,)), runner, options)
 
 
-def _fit_rows(source: Source, options: Options, checkpoint: PathLike | None) -> Fit:
+def _fit_rows(data: Any, sample_weight: Any, options: Options, checkpoint: PathLike | None) -> Fit:
+    learnt = already_learnt(options)
+    source = open_source(
+        matched(data, learnt and learnt.columns), sample_weight, counted=_needs_count(options, checkpoint)
+    )
     check_size(source.n_rows, source.schema.n_features, _total_weight(source), options)
+    rows = for_fit(source, options, learnt, centred=options.center)
+    if rows.preparation:
+        source = rows.source
+        check_size(source.n_rows, source.schema.n_features, None, options)
     options = with_weights_checked(options, source.schema)
     if checkpoint is None:
         solver, source, limited = route(source, options)
     else:
         _require_covariance(options, "a checkpoint")
         solver, limited = "covariance_eigh", options
-    problem = Problem(Runner(source, limited), _open_checkpoint(checkpoint, source, options))
+    problem = Problem(rows.runner(limited, source), _open_checkpoint(checkpoint, source, options))
     solver, model = run(solver, problem)
     gaps = problem.summary.moments.gaps if problem.summary else problem.scaling.profile.gaps
     info = _info(solver, problem.runner).with_missing(gaps, model.absent, model.columns)
-    return Fit(problem.summary, options, info, model)
+    return Fit(problem.summary and rows.summary(problem.summary), options, info, rows.model(model))
 
 
 def _summarize(
-    inputs: Inputs, sample_weight: Any, options: Options, checkpoint: PathLike | None, so_far: Summary | None = None
+    inputs: Inputs,
+    sample_weight: Any,
+    options: Options,
+    checkpoint: PathLike | None,
+    so_far: Summary | None = None,
+    part: str | None = None,
 ) -> Fit:
     total, runner = inputs.summary, None
     if total is not None and sample_weight is not None:
         raise ValueError("sample_weight cannot be applied to a Summary. Pass it to summarize instead.")
     if total is None or inputs.data is not None:
-        source = _open_after(total, "the summary", inputs.data, sample_weight, options, checkpoint)
-        runner, kept = Runner(source, options), _open_checkpoint(checkpoint, source, options)
-        joins_float64 = any(part and part.count and part.dtype == np.float64 for part in (total, so_far))
-        summary = (passes.summarize_in_float64 if joins_float64 else passes.summarize)(runner, kept)
+        earlier, its_name = (total, "the summary") if total else (so_far, "PCA")
+        rows = _open_after(earlier, its_name, inputs.data, sample_weight, options, checkpoint, part)
+        runner, kept = rows.runner(options), _open_checkpoint(checkpoint, rows.source, options)
+        joins_float64 = any(each and each.count and each.dtype == np.float64 for each in (total, so_far))
+        summary = rows.summary((passes.summarize_in_float64 if joins_float64 else passes.summarize)(runner, kept))
         total = summary if total is None else total + summary
     return _unsolved(total if so_far is None else so_far.plus(total, "X", "PCA"), runner, options)
 
 
 def _open_after(
-    earlier: Summary | None, its_name: str, data: Any, sample_weight: Any, options: Options, checkpoint: PathLike | None
-) -> Source:
+    earlier: Summary | None,
+    its_name: str,
+    data: Any,
+    sample_weight: Any,
+    options: Options,
+    checkpoint: PathLike | None,
+    part: str | None = None,
+) -> Prepared:
     """Rows that are to join `earlier`, checked before they cost a pass."""
-    data = matched(data, earlier.columns if earlier else None)
-    source = open_source(data, sample_weight, counted=_needs_count(options, checkpoint))
+    learnt = already_learnt(options, earlier, its_name)
+    data = matched(data, raw.columns if (raw := learnt or earlier) else None)
+    source = open_source(data, sample_weight, counted=bool(learnt) or _needs_count(options, checkpoint))
+    rows = for_fit(source, options, learnt, part=part)
     if earlier is not None:
-        found, name = (source.schema.n_features, source.schema.columns), str(source.paths[0]) if source.paths else "X"
+        schema = rows.source.schema
+        found, name = (schema.n_features, schema.columns), str(source.paths[0]) if source.paths else "X"
         check_same_columns(found, (earlier.n_features, earlier.columns), name, its_name)
         earlier.check_same_missing(options.missing, name, its_name)
-    return source
+    return rows
 
 
 def _unsolved(summary: Summary, runner: Runner | None, options: Options) -> Fit:
     if options.missing != summary.missing and "error" not in (options.missing, summary.missing):
         raise ValueError(f"missing is {options.missing!r}, but the summary was made with {summary.missing!r}.")
+    already_learnt(options, summary, "the summary")
     info = replace(_info("covariance_eigh", runner), precision=summary.precision)
     info = info.with_missing(summary.moments.gaps, summary.moments.absent, summary.columns)
     return Fit(summary, with_weights_checked(options, summary), info)
@@ -153,7 +183,7 @@ def _require_covariance(options: Options, what: str) -> None:
 def _needs_count(options: Options, checkpoint: PathLike | None) -> bool:
     """Rows of unknown number suit only a covariance pass on this machine's cores, with memory to spare."""
     is_plain = options.solver in ("auto", "covariance_eigh") and options.backend in ("auto", "numpy")
-    return not is_plain or options.memory_bytes is not None or checkpoint is not None
+    return not is_plain or bool(options.steps) or options.memory_bytes is not None or checkpoint is not None
 
 
 def _open_checkpoint(

@@ -6,6 +6,7 @@ import numpy as np
 
 from bigpca.core.missing import Gaps
 from bigpca.core.model import Model
+from bigpca.core.preparation import Preparation
 from bigpca.core.schema import Columns
 from bigpca.core.shards import check_complete
 from bigpca.core.summary import Summary
@@ -61,11 +62,16 @@ class Fit:
         return self.summary or self.model
 
     @property
+    def inputs(self) -> Preparation | Summary | Model:
+        """Whichever can tell the raw rows' width, columns and grid. Steps may leave fewer features."""
+        return self.rows.preparation or self.rows
+
+    @property
     def model(self) -> Model:
         if self.solved is None:
             assert self.summary
             check_complete(self.summary.shards)
-            self.solved = model_of(self.summary, self.options)
+            self.solved = replace(model_of(self.summary, self.options), preparation=self.summary.preparation)
         return self.solved
 
     def continued(self) -> Summary:

@@ -11,11 +11,13 @@ import numpy as np
 from bigpca._util.atomic import PathLike
 from bigpca.core.archive import Archive, LaterVersionError
 from bigpca.core.model import Model
+from bigpca.core.preparation import Preparation
 from bigpca.core.summary import Summary
 from bigpca.engine.result import Fit, FitInfo
 from bigpca.io.files.finding import one_file
 from bigpca.io.files.urls import Url
 from bigpca.options import Options
+from bigpca.steps.parsing import as_steps
 
 DAMAGE = (
     zipfile.BadZipFile,
@@ -56,6 +58,14 @@ def load(path: PathLike | Url) -> Summary | Fit:
             raise ValueError(f"{path} is not a bigpca summary or model, or is damaged: {error!s:.200}") from None
 
 
+def load_steps(path: PathLike | Url) -> Preparation:
+    """What the steps of a saved summary or model have learnt."""
+    item = load(path)
+    if (preparation := (item if isinstance(item, Summary) else item.rows).preparation) is None:
+        raise ValueError(f"{path} has no steps. Fit it with --step.")
+    return preparation
+
+
 def to_archive(fit: Fit) -> Archive:
     """A fit that has not been solved, as in a pickle between batches, has no model's arrays but its weights."""
     archive, options = fit.summary.to_archive() if fit.summary else Archive({}), fit.options
@@ -76,6 +86,8 @@ def from_archive(archive: Archive) -> Fit:
     options = Options(
         feature_weights=None if weights is None or np.all(weights == 1) else weights, **archive.header["options"]
     )
+    if (rows := summary or model) and rows.preparation:
+        options = replace(options, steps=as_steps(rows.preparation))
     info = FitInfo(**archive.header["info"])
     info = replace(info, columns_left_out=tuple(info.columns_left_out), columns_set_aside=tuple(info.columns_set_aside))
     return Fit(summary, options, info, model)

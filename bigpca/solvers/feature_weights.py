@@ -1,5 +1,6 @@
 """`feature_weights`, in any of its forms, as one number a column."""
 
+import math
 import sys
 from dataclasses import replace
 from typing import Any, Protocol
@@ -40,7 +41,9 @@ def column_weights(given: Any, layout: Layout, absent: np.ndarray) -> np.ndarray
 def _as_vector(given: Any, layout: Layout, may_lack: np.ndarray | bool) -> np.ndarray:
     """A new float64 vector. Labelled weights are matched by their labels, and others by position."""
     d, grid = layout.n_features, layout.grid
-    if grid and grid.dims and is_data_array(given):
+    if isinstance(given, str):
+        given = _named(given, grid)
+    elif grid and grid.dims and is_data_array(given):
         given = grid.aligned(given, "feature_weights")
     elif layout.columns and _is_series(given) and feature_names(given.index):
         given = given.set_axis(given.index.map(str))
@@ -59,6 +62,21 @@ def _as_vector(given: Any, layout: Layout, may_lack: np.ndarray | bool) -> np.nd
     if not (weights > 0).any():
         raise ValueError("feature_weights must not all be zero.")
     return weights.astype(np.float64)
+
+
+def _named(name: str, grid: Grid | None) -> np.ndarray:
+    """On a regular grid of latitudes and longitudes, a cell's area is in proportion to the cosine of its latitude."""
+    if name != "area":
+        raise ValueError(f"feature_weights must be 'area' or numbers, but is {name!r:.60}.")
+    if not (grid and grid.latitude):
+        raise ValueError(
+            "feature_weights='area' needs a grid with a latitude coordinate, and the features have none. "
+            "Name the coordinate 'lat' or 'latitude', or give the weights as numbers."
+        )
+    degrees = grid.at(grid.latitude, np.arange(math.prod(grid.shape))).astype(np.float64)
+    if (outside := np.abs(degrees) > 90.001).any():
+        raise ValueError(f"The latitude {grid.latitude!r} must be in degrees, but has {degrees[outside][0]:g}.")
+    return np.sqrt(np.cos(np.deg2rad(degrees)).clip(0))
 
 
 def _ones(weights: np.ndarray) -> np.ndarray:

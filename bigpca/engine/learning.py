@@ -1,0 +1,56 @@
+"""Teaches steps from the rows, in as few passes as their order allows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bigpca.core.preparation import Preparation
+from bigpca.io.base import Source
+from bigpca.options import Options
+from bigpca.passes.learn import gather
+from bigpca.passes.runner import Runner
+from bigpca.steps.base import Need, Stats, Step
+from bigpca.steps.chain import Chain
+from bigpca.steps.groups import label_of
+from bigpca.steps.view import prepared
+
+ON_HOST = {"cupy": "numpy", "dask-cupy": "dask"}
+"""Rows on the host are prepared there, and their sums cost less than their copy to a GPU would."""
+
+
+def learn(source: Source, steps: Sequence[Step], options: Options) -> tuple[Preparation, int]:
+    """The steps with what they have learnt, and the number of passes that it took."""
+    schema, chain = source.schema, Chain()
+    for name in _labels([step.need for step in steps if step.need], source):  # a wrong name should not cost a pass
+        if name in (schema.columns or ()):
+            raise ValueError(f"{name!r} is a feature, so it cannot group rows. Leave it out with exclude (--exclude).")
+        source.request_labels([name])
+    if schema.device is None:
+        options = replace(options, backend=ON_HOST.get(options.backend, options.backend))
+    runner = Runner(source, options)
+    known: dict[int, Stats] = {}  # what later steps need, as it is before the present one
+    for index, step in enumerate(steps):
+        if step.need and index not in known:
+            needs = _shared(steps, index)
+            distinct = list(dict.fromkeys(needs.values()))
+            found = gather(runner, prepared(source, chain), distinct, _labels(distinct, source))
+            known = {later: found[need] for later, need in needs.items()}
+        state = step.learn(schema, known.pop(index, {}))
+        known = {later: step.stats_after(stats, state) for later, stats in known.items()}
+        schema, chain = step.schema_after(schema, state), chain.then(step, state)
+    return chain.preparation(source.schema), runner.passes
+
+
+def _shared(steps: Sequence[Step], first: int) -> dict[int, Need]:
+    """For each step that can learn from the input of step `first`, what must be gathered there."""
+    needs = {}
+    for index in range(first, len(steps)):
+        need = steps[index].need
+        for earlier in reversed(steps[first:index]):
+            need = need and earlier.need_before(need)
+        if need:
+            needs[index] = need
+    return needs
+
+
+def _labels(needs: Sequence[Need], source: Source) -> list[str]:
+    return list(dict.fromkeys(label_of(need.by, source.schema) for need in needs if need.by))

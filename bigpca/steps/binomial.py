@@ -1,0 +1,55 @@
+"""Genotypes, scaled by the variance that their allele frequency implies."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bigpca._util.arrays import Array, namespace
+from bigpca.core.block import Block
+from bigpca.core.preparation import State
+from bigpca.core.schema import Schema
+from bigpca.steps.base import ALL, Need, Stats, Step
+from bigpca.steps.entries import by_column, entries, refuse, with_entries
+
+REMEDY = "The step binomial takes allele counts from 0 to 2. If this marks a missing call, give it as na_values."
+
+
+@dataclass(frozen=True)
+class Binomial(Step):
+    """Divide genotypes by sqrt(2p(1 - p)), with missing calls at the mean, as PLINK 2's `--pca meanimpute` does.
+
+    A variant that does not vary, or has no calls, becomes zero.
+    """
+
+    name = "binomial"
+    undoable = True
+
+    @property
+    def need(self) -> Need:
+        return Need()
+
+    def learn(self, schema: Schema, stats: Stats) -> State:
+        mean = stats[ALL].mean
+        variance = mean * (1 - mean / 2)
+        return {"mean": mean, "factor": 1 / np.sqrt(np.where(variance > 1e-13, variance, np.inf))}
+
+    def schema_after(self, schema: Schema, state: State) -> Schema:
+        """Three levels lose nothing of note in float32, so integers get its speed too."""
+        return schema if schema.dtype == np.float64 else replace(schema, dtype=np.dtype(np.float32))
+
+    def apply(self, block: Block, state: State) -> Array:
+        values, calls = block.values, entries(block.values)
+        xp = namespace(calls)
+        if calls.size and (xp is not np or np.fmin.reduce(calls, None) < 0 or np.fmax.reduce(calls, None) > 2):
+            refuse(values, (calls < 0) | (calls > 2), "a value that is no genotype", REMEDY)
+        scaled = calls * by_column(values, state["factor"])
+        xp.copyto(scaled, by_column(values, state["mean"] * state["factor"]), where=xp.isnan(scaled))
+        return with_entries(values, scaled)
+
+    def undo(self, values: Array, state: State) -> Array:
+        varies = state["factor"] > 0
+        deviations = 1 / np.where(varies, state["factor"], np.inf)
+        return values * by_column(values, deviations) + by_column(values, np.where(varies, 0, state["mean"]))
+
+    def line(self, state: State) -> tuple[np.ndarray, float]:
+        return state["factor"], 0.0

@@ -1,0 +1,74 @@
+"""Arithmetic on a block's stored values, written once for NumPy, CuPy and CSR rows."""
+
+import numpy as np
+
+from bigpca._util.arrays import Array, is_sparse, namespace, to_host, with_values
+from bigpca.steps.base import BadRowError
+
+
+def entries(values: Array) -> Array:
+    return values.data if is_sparse(values) else values
+
+
+def with_entries(values: Array, new: Array) -> Array:
+    return with_values(values, new) if is_sparse(values) else new
+
+
+def by_column(values: Array, vector: np.ndarray) -> Array:
+    """A number for each column, in the rows' type and in a shape that combines with `entries(values)`."""
+    vector = vector.astype(values.dtype, copy=False)
+    return vector.take(values.indices) if is_sparse(values) else namespace(values).asarray(vector)
+
+
+def by_row(values: Array, vector: Array) -> Array:
+    return np.repeat(vector, np.diff(values.indptr)) if is_sparse(values) else vector[:, None]
+
+
+def row_sums(values: Array, terms: Array) -> Array:
+    """In float64. There is a term for each of `entries(values)`."""
+    if not is_sparse(values):
+        return terms.sum(axis=1, dtype=np.float64)
+    sums, filled = np.zeros(values.shape[0]), np.flatnonzero(np.diff(values.indptr))
+    sums[filled] = np.add.reduceat(terms, values.indptr[filled], dtype=np.float64)
+    return sums
+
+
+def finite(values: Array) -> Array:
+    """The entries in float64, with zero for those that a later check will report or a fit will fill."""
+    stored = entries(values)
+    xp = namespace(stored)
+    return xp.where(xp.isfinite(stored), stored, 0).astype(np.float64)
+
+
+def divided_by_row(values: Array, divisors: Array) -> Array:
+    """A row whose divisor is zero stays as it is."""
+    xp = namespace(divisors)
+    if not (fine := xp.isfinite(divisors)).all():
+        raise BadRowError("values whose sum overflows float64", int(fine.argmin()), None, "Rescale the data.")
+    divisors = xp.where(divisors > 0, divisors, 1.0)
+    if divisors.min() > 1e-30 and divisors.max() < 1e30:
+        divisors = divisors.astype(values.dtype)
+    return with_entries(values, (entries(values) / by_row(values, divisors)).astype(values.dtype, copy=False))
+
+
+def centred(values: Array, mean: np.ndarray) -> Array:
+    """New entries, less a float64 mean. In float32 it is subtracted in two parts, so a large one costs no digits."""
+    high = mean.astype(values.dtype)
+    result = entries(values) - by_column(values, high)
+    if high.dtype != mean.dtype:
+        result -= by_column(values, mean - high)
+    return result
+
+
+def refuse(values: Array, is_bad: Array, found: str, remedy: str) -> None:
+    """Raise at the first of the entries that `is_bad` marks, if there is one."""
+    if not is_bad.any():
+        return
+    index = int(to_host(is_bad).argmax())
+    if is_sparse(values):
+        row, column = int(np.searchsorted(values.indptr, index, "right")) - 1, int(values.indices[index])
+        value = values.data[index]
+    else:
+        row, column = divmod(index, values.shape[1])
+        value = values[row, column]
+    raise BadRowError(f"{found} ({float(value):g})", row, column, remedy)

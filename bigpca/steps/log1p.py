@@ -1,0 +1,26 @@
+"""The logarithm of counts."""
+
+from dataclasses import dataclass
+
+from bigpca._util.arrays import Array, namespace
+from bigpca.core.block import Block
+from bigpca.core.preparation import State
+from bigpca.steps.base import Step
+from bigpca.steps.entries import entries, refuse, with_entries
+
+
+@dataclass(frozen=True)
+class Log1p(Step):
+    """Replace each value x with log(1 + x). A negative value is an error."""
+
+    name = "log1p"
+    undoable = True
+
+    def apply(self, block: Block, state: State) -> Array:
+        counts = entries(block.values)
+        remedy = "The step log1p takes counts, so check that the data has not been centred or scaled already."
+        refuse(block.values, counts < 0, "a negative count", remedy)
+        return with_entries(block.values, namespace(counts).log1p(counts))
+
+    def undo(self, values: Array, state: State) -> Array:
+        return namespace(values).expm1(values)

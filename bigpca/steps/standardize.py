@@ -1,0 +1,62 @@
+"""Clipped z-scores."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bigpca._util.arrays import Array, dense, namespace
+from bigpca.core.block import Block
+from bigpca.core.preparation import State
+from bigpca.core.schema import Schema
+from bigpca.core.summary import OVERFLOW, resolution_of
+from bigpca.steps.base import ALL, Need, Stats, Step, variances
+from bigpca.steps.entries import by_column, centred, entries, refuse, with_entries
+
+
+@dataclass(frozen=True)
+class Standardize(Step):
+    """Give each column mean 0 and variance 1, and cut it at ±`clip`, as scanpy's `scale(max_value=clip)` does."""
+
+    clip: float | None = None
+    name = "standardize"
+    undoable = True
+
+    def __post_init__(self) -> None:
+        if self.clip is not None:
+            self._set(clip=self._positive("clip"))
+
+    @property
+    def need(self) -> Need:
+        return Need()
+
+    def learn(self, schema: Schema, stats: Stats) -> State:
+        mean, deviations = stats[ALL].mean, np.sqrt(variances(stats[ALL]))
+        if not np.isfinite(deviations).all():
+            raise ValueError(OVERFLOW)
+        varies = deviations > resolution_of(schema.dtype) * np.abs(mean)
+        return {"mean": mean, "scale": np.where(varies, deviations, 1.0)}
+
+    def schema_after(self, schema: Schema, state: State) -> Schema:
+        schema = super().schema_after(schema, state)
+        return schema if "shift" in state else replace(schema, sparse=False, density=1.0)
+
+    def apply(self, block: Block, state: State) -> Array:
+        values = block.values if "shift" in state else dense(block.values)
+        scores = centred(values, state["mean"])
+        scores /= by_column(values, state["scale"])
+        if self.clip is not None:
+            xp = namespace(scores)
+            refuse(values, xp.isinf(entries(values)), "an infinity", "Replace it: only a NaN can be dropped or filled.")
+            xp.clip(scores, -self.clip, self.clip, out=scores)
+        if "shift" in state:
+            scores -= by_column(values, state["shift"])
+        return with_entries(values, scores)
+
+    def sparse_shift(self, state: State) -> np.ndarray:
+        return np.clip(-state["mean"] / state["scale"], -(self.clip or np.inf), self.clip or np.inf)
+
+    def undo(self, values: Array, state: State) -> Array:
+        return values * by_column(values, state["scale"]) + by_column(values, state["mean"])
+
+    def line(self, state: State) -> tuple[np.ndarray, np.ndarray] | None:
+        return None if self.clip else (1 / state["scale"], -state["mean"] / state["scale"])

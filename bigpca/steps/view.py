@@ -1,0 +1,118 @@
+"""A source whose rows are prepared as they are read, so that every solver and backend sees only prepared rows."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from bigpca._util.arrays import Array, dense, stacked
+from bigpca.core.block import Block, Labels
+from bigpca.io.base import LabelQueue, Partition, Source, Table, TableSource
+from bigpca.io.containers.stream import StreamSource
+from bigpca.io.views.decoded import decoded_pieces
+from bigpca.steps.base import BadRowError
+from bigpca.steps.chain import EVERY, Chain
+
+RUN_BYTES, DEVICE_RUN_BYTES = 2**20, 2**26
+"""What is prepared at a time. On the host it stays in cache from one step to the next."""
+COPIES = 6
+"""Of a run, while it is prepared."""
+
+
+class PreparedTable(Table):
+    def __init__(self, table: Table, chain: Chain, first_row: int = 0) -> None:
+        self.table, self.chain, self.first_row, self.n_rows = table, chain, first_row, table.n_rows
+        self.schemas, self.label_names = chain.schemas(table.schema), chain.labels(table.schema)
+        self.schema, self.encoded, self.column_major = self.schemas[-1], table.encoded, table.column_major
+        self.reads_columns = table.reads_columns and chain.by_column
+        widest = max(schema.stored_bytes for schema in self.schemas)
+        run_bytes = RUN_BYTES if table.schema.device is None else DEVICE_RUN_BYTES
+        self.run_rows = max(1, max(table.read_bytes, run_bytes) // widest)
+        self.read_bytes = min(run_bytes, self.run_rows * self.schema.stored_bytes)
+        self.decode_bytes = table.decode_bytes + COPIES * min(self.run_rows, self.n_rows) * widest
+
+    def slice(self, start: int, stop: int) -> Table:
+        part = copy(self)
+        part.table, part.first_row, part.n_rows = self.table.slice(start, stop), self.first_row + start, stop - start
+        return part
+
+    def runs(self) -> Iterator[Array]:
+        queue, start = self._labels(), 0
+        for piece in self.table.pieces(self.run_rows):
+            yield self._prepared(Block(piece.read(), None, queue and queue.take(piece.n_rows)), start)
+            piece.release()
+            start += piece.n_rows
+
+    def pieces(self, rows: int) -> Iterator[Table]:
+        return decoded_pieces(self, rows)
+
+    def read(self) -> Array:
+        if not self.n_rows:
+            return self._nothing()
+        runs = list(self.runs())
+        return runs[0] if len(runs) == 1 else stacked(runs)
+
+    def read_columns(self, start: int, stop: int) -> Array:
+        if not self.reads_columns:
+            return super().read_columns(start, stop)
+        queue = self._labels()
+        block = Block(self.table.read_columns(start, stop), None, queue and queue.take(self.n_rows))
+        return self._prepared(block, 0, slice(start, stop))
+
+    def chunk_around(self, row: int) -> tuple[int, int]:
+        return self.table.chunk_around(row)
+
+    def release(self) -> None:
+        self.table.release()
+
+    def locate(self, row: int) -> str | None:
+        return self.table.locate(row)
+
+    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
+        return self.table.labels(names)
+
+    def _labels(self) -> LabelQueue | None:
+        return LabelQueue(self.table.labels(self.label_names)) if self.label_names else None
+
+    def _nothing(self) -> Array:
+        values = self.table.read()[:, np.zeros(self.schema.n_features, int)].astype(self.schema.dtype)
+        return values if self.schema.sparse else dense(values)
+
+    def _prepared(self, block: Block, start: int, columns: Any = EVERY) -> Array:
+        try:
+            return self.chain.apply(block, self.schemas, columns)
+        except BadRowError as error:
+            raise located(error, Partition(self.table, self.first_row), start) from None
+
+
+def located(error: BadRowError, partition: Partition, start: int) -> ValueError:
+    """The error for a block that begins at row `start` of the partition."""
+    column = "" if error.column is None else f", column {error.column!r}"
+    place = partition.locate(start + error.row) + column
+    return ValueError(f"Found {error.found} in {place}. {error.remedy} Rows and columns count from 0.")
+
+
+def prepared(source: Source, chain: Chain) -> Source:
+    """`source` is in Dask, is an iterator, or has been counted. An iterator is changed, since it is read only once."""
+    if not chain.links:
+        return source
+    if source.lazy:
+        from bigpca.steps.dask_view import PreparedChunks
+
+        return PreparedChunks(source, chain)
+    if isinstance(source, StreamSource):
+        source.tables, source.schema = _in_turn(source.tables, chain), chain.schemas(source.schema)[-1]
+        return source
+    assert isinstance(source, TableSource)
+    result = copy(source)
+    TableSource.__init__(result, PreparedTable(source.table, chain))
+    result.reading = f"{source.reading} {chain.preparation(source.schema).digest}"
+    return result
+
+
+def _in_turn(tables: Iterator[Table], chain: Chain) -> Iterator[Table]:
+    first_row = 0
+    for table in tables:
+        yield PreparedTable(table, chain, first_row)
+        first_row += table.n_rows
