@@ -43,7 +43,7 @@ class Step(ABC):
     name: ClassVar[str]
     """As `--step` spells it."""
     by_column: ClassVar[bool] = True
-    """Whether each column of the result depends only on the same column of the input."""
+    """Whether each column of the result depends on only one column of the input."""
     undoable: ClassVar[bool] = False
 
     @property
@@ -99,7 +99,6 @@ class Step(ABC):
 class Selection(Step):
     """A step that keeps some columns as they are."""
 
-    by_column = False
     undoable = True
 
     def need_before(self, need: Need) -> Need:

@@ -59,18 +59,28 @@ class Chain:
             schemas.append(step.schema_after(schemas[-1], state))
         return schemas
 
+    def sources(self, columns: Any) -> list[Any]:
+        """For some columns of the result, the columns of each step's input that they come from."""
+        found = [columns]
+        for _, state in reversed(self.links):
+            found.append(state["kept"][found[-1]] if "kept" in state else found[-1])
+        return found[:0:-1]
+
     @np.errstate(all="ignore")
-    def apply(self, block: Block, schemas: Sequence[Schema], columns: slice = EVERY) -> Array:
-        """A chain that works `by_column` may be given only some `columns`."""
+    def apply(self, block: Block, schemas: Sequence[Schema], sources: Sequence[Any] | None = None) -> Array:
+        """If the chain works `by_column`, the block may hold only the `sources` of some columns."""
         values = summed(block.values) if is_sparse(block.values) else block.values
-        for (step, state), before, after in zip(self.links, schemas, schemas[1:], strict=False):
+        for index, (step, state) in enumerate(self.links):
+            before, after, columns = schemas[index], schemas[index + 1], sources[index] if sources else EVERY
+            if sources and "kept" in state:
+                continue
             if values.dtype != after.dtype:
                 values = with_entries(values, entries(values).astype(after.dtype))
             try:
                 values = step.apply(replace(block, values=values), _at(state, columns))
             except BadRowError as error:
                 if error.column is not None:
-                    column = error.column + (columns.start or 0)
+                    column = int(np.arange(before.n_features)[columns][error.column])
                     error.column = before.columns[column] if before.columns else column
                 raise
         return values
@@ -78,18 +88,15 @@ class Chain:
     @np.errstate(all="ignore")
     def undo(self, values: Array) -> Array:
         """Back through the steps, as far as the first that cannot be undone. Columns that were left out stay out."""
-        columns: Any = EVERY
-        for step, state in reversed(self.links):
+        for (step, state), columns in zip(self.links[::-1], self.sources(EVERY)[::-1], strict=True):
             if not step.undoable:
                 break
             values = step.undo(values, _at(state, columns))
-            columns = state["kept"][columns] if "kept" in state else columns
         return values
 
     def before(self, matrix: np.ndarray, bias: np.ndarray, n_features: int) -> tuple[np.ndarray, np.ndarray]:
         """From a map `rows @ matrix + bias` of the prepared rows, the same map of the raw ones."""
-        columns: Any = EVERY
-        for step, state in reversed(self.links):
+        for (step, state), columns in zip(self.links[::-1], self.sources(EVERY)[::-1], strict=True):
             if (line := step.line(_at(state, columns))) is None:
                 raise ValueError(
                     f"The step {LearntStep(step.name, step.argument, state)} is not linear, "
@@ -97,7 +104,6 @@ class Chain:
                 )
             factors, terms = (np.broadcast_to(part, len(matrix)) for part in line)
             matrix, bias = matrix * factors[:, None], bias + terms @ matrix
-            columns = state["kept"][columns] if "kept" in state else columns
         whole = np.zeros((n_features, matrix.shape[1]))
         whole[columns] = matrix
         return whole, bias

@@ -11,11 +11,14 @@ from bigpca.core.block import Block, Labels
 from bigpca.io.base import LabelQueue, Partition, Source, Table, TableSource
 from bigpca.io.containers.stream import StreamSource
 from bigpca.io.views.decoded import decoded_pieces
+from bigpca.io.views.scattered_columns import columns_at
 from bigpca.steps.base import BadRowError
-from bigpca.steps.chain import EVERY, Chain
+from bigpca.steps.chain import Chain
 
 RUN_BYTES, DEVICE_RUN_BYTES = 2**20, 2**26
 """What is prepared at a time. On the host it stays in cache from one step to the next."""
+FEWEST_ROWS = 16
+"""Each run costs a few operations on vectors as long as a row."""
 COPIES = 6
 """Of a run, while it is prepared."""
 
@@ -25,10 +28,10 @@ class PreparedTable(Table):
         self.table, self.chain, self.first_row, self.n_rows = table, chain, first_row, table.n_rows
         self.schemas, self.label_names = chain.schemas(table.schema), chain.labels(table.schema)
         self.schema, self.encoded, self.column_major = self.schemas[-1], table.encoded, table.column_major
-        self.reads_columns = table.reads_columns and chain.by_column
+        self.reads_columns = table.reads_columns and chain.by_column and not table.schema.sparse
         widest = max(schema.stored_bytes for schema in self.schemas)
         run_bytes = RUN_BYTES if table.schema.device is None else DEVICE_RUN_BYTES
-        self.run_rows = max(1, max(table.read_bytes, run_bytes) // widest)
+        self.run_rows = max(1, max(table.read_bytes, run_bytes) // widest, min(FEWEST_ROWS, 16 * run_bytes // widest))
         self.read_bytes = min(run_bytes, self.run_rows * self.schema.stored_bytes)
         self.decode_bytes = table.decode_bytes + COPIES * min(self.run_rows, self.n_rows) * widest
 
@@ -56,9 +59,13 @@ class PreparedTable(Table):
     def read_columns(self, start: int, stop: int) -> Array:
         if not self.reads_columns:
             return super().read_columns(start, stop)
-        queue = self._labels()
-        block = Block(self.table.read_columns(start, stop), None, queue and queue.take(self.n_rows))
-        return self._prepared(block, 0, slice(start, stop))
+        queue, sources = self._labels(), self.chain.sources(slice(start, stop))
+        values = (
+            self.table.read_columns(start, stop)
+            if isinstance(sources[0], slice)
+            else columns_at(self.table, sources[0])
+        )
+        return self._prepared(Block(values, None, queue and queue.take(self.n_rows)), 0, sources)
 
     def chunk_around(self, row: int) -> tuple[int, int]:
         return self.table.chunk_around(row)
@@ -79,9 +86,9 @@ class PreparedTable(Table):
         values = self.table.read()[:, np.zeros(self.schema.n_features, int)].astype(self.schema.dtype)
         return values if self.schema.sparse else dense(values)
 
-    def _prepared(self, block: Block, start: int, columns: Any = EVERY) -> Array:
+    def _prepared(self, block: Block, start: int, sources: Any = None) -> Array:
         try:
-            return self.chain.apply(block, self.schemas, columns)
+            return self.chain.apply(block, self.schemas, sources)
         except BadRowError as error:
             raise located(error, Partition(self.table, self.first_row), start) from None
 

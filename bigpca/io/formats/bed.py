@@ -1,0 +1,165 @@
+"""PLINK's .bed files. Samples are rows, the .bim file names the variants, and the .fam file holds labels.
+
+Each variant is a run of bytes, with four samples in each. So columns are cheap to read, and rows are not.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from io import TextIOWrapper
+from pathlib import Path
+
+import numpy as np
+
+from bigpca._util.extras import require
+from bigpca.core.block import Labels
+from bigpca.core.schema import Schema
+from bigpca.io.base import Table
+from bigpca.io.files.formats import head
+from bigpca.io.files.urls import File, stamp
+from bigpca.io.formats.raw import Header, RawReader
+from bigpca.io.rules.labels import UNTYPED
+from bigpca.io.scan import Scan
+from bigpca.io.views.annotated import AnnotatedTable, check_names
+from bigpca.io.views.decoded import decoded_pieces, joined
+
+OPTIONS = ()
+MAGIC = b"\x6c\x1b\x01"
+FAM = ("FID", "IID", "PAT", "MAT", "SEX", "PHENO1")
+"""The columns of a .fam file, by PLINK 2's names."""
+NOT_AUTOSOMES = re.compile(r"(chr)?(X|Y|XY|MT?|PAR[12]|2[3-8])", re.IGNORECASE)
+CALLS = np.array([2, np.nan, 1, 0], np.float32)[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3]
+"""For each byte, its four counts of the first allele."""
+CHUNK_ROWS = 2**15
+"""With fewer samples, the reads of a variant's bytes would be too short."""
+BAND_BYTES, TILE_BYTES = 2**27, 2**18
+"""Rows are gathered, still packed, a band at a time and from a tile of variants at a time."""
+
+
+class BedTable(Table):
+    encoded = reads_columns = True
+
+    def __init__(self, reader: RawReader, schema: Schema, n_rows: int) -> None:
+        self.reader, self.schema, self.start, self.n_rows = reader, schema, 0, n_rows
+        self.chunk = CHUNK_ROWS if isinstance(reader.file, Path) else n_rows
+        self.run_rows = 4 * max(1, 2**18 // schema.n_features)
+        self.decode_bytes = min(BAND_BYTES, reader.header.end) + 3 * min(self.run_rows, n_rows) * schema.row_bytes
+
+    def slice(self, start: int, stop: int) -> Table:
+        part = copy(self)
+        part.start, part.n_rows = self.start + start, stop - start
+        return part
+
+    def chunk_around(self, row: int) -> tuple[int, int]:
+        low = row - (self.start + row) % self.chunk
+        return max(0, low), min(self.n_rows, low + self.chunk)
+
+    def read_columns(self, start: int, stop: int) -> np.ndarray:
+        first, skipped = divmod(self.start, 4)
+        (packed,) = self.reader.slabs([np.s_[start:stop, first : -(-(self.start + self.n_rows) // 4)]])
+        return _unpacked(packed)[:, skipped : skipped + self.n_rows].T
+
+    def runs(self) -> Iterator[np.ndarray]:
+        d, stop = self.schema.n_features, self.start + self.n_rows
+        last, step = -(-stop // 4), max(1, BAND_BYTES // d)
+        for first in range(self.start // 4, last, step) if self.n_rows else ():
+            band, low = self._by_sample(first, min(first + step, last)), 4 * first
+            band = band[max(0, self.start - low) : stop - low]
+            for row in range(0, len(band), self.run_rows):
+                yield _unpacked(band[row : row + self.run_rows])[:, :d]
+            del band
+
+    def pieces(self, rows: int) -> Iterator[Table]:
+        return decoded_pieces(self, rows)
+
+    def read(self) -> np.ndarray:
+        return joined(list(self.runs()), self.schema)
+
+    def locate(self, row: int) -> str:
+        return f"{self.reader.file}, row {self.start + row}"
+
+    def _by_sample(self, first: int, last: int) -> np.ndarray:
+        """The samples in these bytes of each variant, with a row for each sample and four variants in each byte."""
+        d, width = self.schema.n_features, last - first
+        band, step = np.empty((width, 4, -(-d // 4)), np.uint8), 4 * max(64, TILE_BYTES // (4 * width))
+        boxes = [np.s_[start : min(start + step, d), first:last] for start in range(0, d, step)]
+        for (variants, _), tile in zip(boxes, self.reader.slabs(boxes), strict=True):
+            tile = np.pad(tile, ((0, -len(tile) % 4), (0, 0))) if len(tile) % 4 else tile
+            a, b, c, e = (tile[offset::4] for offset in range(4))
+            (a, b), (c, e) = _swapped(a, b, 4, 0x33), _swapped(c, e, 4, 0x33)
+            (a, c), (b, e) = _swapped(a, c, 16, 0x0F), _swapped(b, e, 16, 0x0F)
+            for sample, part in enumerate((a, b, c, e)):
+                band[:, sample, variants.start // 4 :][:, : len(part)] = part.T
+        return band.reshape(4 * width, -1)
+
+
+def open_table(file: File, scan: Scan) -> Table:
+    if (magic := head(file, 3)) != MAGIC:
+        cause = "is stored by sample, as before PLINK 1.0" if magic[:2] == MAGIC[:2] else "is not a PLINK genotype file"
+        raise ValueError(f"{file} {cause}. Write one with plink2 --make-bed.")
+    fam, bim = _beside(file, ".fam"), _beside(file, ".bim")
+    samples, names, autosomes = [*map("\t".join, _lines(fam, file))], [], []
+    for chromosome, name, _, position, counted, other in _lines(bim, file):
+        names.append(f"{chromosome}:{position}:{other}_{counted}" if name == "." else f"{name}_{counted}")
+        autosomes.append(not NOT_AUTOSOMES.fullmatch(chromosome))
+    reader = RawReader(Header((len(names), -(-len(samples) // 4)), np.dtype(np.uint8), False, len(MAGIC)), file)
+    if (size := stamp(file).size) != reader.header.end or not (names and samples):
+        raise ValueError(
+            f"{file} has {size:,} bytes, but the {len(samples):,} samples in {fam.name} and the {len(names):,} "
+            f"variants in {bim.name} take {reader.header.end:,}. One of them is truncated, or is from another set."
+        )
+    _check_padding(reader, len(samples), fam)
+    schema = Schema(
+        len(names), np.dtype(np.float32), tuple(names), labels=FAM, masks={"autosomes": np.array(autosomes)}
+    )
+    return AnnotatedTable(BedTable(reader, schema, len(samples)), schema, partial(_labels, fam.name, samples))
+
+
+def _unpacked(packed: np.ndarray) -> np.ndarray:
+    return CALLS.take(packed, axis=0, mode="wrap").reshape(len(packed), 4 * packed.shape[1])
+
+
+def _swapped(low: np.ndarray, high: np.ndarray, unit: int, mask: int) -> tuple[np.ndarray, np.ndarray]:
+    """One stage in transposing a 4 x 4 matrix of calls. NumPy multiplies and divides bytes faster than it shifts."""
+    moved = (low // unit ^ high) & mask
+    return low ^ moved * unit, high ^ moved
+
+
+def _check_padding(reader: RawReader, n_samples: int, fam: File) -> None:
+    """The size cannot show that a .fam lacks up to three lines, but the calls that are left over can."""
+    n_variants, width = reader.header.shape
+    if used := n_samples % 4:
+        (last,) = reader.slabs([np.s_[0 : min(n_variants, 1 + 2**20 // width), width - 1 : width]])
+        if len(np.unique(last >> 2 * used)) > 1:  # not every program pads with zeros
+            raise ValueError(f"{reader.file} has calls for more than the {n_samples:,} samples in {fam.name}.")
+
+
+def _beside(file: File, suffix: str) -> File:
+    if isinstance(file, Path):
+        return file.with_suffix(suffix)
+    path, mark, query = file.path.partition("?") if file.on_web else (file.path, "", "")
+    return replace(file, path=path.removesuffix(".bed") + suffix + mark + query)
+
+
+def _lines(file: File, bed: File) -> Iterator[list[str]]:
+    try:
+        stream = (file if isinstance(file, Path) else file.looked_up()).open("rb")
+    except FileNotFoundError:
+        raise ValueError(f"{bed} needs {file.name} beside it, and there is none.") from None
+    with TextIOWrapper(stream, "utf-8-sig", "replace") as text:
+        for number, line in enumerate(text, 1):
+            if 0 < len(fields := line.split()) < 6:
+                raise ValueError(f"Cannot read {bed}: line {number} of {file.name} has {len(fields)} fields, not 6.")
+            if fields:
+                yield fields[:6]
+
+
+def _labels(owner: str, samples: Sequence[str], names: Sequence[str], start: int, stop: int) -> Labels:
+    """Ids stay text. Sex and phenotype become numbers where they all are."""
+    pa = require("pyarrow", "Reading label columns")
+    check_names(names, FAM, owner)
+    rows = [line.split("\t") for line in samples[start:stop]]
+    fields = [pa.field(name, pa.string(), metadata=UNTYPED if name in FAM[4:] else None) for name in names]
+    return pa.table([[row[FAM.index(name)] for row in rows] for name in names], schema=pa.schema(fields))

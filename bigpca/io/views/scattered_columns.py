@@ -1,0 +1,23 @@
+"""Any columns of a table that can read a run of them."""
+
+import numpy as np
+
+from bigpca._util.arrays import Array, namespace
+from bigpca.io.base import Table
+
+SPAN_VALUES = 2**21
+
+
+def columns_at(table: Table, columns: np.ndarray) -> Array:
+    """Dense, in the order given. Those that lie near each other are read together."""
+    spans = columns // max(1, SPAN_VALUES // max(1, table.n_rows))
+    out = None
+    for span in np.unique(spans):
+        places = np.flatnonzero(spans == span)
+        low, high = int(columns[places].min()), int(columns[places].max()) + 1
+        values = table.read_columns(low, high)[:, columns[places] - low]
+        if len(places) == len(columns):
+            return values
+        out = namespace(values).empty((table.n_rows, len(columns)), values.dtype, "F") if out is None else out
+        out[:, places] = values
+    return out
