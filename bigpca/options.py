@@ -54,9 +54,9 @@ class Options:
             "n_components",
             k is None
             or self.mle
-            or (_is_integer(k) and (self.n_axes or 0) >= 1)
+            or (_is_integer(k) and isinstance(k, INTEGERS) and int(k) >= 0)
             or (isinstance(k, Real) and 0 < k < 1),
-            "an integer of at least 1, a share of the variance between 0 and 1, 'mle' or None",
+            "an integer of at least 0, a share of the variance between 0 and 1, 'mle' or None",
         )
         self._require(
             "n_jobs",
@@ -80,8 +80,8 @@ class Options:
 
     @property
     def n_axes(self) -> int | None:
-        """The number of axes to keep, if the options fix it."""
-        return int(self.n_components) if isinstance(self.n_components, INTEGERS) else None
+        """The number of components to solve for, if the options fix it. With none to keep, it is 1."""
+        return max(1, int(self.n_components)) if isinstance(self.n_components, INTEGERS) else None
 
     @property
     def mle(self) -> bool:

@@ -46,7 +46,7 @@ def extend(earlier: Fit | None, data: Any, sample_weight: Any, options: Options)
     started = time.perf_counter()
     so_far = None if earlier is None else earlier.continued()
     _require_covariance(options, "partial_fit")
-    inputs = separate(matched(data, earlier.inputs.columns if earlier else None))
+    inputs = separate(_matched(data, earlier and earlier.inputs))
     if earlier and so_far and so_far.dtype == np.float32 and inputs.summary is None:
         rows = _open_after(so_far, "PCA", inputs.data, sample_weight, options, None)
         runner = rows.runner(options)
@@ -77,7 +77,7 @@ def summarize(
     if shard is None:
         return _summarize(inputs, sample_weight, options, checkpoint)
     learnt = already_learnt(options)
-    whole = open_source(matched(data, learnt and learnt.columns), sample_weight) if inputs.summary is None else None
+    whole = open_source(_matched(data, learnt), sample_weight) if inputs.summary is None else None
     if not (isinstance(whole, TableSource) and whole.paths):
         raise ValueError("Only data files can be cut into shards. Add saved summaries and models when you fit.")
     rows = for_fit(whole, options, learnt, part="shard")
@@ -90,9 +90,7 @@ def summarize(
 
 def _fit_rows(data: Any, sample_weight: Any, options: Options, checkpoint: PathLike | None) -> Fit:
     learnt = already_learnt(options)
-    source = open_source(
-        matched(data, learnt and learnt.columns), sample_weight, counted=_needs_count(options, checkpoint)
-    )
+    source = open_source(_matched(data, learnt), sample_weight, counted=_needs_count(options, checkpoint))
     check_size(source.n_rows, source.schema.n_features, _total_weight(source), options)
     rows = for_fit(source, options, learnt, centred=options.center)
     if rows.preparation:
@@ -143,7 +141,7 @@ def _open_after(
 ) -> Prepared:
     """Rows that are to join `earlier`, checked before they cost a pass."""
     learnt = already_learnt(options, earlier, its_name)
-    data = matched(data, raw.columns if (raw := learnt or earlier) else None)
+    data = _matched(data, learnt or earlier)
     source = open_source(data, sample_weight, counted=bool(learnt) or _needs_count(options, checkpoint))
     rows = for_fit(source, options, learnt, part=part)
     if earlier is not None:
@@ -197,3 +195,8 @@ def _total_weight(source: Source) -> float | None:
     if source.weights is None:
         return source.n_rows
     return float(source.weights.sum(dtype=float)) if isinstance(source.weights, np.ndarray) else None
+
+
+def _matched(data: Any, raw: Any) -> Any:
+    """`data`, with its columns to be found by the names of any earlier rows."""
+    return matched(data, raw.columns if raw else None)

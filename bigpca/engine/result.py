@@ -72,6 +72,8 @@ class Fit:
             assert self.summary
             check_complete(self.summary.shards)
             self.solved = replace(model_of(self.summary, self.options), preparation=self.summary.preparation)
+        if self.options.n_components == 0 and len(self.solved.variances):
+            self.solved = self.solved.taken([])
         return self.solved
 
     def continued(self) -> Summary:
