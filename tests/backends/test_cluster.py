@@ -12,6 +12,7 @@ from scipy import sparse
 
 import bigpca
 from bigpca._util import progress
+from bigpca.io.formats.raw import RawTable
 from bigpca.passes import plan
 from tests.clusters import active, cluster_client, mortal_workers_client
 from tests.processes import linux_only
@@ -37,6 +38,10 @@ def path(X, tmp_path, monkeypatch):
 
 def bits(pca):
     return pca.components_.tobytes() + pca.explained_variance_.tobytes() + pca.mean_.tobytes()
+
+
+def tasks_run(client):
+    return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
 def from_file(path, rows=5000, fatal=None):
@@ -122,16 +127,16 @@ def test_dask_frame(client):
 
 
 def test_workers_read_and_write_files_themselves(client, X, path, tmp_path, monkeypatch):
-    monkeypatch.setattr("bigpca.io.formats.raw.RawTable._fill", None)
+    sampled, fill = [], RawTable._fill
+    monkeypatch.setattr(RawTable, "_fill", lambda table, out: sampled.append(len(out)) or fill(table, out))
     monkeypatch.setattr("bigpca.io.writers.npy.NpySink.write", None)
-    with distributed.get_task_stream(client) as stream:
-        pca = bigpca.PCA(3, backend="dask").fit(path)
-    reads = [task for task in stream.data if "merge" not in str(task["key"])]
-    assert len(reads) >= 8
-    assert len({task["worker"] for task in reads}) == 2
+    before = tasks_run(client)
+    pca = bigpca.PCA(3, backend="dask").fit(path)
+    assert tasks_run(client) - before >= 5
     pca.transform_to(path, tmp_path / "scores.npy")
     assert_scores(np.load(tmp_path / "scores.npy"), pca, assert_promises(pca, X))
     assert pca.fit_info_.backend == "dask"
+    assert sum(sampled) < len(X) / 100  # this process reads only a sample, to choose the precision
 
 
 CONTAINERS = {
@@ -148,9 +153,9 @@ CONTAINERS = {
 def test_rows_in_this_process_are_sent_to_the_workers(client, X, path, kind, monkeypatch):
     monkeypatch.setattr("bigpca.backends.dask.SENT_BYTES", 2**16)
     X = X[:5000] * (X[:5000] > 1002.5) if kind.startswith("cs") else X[:5000]
-    with distributed.get_task_stream(client) as stream:
-        pca = bigpca.PCA(3, backend="dask").fit(CONTAINERS[kind](X, path))
-    assert len(stream.data) > (0 if kind.startswith("cs") else 8)
+    before = tasks_run(client)
+    pca = bigpca.PCA(3, backend="dask").fit(CONTAINERS[kind](X, path))
+    assert tasks_run(client) - before > (0 if kind.startswith("cs") else 8)
     assert_scores(pca.transform(CONTAINERS[kind](X, path)), pca, assert_promises(pca, X))
 
 

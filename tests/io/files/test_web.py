@@ -29,7 +29,8 @@ class Handler(SimpleHTTPRequestHandler):
         path, span = Path(self.translate_path(self.path)), re.match(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
         fault = self.server.fault(self.command, int(span[1]) if span else 0)
         if isinstance(fault, int) or not path.is_file():
-            return self.send_error(fault if isinstance(fault, int) else 404)
+            self.send_error(fault if isinstance(fault, int) else 404)
+            return
         data = b"" if fault == "empty" else path.read_bytes()
         data = data[int(span[1]) : int(span[2]) + 1][: self.server.longest] if span else data
         self.send_response(206 if span else 200)
