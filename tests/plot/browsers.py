@@ -2,8 +2,8 @@
 
 import os
 import shutil
-import socket
 import subprocess
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -42,10 +42,8 @@ def firefox(profile):
     """Playwright drives only its own build of Firefox, so the system's is driven by Mozilla's Marionette."""
     marionette = pytest.importorskip("marionette_driver.marionette")
     program = shutil.which("firefox-esr") or shutil.which("firefox") or pytest.skip("firefox is not on PATH")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     settings = {
-        "marionette.port": port,
+        "marionette.port": 0,  # any free one, which it then writes to a file
         "network.dns.disabled": "true",
         "network.captive-portal-service.enabled": "false",
         "network.connectivity-service.enabled": "false",
@@ -57,8 +55,11 @@ def firefox(profile):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([*command, "--profile", profile], env=environment, **quiet) as process:
         try:
-            driver = marionette.Marionette("127.0.0.1", port)
-            driver.raise_for_port(timeout=120, check_process_status=False)
+            port, deadline = profile / "MarionetteActivePort", time.monotonic() + 120
+            while not (port.exists() and port.read_text()):
+                assert process.poll() is None and time.monotonic() < deadline, "Firefox did not start"
+                time.sleep(0.1)
+            driver = marionette.Marionette("127.0.0.1", int(port.read_text()))
             driver.start_session()
             yield driver
             driver.delete_session()

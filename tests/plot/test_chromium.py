@@ -115,6 +115,10 @@ def test_other_components_can_be_chosen(page, odd_report):
     trace = page.evaluate("plot('plane').data[0]")
     np.testing.assert_allclose(trace["x"], odd_report.scores[trace["customdata"], 3], rtol=1e-6)
     assert page.locator("#biplot .xtitle").text_content().startswith("PC4 (")
+    whole = page.evaluate("plot('plane').layout.xaxis.range")
+    for tool in ("Zoom in", "Reset"):
+        page.locator(f"#plane [data-title^='{tool}']").click()
+    assert page.evaluate("plot('plane').layout.xaxis.range") == whole
     page.get_by_role("combobox", name="Across").select_option(index=0)
     page.locator("#components select").select_option(index=1)
     assert [text[:3] for text in page.locator("#components h3").all_text_contents()] == ["PC5", "PC6"]
@@ -136,7 +140,7 @@ def test_the_keyboard_finds_a_row_and_turns_the_box(page, odd_report):
     page.keyboard.press("Tab")
     page.keyboard.type("zoe</i> 04")
     assert page.locator("#found [role=status]").text_content() == "Found 10 rows."
-    for key in ("Tab",) * 6 + ("Enter",):  # past the three menus, to the third row that was found
+    for key in ("Tab",) * 7 + ("Enter",):  # past the other controls, to the third row that was found
         page.keyboard.press(key)
     assert page.locator("#chosen b").text_content() == f"{odd_report.names[42]} (row 42)"
     assert f"PC1: {odd_report.scores[42, 0]:#.4g}" in page.locator("#chosen").text_content()

@@ -14,7 +14,7 @@ from bigpca.plot.prepared.inputs import Inputs
 from bigpca.plot.prepared.text import counted, label_texts, rows_shown
 from bigpca.plot.sampling.classes import ROWS_A_CLASS
 from bigpca.plot.sampling.density import ROWS_A_TILE
-from bigpca.plot.sampling.labels import Column
+from bigpca.plot.sampling.labels import Column, parsed
 from bigpca.plot.sampling.run import Outliers, take_sample
 from bigpca.plot.sampling.sample import Rows, Sample
 from bigpca.plot.sampling.selection import lowest, sampling_keys, stratified
@@ -52,12 +52,13 @@ class Points:
 
     @cached_property
     def name_column(self) -> str | None:
-        """The first label column that tells nearly all these rows apart, and is not only there to colour them."""
-        names = sorted(self.rows.labels, key=lambda name: name == self.coloring.title)
-        if self.coloring.ticks is not None and self.sample.colors and self.sample.colors.kind == "number":
-            names = [name for name in names if name != self.coloring.title]
-        least = 0.9 * len(self.rows.numbers)
-        return next((name for name in names if len(set(self.rows.labels[name]) - {None}) >= least), None)
+        """The first label column that tells nearly all these rows apart, and does not hold measurements."""
+        for name, texts in self.rows.labels.items():
+            is_numeric = Column.of_texts(texts, untyped=True).kind() == "number"
+            is_measured = is_numeric and (np.nan_to_num(parsed(texts, "number")) % 1).any()
+            if not is_measured and len(set(texts) - {None}) >= 0.9 * len(texts):
+                return name
+        return None
 
     @property
     def has_names_on_points(self) -> bool:

@@ -19,8 +19,22 @@ function screePlan() {
   return {
     label: "Each component's share of the variance, and the cumulative share.",
     traces: [
-      { type: "bar", name: "each", x, y: shares, marker: { color: BLUE, line: { width: 0 } }, hovertemplate: hovertemplate("") },
-      { name: "cumulative", x, y: cumulative, mode: bars > 30 ? "lines" : "lines+markers", line, hovertemplate: hovertemplate(" in all") },
+      {
+        type: "bar",
+        name: "each",
+        x,
+        y: shares,
+        marker: { color: BLUE, line: { width: 0 } },
+        hovertemplate: hovertemplate(""),
+      },
+      {
+        name: "cumulative",
+        x,
+        y: cumulative,
+        mode: bars > 30 ? "lines" : "lines+markers",
+        line,
+        hovertemplate: hovertemplate(" in all"),
+      },
     ],
     layout: {
       height: 330,
@@ -30,23 +44,48 @@ function screePlan() {
       xaxis: axis(title, { tickvals, ticktext: tickvals.map((count) => pc(count - 1)), zeroline: false }),
       yaxis: axis("share of the variance", { tickformat: ".0%", range: [0, 1.05] }),
       shapes: [level(share), ...(cut ? [upright(cut)] : [])],
-      annotations: cut ? [{ x: cut, y: 1, yref: "paper", yanchor: "bottom", showarrow: false, text: `cut at ${pc(cut - 1)}` }] : [],
+      annotations: cut
+        ? [{ x: cut, y: 1, yref: "paper", yanchor: "bottom", showarrow: false, text: `cut at ${pc(cut - 1)}` }]
+        : [],
     },
   };
 }
 
 function barsPlan(component) {
   const [names, values] = [data.largest.names, data.largest.values[component]];
-  const features = range(names.length).sort((a, b) => Math.abs(values[b]) - Math.abs(values[a])).slice(0, BARS);
-  const [x, y, texts] = [features.map((at) => values[at]), range(features.length), features.map((at) => escaped(names[at]))];
+  const features = range(names.length)
+    .sort((a, b) => Math.abs(values[b]) - Math.abs(values[a]))
+    .slice(0, BARS);
+  const [x, y, texts] = [
+    features.map((at) => values[at]),
+    range(features.length),
+    features.map((at) => escaped(names[at])),
+  ];
   const marker = { color: x.map((value) => (value < 0 ? ORANGE : BLUE)), line: { width: 0 } };
   return {
     label: `The largest loadings of ${pc(component)}.`,
-    traces: [{ type: "bar", orientation: "h", x, y, marker, hovertext: texts, hovertemplate: "%{hovertext}: %{x:.4~g}<extra></extra>" }],
+    traces: [
+      {
+        type: "bar",
+        orientation: "h",
+        x,
+        y,
+        marker,
+        hovertext: texts,
+        hovertemplate: "%{hovertext}: %{x:.4~g}<extra></extra>",
+      },
+    ],
     layout: {
       height: MARGIN.t + MARGIN.b + 20 * features.length,
       xaxis: axis(names.length > BARS ? `loading (the ${BARS} largest)` : "loading", { nticks: 5, tickangle: 0 }),
-      yaxis: axis("", { tickvals: y, ticktext: texts, autorange: "reversed", showgrid: false, zeroline: false, ticksuffix: " " }),
+      yaxis: axis("", {
+        tickvals: y,
+        ticktext: texts,
+        autorange: "reversed",
+        showgrid: false,
+        zeroline: false,
+        ticksuffix: " ",
+      }),
     },
   };
 }
@@ -55,7 +94,9 @@ function barsPlan(component) {
 function mapProportion() {
   const { shape, axes, aspect } = data.maps;
   if (!aspect) return 0.55;
-  const length = (at) => (axes.length && shape[at] > 1 ? Math.abs(axes[at].places.at(-1) - axes[at].places[0]) / (shape[at] - 1) : 1) * shape[at];
+  const length = (at) =>
+    (axes.length && shape[at] > 1 ? Math.abs(axes[at].places.at(-1) - axes[at].places[0]) / (shape[at] - 1) : 1) *
+    shape[at];
   return (aspect * length(0)) / length(1);
 }
 
@@ -70,12 +111,27 @@ function mapPlan(component, width) {
   const [y, x] = axes;
   const z = reshaped(values, shape[0]);
   const colorscale = DIVERGING.map((color, at) => [at / (DIVERGING.length - 1), color]);
-  const heatmap = { type: "heatmap", z, x: x?.places, y: y?.places, colorscale, zmin: -limit, zmax: limit, showscale: false };
+  const heatmap = {
+    type: "heatmap",
+    z,
+    x: x?.places,
+    y: y?.places,
+    colorscale,
+    zmin: -limit,
+    zmax: limit,
+    showscale: false,
+  };
   const hover = { hoverongaps: false, hovertemplate: "%{z:.4~g} at %{x}, %{y}<extra></extra>" };
-  const image = () => ({ type: "image", z: z.map((line) => reshaped(line, shape[1])), zmax: [1, 1, 1, 1], hoverinfo: "x+y" });
+  const image = () => ({
+    type: "image",
+    z: z.map((line) => reshaped(line, shape[1])),
+    zmax: [1, 1, 1, 1],
+    hoverinfo: "x+y",
+  });
   const bare = { showgrid: false, zeroline: false, constrain: "domain", visible: axes.length > 0 };
   const margin = axes.length ? { ...MARGIN } : { l: 0, r: 0, t: MARGIN.t, b: 8 };
-  const height = Math.min(360, Math.max(50, (width - margin.l - margin.r) * mapProportion()));
+  const height = Math.min(360, Math.max(30, (width - margin.l - margin.r) * mapProportion()));
+  const ticks = height < 100 && y ? { tickvals: extent(y.places), tickformat: ".3~g" } : { nticks: 6 };
   const proportions = aspect && { scaleanchor: "x", scaleratio: aspect };
   return {
     label,
@@ -85,7 +141,7 @@ function mapPlan(component, width) {
       margin,
       plot_bgcolor: blank,
       xaxis: axis(x?.name ?? "", bare),
-      yaxis: axis(y?.name ?? "", { ...bare, ...proportions, nticks: Math.max(2, Math.round(height / 45)), autorange: y ? true : "reversed" }),
+      yaxis: axis(y?.name ?? "", { ...bare, ...proportions, ...ticks, autorange: y ? true : "reversed" }),
     },
   };
 }
@@ -99,7 +155,9 @@ function seriesPlan(component) {
   const y = { name: pc(component), values: rows.scores[component] };
   const step = Math.ceil(timed.length / MOST_SVG_POINTS);
   const marked = new Set(outlying);
-  const dotted = timed.filter((row, place) => place % step === 0 || marked.has(row) || data.key.styles[rows.codes[row]].rare);
+  const dotted = timed.filter(
+    (row, place) => place % step === 0 || marked.has(row) || data.key.styles[rows.codes[row]].rare,
+  );
   const stroke = data.key.plain ? { color: BLUE, width: 1.3 } : { color: theme("faint"), width: 0.7 };
   const line = { ...rowTrace("scatter", timed, [x, y], {}), mode: "lines", line: stroke };
   const [common, rare, rings] = rowTraces(dotted, [x, y], { webgl: false });
@@ -108,7 +166,11 @@ function seriesPlan(component) {
   return {
     label: `Scores on ${pc(component)} over time${drawn.length < rows.total ? `, for ${whole(drawn.length)} of ${whole(rows.total)} rows` : ""}`,
     traces: [...(isLine ? [line] : []), ...(isLine && data.key.plain ? [] : [common, rare]), rings],
-    layout: { height: 240, xaxis: axis(name, { type: dated ? "date" : "linear" }), yaxis: axis(`${pc(component)} score`) },
+    layout: {
+      height: 240,
+      xaxis: axis(name, { type: dated ? "date" : "linear" }),
+      yaxis: axis(`${pc(component)} score`),
+    },
   };
 }
 
@@ -120,14 +182,23 @@ function showCards(element, first, count) {
   const drawing = range(Math.min(CARDS, count - first)).map((at) => {
     const component = first + at;
     const [plot, series] = [0, 1].map(() => make("div", { className: "plot", role: "group" }));
-    const figures = [make("figure", { className: isStrip ? "whole" : "" }, plot)];
+    const figures = [
+      make("figure", { className: isStrip ? "whole" : "" }, isStrip ? make("div", { className: "strip" }, plot) : plot),
+    ];
     if (data.maps) {
       const { quantity, limits, shape } = data.maps;
       figures[0].prepend(make("figcaption", {}, quantity + (shape.length === 3 ? " in red, green and blue" : "")));
-      if (shape.length === 2) figures[0].append(colorScale(DIVERGING, [-1, 0, 1].map((end) => rounded(end * limits[component], 3))));
+      if (shape.length === 2)
+        figures[0].append(
+          colorScale(
+            DIVERGING,
+            [-1, 0, 1].map((end) => rounded(end * limits[component], 3)),
+          ),
+        );
     }
     const hasSeries = data.time && component < rows.scores.length;
-    if (hasSeries) figures.push(make("figure", { className: isStrip ? "series whole" : "series" }, make("figcaption"), series));
+    if (hasSeries)
+      figures.push(make("figure", { className: isStrip ? "series whole" : "series" }, make("figcaption"), series));
     const body = hasSeries ? [make("div", { className: "pair" }, ...figures)] : figures;
     const className = data.time || isStrip ? "component whole" : "component";
     element.append(make("section", { className }, make("h3", {}, data.components[component]), ...body));

@@ -11,7 +11,7 @@ const range = (length) => [...Array(length).keys()];
 const everyRow = range(rows.numbers.length); // a row is known by its place in these arrays
 const outlying = [...new Set(data.outliers.flatMap((statistic) => statistic.rows))];
 
-const state = { components: [0, 1, 2], classes: new Set(), row: null };
+const state = { components: [0, 1, 2], classes: new Set(), row: null, named: true };
 const isShown = (row) => !state.classes.size || state.classes.has(rows.codes[row]);
 
 /** An element. Children that are strings become text, never markup. */
@@ -57,7 +57,8 @@ function describe(row) {
 function judge(row) {
   return data.outliers.map((statistic) => {
     const { name, values, limit } = statistic;
-    const verdict = limit === null ? "" : ` (${isBeyond(statistic, row) ? "beyond" : "within"} limit ${rounded(limit)})`;
+    const verdict =
+      limit === null ? "" : ` (${isBeyond(statistic, row) ? "beyond" : "within"} limit ${rounded(limit)})`;
     return `${name}: ${rounded(values[row])}${verdict}`;
   });
 }

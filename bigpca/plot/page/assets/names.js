@@ -1,8 +1,17 @@
 // Names beside points, each where it covers the least.
 
 const NAME_SIZE = 11;
-const SIDES = [[0, -1], [0, 1], [1, 0], [-1, 0], [1, -1], [-1, -1], [1, 1], [-1, 1]];
-const DISTANCES = [7, 20, 36, 56, 80]; // in pixels; all but the first get a line to the point
+const SIDES = [
+  [0, -1],
+  [0, 1],
+  [1, 0],
+  [-1, 0],
+  [1, -1],
+  [-1, -1],
+  [1, 1],
+  [-1, 1],
+];
+const DISTANCES = [7, 20, 36, 56, 80, 110]; // in pixels; all but the first get a line to the point
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = `${NAME_SIZE}px ${FONT}`;
 
@@ -12,30 +21,41 @@ function overlap(a, b) {
   return Math.max(0, across) * Math.max(0, down);
 }
 
-/** Plotly annotations for those `names` that are in view. Each is `{x, y, text, style}`, and the first has first choice. */
-function placeNames(names, { width, height, xaxis, yaxis }) {
+/**
+ * Plotly annotations for those `names` that are in view. Each is `{x, y, text, style}`, and the first has first choice.
+ * `others` are more points, which it is better not to cover.
+ */
+function placeNames(names, others, { width, height, xaxis, yaxis }) {
   const [w, h] = [(width - MARGIN.l - MARGIN.r) / 2, (height - MARGIN.t - MARGIN.b) / 2];
   const frame = { x: w, y: h, w, h };
   const share = (value, [low, high]) => (value - low) / (high - low);
-  const spots = names
-    .map((name) => ({ name, x: 2 * w * share(name.x, xaxis.range), y: 2 * h * (1 - share(name.y, yaxis.range)), w: 4, h: 4 }))
-    .filter((spot) => overlap(spot, frame) > 0);
-  const taken = [...spots];
+  const boxes = (points, half) =>
+    points
+      .map((name) => ({
+        name,
+        x: 2 * w * share(name.x, xaxis.range),
+        y: 2 * h * (1 - share(name.y, yaxis.range)),
+        w: half,
+        h: half,
+      }))
+      .filter((box) => overlap(box, frame) > 0);
+  const spots = boxes(names, 4);
+  const taken = [...spots, ...boxes(others, 2)];
   return spots.map(({ name, x, y }) => {
-    const size = { w: (ruler.measureText(name.text).width / 2) * (name.style?.bordercolor ? 1.15 : 1) + 2, h: 7.5 };
+    const size = { w: ruler.measureText(name.text).width / 2 + 2, h: 7.5 };
     let best = { cost: Infinity };
-    for (const distance of DISTANCES) {
+    for (const distance of DISTANCES.slice(name.style?.arrowhead ? 1 : 0)) {
       for (const [right, down] of SIDES) {
         const gap = distance / Math.hypot(right, down);
         const box = { x: x + right * (size.w + gap), y: y + down * (size.h + gap), ...size };
         const outside = 4 * size.w * size.h - overlap(box, frame);
-        const cost = distance / 4 + 3 * outside + taken.reduce((sum, other) => sum + overlap(box, other), 0);
+        const cost = distance / 3 + 3 * outside + taken.reduce((sum, other) => sum + overlap(box, other), 0);
         if (cost < best.cost) best = { cost, box, distance };
       }
     }
     taken.push(best.box);
     const [dx, dy] = [best.box.x - x, best.box.y - y];
-    const line = { ax: dx, ay: dy, arrowhead: 0, arrowwidth: 0.7, arrowcolor: theme("faint"), standoff: 5 };
+    const line = { ax: dx, ay: dy, arrowhead: 0, arrowwidth: 0.5, arrowcolor: theme("faint"), standoff: 5 };
     const isNear = best.distance === DISTANCES[0];
     return {
       x: name.x,

@@ -20,7 +20,10 @@ function choose(row) {
 
 function choosesRows(element) {
   // A 3-D scene sends its click from inside its own drawing, which must end before it can be changed.
-  element.on("plotly_click", ({ points: [{ customdata }] }) => customdata === undefined || setTimeout(choose, 0, customdata));
+  element.on(
+    "plotly_click",
+    ({ points: [{ customdata }] }) => customdata === undefined || setTimeout(choose, 0, customdata),
+  );
 }
 
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().trim();
@@ -46,7 +49,9 @@ function finder(input, results) {
     const listed = found.length > MOST_FOUND ? `, of which these are the first ${MOST_FOUND}` : "";
     status.textContent = query && `Found ${whole(found.length)} row${found.length === 1 ? "" : "s"}${among}${listed}.`;
     while (status.nextSibling) status.nextSibling.remove();
-    results.append(...found.slice(0, MOST_FOUND).map((row) => make("button", { onclick: () => choose(row) }, describe(row)[0])));
+    results.append(
+      ...found.slice(0, MOST_FOUND).map((row) => make("button", { onclick: () => choose(row) }, describe(row)[0])),
+    );
   });
   input.addEventListener("keydown", (event) => event.key === "Enter" && found.length && choose(found[0]));
 }
@@ -58,6 +63,10 @@ document.querySelectorAll("select.axis").forEach((menu, at) => {
     state.components[at] = +menu.value;
     redraw(at < 2 ? ":is(#plane, #biplot, #space) .plot" : "#space .plot");
   });
+});
+byId("named").addEventListener("change", (event) => {
+  state.named = event.target.checked;
+  for (const mark of markers) mark();
 });
 addEventListener("keydown", (event) => event.key === "Escape" && choose(null));
 finder(byId("find"), byId("found"));

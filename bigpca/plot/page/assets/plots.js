@@ -38,7 +38,12 @@ function picture(element, plan, finish = () => {}) {
       paper_bgcolor: paper,
       plot_bgcolor: paper,
       font: { family: FONT, size: 12, color: ink },
-      hoverlabel: { bgcolor: theme("panel"), bordercolor: theme("faint"), font: { family: FONT, color: ink }, align: "left" },
+      hoverlabel: {
+        bgcolor: theme("panel"),
+        bordercolor: theme("faint"),
+        font: { family: FONT, color: ink },
+        align: "left",
+      },
       modebar: { bgcolor: paper, color: theme("faint"), activecolor: theme("link") },
       hovermode: "closest",
       showlegend: false,

@@ -1,6 +1,7 @@
 // Pictures of rows: on two components, on three, by t-SNE, with loadings as arrows, and against the control limits.
 
 const MOST_SVG_POINTS = 2000;
+const MOST_AVOIDED = 600; // points that names try not to cover
 const MARKERS_3D = ["circle", "square", "diamond", "cross", "x"]; // Plotly draws no others in 3-D
 const namedRows = rows.allNamed ? everyRow : [];
 const hoverTexts = [];
@@ -33,24 +34,49 @@ function rowTraces(among, axes, { faint = null, webgl = hasWebGL && among.length
   };
   const standsOut = (row) => (faint ? !faint(row) : styleOf(row).rare);
   const inView = new Set(shown);
-  const ring = { symbol: "circle-open", size: is3d ? 6 : 14, color: theme("ink"), line: { color: theme("ink"), width: 1 } };
+  const ring = {
+    symbol: "circle-open",
+    size: is3d ? 6 : 14,
+    color: theme("ink"),
+    line: { color: theme("ink"), width: 1 },
+  };
   return [
-    dots(shown.filter((row) => !standsOut(row)), faint && { opacity: 0.1 }),
+    dots(
+      shown.filter((row) => !standsOut(row)),
+      faint && { opacity: 0.1 },
+    ),
     dots(shown.filter(standsOut), faint ? { size: 5 } : { size: is3d ? 5 : 9, opacity: 1, line: ring.line }),
-    rowTrace(type, outlying.filter((row) => inView.has(row)), axes, ring),
+    rowTrace(
+      type,
+      outlying.filter((row) => inView.has(row)),
+      axes,
+      ring,
+    ),
   ];
 }
 
-const chosenStyle = () => ({ bgcolor: theme("note"), bordercolor: theme("ink"), borderpad: 2 });
+const chosenStyle = () => ({
+  bgcolor: theme("note"),
+  bordercolor: theme("ink"),
+  borderpad: 1,
+  arrowhead: 2,
+  arrowwidth: 1.5,
+  arrowcolor: theme("ink"),
+});
 const shortName = (row) => rows.shortNames[row] || [...rowName(row)].slice(0, 30).join("");
 
 /** The names of those of the `wanted` rows that are on show. The chosen row's comes first, and is boxed. */
 function rowNames(among, [x, y], wanted = [...outlying, ...namedRows]) {
   const inView = new Set(among.filter(isShown));
-  const named = new Set([state.row, ...wanted]);
+  const named = new Set([state.row, ...(state.named ? wanted : [])]);
   return [...named]
     .filter((row) => inView.has(row))
-    .map((row) => ({ x: x.values[row], y: y.values[row], text: shortName(row), style: row === state.row && chosenStyle() }));
+    .map((row) => ({
+      x: x.values[row],
+      y: y.values[row],
+      text: shortName(row),
+      style: row === state.row && chosenStyle(),
+    }));
 }
 
 function padded([low, high]) {
@@ -66,8 +92,14 @@ function flatPicture(figure, plan) {
   const element = figure.querySelector(".plot");
   let current;
   const annotate = () => {
-    const annotations = [...(current.arrows ?? []), ...placeNames(current.names(), element.layout)];
-    Plotly.relayout(element, { annotations });
+    const [[x, y], arrows] = [current.axes, current.arrows ?? []];
+    const step = Math.ceil(everyRow.length / MOST_AVOIDED);
+    const dots = everyRow
+      .filter((row) => row % step === 0 && isShown(row))
+      .map((row) => ({ x: x.values[row], y: y.values[row] }));
+    const shafts = arrows.flatMap((tip) => range(20).map((at) => ({ x: (tip.x * at) / 20, y: (tip.y * at) / 20 })));
+    const names = placeNames(current.names(), [...dots, ...shafts], element.layout);
+    Plotly.relayout(element, { annotations: [...arrows, ...names] });
   };
   const layOut = (width) => {
     current = plan();
@@ -75,7 +107,7 @@ function flatPicture(figure, plan) {
       axis(title, { range: padded(extent([...extent(values), ...including])), automargin: false, ...rest.style }),
     );
     figure.querySelector("figcaption").textContent = current.caption;
-    const label = `${current.caption} ${current.axes[0].title} across and ${current.axes[1].title} up.`;
+    const label = `The rows, with ${current.axes[0].title} across and ${current.axes[1].title} up.`;
     const height = Math.min(540, Math.max(400, Math.round(0.62 * width)));
     return { label, traces: current.traces, layout: { height, xaxis, yaxis, shapes: current.shapes ?? [] } };
   };
@@ -94,14 +126,21 @@ const scoreAxis = (at) => {
 function densityTrace() {
   const [x, y] = state.components;
   if (!data.density || state.classes.size || x + y !== 1) return null;
-  const { extent: [left, right, bottom, top], shape: [height, width], counts } = data.density;
+  const {
+    extent: [left, right, bottom, top],
+    shape: [height, width],
+    counts,
+  } = data.density;
   const [dx, dy] = [(right - left) / width, (top - bottom) / height];
   const [x0, y0, grey] = [left + dx / 2, bottom + dy / 2, data.key.plain ? "" : "-grey"];
   return {
     type: "heatmap",
     z: reshaped(counts.map(Math.log10), height),
     ...(x ? { transpose: true, x0: y0, dx: dy, y0: x0, dy: dx } : { x0, dx, y0, dy }),
-    colorscale: [[0, theme(`sparse${grey}`)], [1, theme(`dense${grey}`)]],
+    colorscale: [
+      [0, theme(`sparse${grey}`)],
+      [1, theme(`dense${grey}`)],
+    ],
     showscale: false,
     hoverinfo: "skip",
   };
@@ -120,13 +159,30 @@ function biplotPlan() {
   const { axes, traces } = planePlan();
   const [xs, ys] = [0, 1].map((at) => data.largest.values[state.components[at]]);
   const length = (at) => Math.hypot(xs[at], ys[at]);
-  const features = range(xs.length).sort((a, b) => length(b) - length(a)).slice(0, data.largest.arrows);
+  const features = range(xs.length)
+    .sort((a, b) => length(b) - length(a))
+    .slice(0, data.largest.arrows);
   const [width, height] = axes.map(({ values }) => Math.max(...extent(values).map(Math.abs)) || 1);
-  const stretch = 0.8 / (Math.max(...features.flatMap((at) => [Math.abs(xs[at]) / width, Math.abs(ys[at]) / height])) || 1);
+  const stretch =
+    0.8 / (Math.max(...features.flatMap((at) => [Math.abs(xs[at]) / width, Math.abs(ys[at]) / height])) || 1);
   const style = { font: { size: NAME_SIZE, color: theme("accent") }, bgcolor: `${theme("paper")}e0` };
-  const tips = features.map((at) => ({ x: stretch * xs[at], y: stretch * ys[at], text: data.largest.names[at], style }));
+  const tips = features.map((at) => ({
+    x: stretch * xs[at],
+    y: stretch * ys[at],
+    text: data.largest.names[at],
+    style,
+  }));
   axes.forEach((each, at) => (each.including = [0, ...tips.map((tip) => 1.1 * tip["xy"[at]])]));
-  const arrow = { text: "", ax: 0, ay: 0, axref: "x", ayref: "y", arrowhead: 2, arrowwidth: 1.3, arrowcolor: theme("accent") };
+  const arrow = {
+    text: "",
+    ax: 0,
+    ay: 0,
+    axref: "x",
+    ayref: "y",
+    arrowhead: 2,
+    arrowwidth: 1.3,
+    arrowcolor: theme("accent"),
+  };
   return {
     caption: "The same rows, with arrows for the largest loadings, all stretched alike.",
     axes,
@@ -154,5 +210,11 @@ function limitsPlan() {
   });
   const axes = q ? [t2, q] : [{ title: "row", values: rows.numbers, limit: null }, t2];
   const shapes = axes.flatMap(({ limit }, at) => (limit === null ? [] : [upright, level][at](limit)));
-  return { caption: `${rows.caption}.`, axes, shapes, traces: rowTraces(everyRow, axes), names: () => rowNames(everyRow, axes, outlying) };
+  return {
+    caption: `${rows.caption}.`,
+    axes,
+    shapes,
+    traces: rowTraces(everyRow, axes),
+    names: () => rowNames(everyRow, axes, outlying),
+  };
 }

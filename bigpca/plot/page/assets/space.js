@@ -2,14 +2,33 @@
 
 function spacePicture(figure) {
   const [element, caption] = [figure.querySelector(".plot"), figure.querySelector("figcaption")];
-  if (!hasWebGL) return figure.replaceChildren(make("figcaption", {}, "The 3-D picture needs WebGL, which this browser lacks."));
-  caption.append(`${rows.caption3d}, on three components. `, make("span", { className: "on-screen" }, "Drag or use the arrow keys to turn the box."));
+  if (!hasWebGL)
+    return figure.replaceChildren(make("figcaption", {}, "The 3-D picture needs WebGL, which this browser lacks."));
+  caption.append(
+    `${rows.caption3d}, on three components. `,
+    make("span", { className: "on-screen" }, "Drag or use the arrow keys to turn the box."),
+  );
   const annotations = () => {
     const [x, y, z] = [0, 1, 2].map((at) => scoreAxis(at).values);
-    const named = [...new Set([state.row, ...data.outliers.flatMap((statistic) => statistic.rows.slice(0, 3))])];
+    const named = [
+      ...new Set([state.row, ...(state.named ? data.outliers.flatMap((statistic) => statistic.rows.slice(0, 2)) : [])]),
+    ];
     return named
       .filter((row) => row !== null && isShown(row))
-      .map((row) => ({ x: x[row], y: y[row], z: z[row], text: escaped(shortName(row)), font: { size: NAME_SIZE }, ax: 0, ay: -18, arrowwidth: 0.7, arrowhead: 0, arrowcolor: theme("faint"), ...(row === state.row && chosenStyle()) }));
+      .map((row, at) => ({
+        x: x[row],
+        y: y[row],
+        z: z[row],
+        text: escaped(shortName(row)),
+        font: { size: NAME_SIZE },
+        ax: 0,
+        ay: -20 - 16 * at,
+        bgcolor: `${theme("paper")}b0`,
+        arrowwidth: 0.7,
+        arrowhead: 0,
+        arrowcolor: theme("faint"),
+        ...(row === state.row && chosenStyle()),
+      }));
   };
   let eye = { x: 1.55, y: -1.55, z: 0.8 };
   picture(element, (width) => {
@@ -17,14 +36,24 @@ function spacePicture(figure) {
     const camera = { eye, center: { x: 0, y: 0, z: -0.15 } };
     const scene = { aspectmode: "cube", camera, annotations: annotations(), ...(isTouch && { dragmode: false }) };
     axes.forEach(({ title, values }, at) => {
-      scene[`${"xyz"[at]}axis`] = axis(title, { range: padded(extent(values)), nticks: 5, showspikes: false, tickfont: { size: 10 } });
+      scene[`${"xyz"[at]}axis`] = axis(title, {
+        range: padded(extent(values)),
+        nticks: 5,
+        showspikes: false,
+        tickfont: { size: 10 },
+      });
     });
-    const layout = { height: Math.min(520, Math.round(0.8 * width)), margin: { l: 0, r: 0, t: 0, b: 0 }, scene };
-    return { label: `The rows on ${axes.map(({ name }) => name).join(", ")}.`, traces: rowTraces(rows.in3d, axes), layout };
+    const layout = { height: Math.max(290, Math.round(0.55 * width)), margin: { l: 0, r: 0, t: 0, b: 0 }, scene };
+    return {
+      label: `The rows on ${axes.map(({ name }) => name).join(", ")}.`,
+      traces: rowTraces(rows.in3d, axes),
+      layout,
+    };
   });
   element.tabIndex = 0;
   element.addEventListener("keydown", (event) => {
-    const [turn, tilt] = { ArrowLeft: [0.2, 0], ArrowRight: [-0.2, 0], ArrowUp: [0, -0.3], ArrowDown: [0, 0.3] }[event.key] ?? [];
+    const [turn, tilt] =
+      { ArrowLeft: [0.2, 0], ArrowRight: [-0.2, 0], ArrowUp: [0, -0.3], ArrowDown: [0, 0.3] }[event.key] ?? [];
     if (turn === undefined) return;
     event.preventDefault();
     const { x, y, z } = element.layout.scene.camera.eye;

@@ -26,12 +26,12 @@ function table(element, { name, items, columns, isCut = () => false, tools = [] 
   const more = make("button", { onclick: () => fillBody(++pages) }, "Show more rows");
   let [order, sorted, direction, pages] = [items, null, 1, 1];
   const shownColumns = () => columns.filter((column) => !column.hidden);
-  const classOf = (column, text) => (column.format ? "" : text.length > 40 ? "text long" : "text");
+  const classOf = (column) => (column.format ? "" : "text");
 
   function cell(column, item) {
     const text = (column.format ?? String)(column.value(item));
     const content = column.press ? make("button", { onclick: () => column.press(item) }, text) : text;
-    return make("td", { className: classOf(column, text) }, content);
+    return make("td", { className: classOf(column) }, column.format ? content : make("div", {}, content));
   }
 
   function fillBody() {
@@ -59,7 +59,7 @@ function table(element, { name, items, columns, isCut = () => false, tools = [] 
 
   function fill() {
     const headings = shownColumns().map((column) => {
-      const heading = make("th", { scope: "col", className: classOf(column, column.title) });
+      const heading = make("th", { scope: "col", className: classOf(column) });
       heading.append(make("button", { onclick: () => sortBy(column, heading) }, column.title));
       return heading;
     });
@@ -68,7 +68,10 @@ function table(element, { name, items, columns, isCut = () => false, tools = [] 
   }
 
   function asText(separator) {
-    const lines = [columns.map(({ title }) => title), ...order.map((item) => columns.map((column) => column.value(item)))];
+    const lines = [
+      columns.map(({ title }) => title),
+      ...order.map((item) => columns.map((column) => column.value(item))),
+    ];
     return lines.map((line) => line.map((value) => field(value, separator)).join(separator) + "\r\n").join("");
   }
 
@@ -99,7 +102,11 @@ function table(element, { name, items, columns, isCut = () => false, tools = [] 
 }
 
 /** A column of numbers that the page holds as float32, whose further digits mean nothing. */
-const numberColumn = (title, values) => ({ title, value: (at) => +values[at].toPrecision(7), format: (value) => rounded(value) });
+const numberColumn = (title, values) => ({
+  title,
+  value: (at) => +values[at].toPrecision(7),
+  format: (value) => rounded(value),
+});
 
 function varianceTable(element) {
   const { values, total, cut } = data.variances;
