@@ -120,6 +120,8 @@ def test_other_components_can_be_chosen(page, odd_report):
         page.locator(f"#plane [data-title^='{tool}']").click()
     assert page.evaluate("plot('plane').layout.xaxis.range") == whole
     page.get_by_role("combobox", name="Across").select_option(index=0)
+    page.mouse.click(*page.evaluate("place('plane', 17)"))
+    page.locator("#chosen").get_by_text("(row 17)").wait_for()
     page.locator("#components select").select_option(index=1)
     assert [text[:3] for text in page.locator("#components h3").all_text_contents()] == ["PC5", "PC6"]
     series = page.locator(".series .plot").first.evaluate("plot => plot.data[0]")

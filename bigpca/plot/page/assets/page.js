@@ -18,12 +18,9 @@ function choose(row) {
   for (const mark of markers) mark();
 }
 
-function choosesRows(element) {
+function chooseClicked({ points: [{ customdata: row }] }) {
   // A 3-D scene sends its click from inside its own drawing, which must end before it can be changed.
-  element.on(
-    "plotly_click",
-    ({ points: [{ customdata }] }) => customdata === undefined || setTimeout(choose, 0, customdata),
-  );
+  if (row !== undefined) setTimeout(choose, 0, row);
 }
 
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().trim();

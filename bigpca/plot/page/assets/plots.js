@@ -21,8 +21,11 @@ function axis(title, more = {}) {
   return { title: { text: escaped(title), standoff: 6 }, automargin: true, ...lines, ...numbers, ...more };
 }
 
-/** Draw what `plan(width)` gives in `element`, now and at every `redraw`. Its `label` is for screen readers. */
-function picture(element, plan, finish = () => {}) {
+/**
+ * Draw what `plan(width)` gives in `element`, now and at every `redraw`, and then call `finish`.
+ * The plan's `label` is for screen readers, and changes only when the picture is of something else.
+ */
+function picture(element, plan, { finish = () => {}, events = {} } = {}) {
   const draw = () => {
     const width = element.clientWidth;
     const { label, traces, layout } = plan(width);
@@ -30,6 +33,8 @@ function picture(element, plan, finish = () => {}) {
       ? ["zoom3d", "tableRotation", "resetCameraDefault3d"]
       : ["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d"];
     const [paper, ink] = [theme("paper"), theme("ink")];
+    const isNew = label !== element.getAttribute("aria-label");
+    if (isNew) Plotly.purge(element); // or its reset button would bring back the old axes
     element.setAttribute("aria-label", label);
     element.style.height = `${layout.height}px`;
     const common = {
@@ -47,12 +52,13 @@ function picture(element, plan, finish = () => {}) {
       modebar: { bgcolor: paper, color: theme("faint"), activecolor: theme("link") },
       hovermode: "closest",
       showlegend: false,
-      uirevision: label, // the reader's zoom stays until the picture is of something else
+      uirevision: true, // the reader's zoom stays
       ...(isTouch && { dragmode: false }), // so that a finger scrolls the page
     };
     // Plotly's own choice of buttons has one that uploads the data.
     const config = { modeBarButtons: [[...tools, "toImage"]], displaylogo: false, scrollZoom: false, showTips: false };
     Plotly.react(element, traces, { ...common, ...layout }, { ...config, displayModeBar: isTouch || "hover" });
+    if (isNew) for (const [name, handle] of Object.entries(events)) element.on(name, handle);
     finish();
   };
   pictures.set(element, draw);

@@ -31,7 +31,7 @@ function spacePicture(figure) {
       }));
   };
   let eye = { x: 1.55, y: -1.55, z: 0.8 };
-  picture(element, (width) => {
+  const layOut = (width) => {
     const axes = [0, 1, 2].map(scoreAxis);
     const camera = { eye, center: { x: 0, y: 0, z: -0.15 } };
     const scene = { aspectmode: "cube", camera, annotations: annotations(), ...(isTouch && { dragmode: false }) };
@@ -49,7 +49,8 @@ function spacePicture(figure) {
       traces: rowTraces(rows.in3d, axes),
       layout,
     };
-  });
+  };
+  picture(element, layOut, { events: { plotly_click: chooseClicked } });
   element.tabIndex = 0;
   element.addEventListener("keydown", (event) => {
     const [turn, tilt] =
@@ -61,5 +62,4 @@ function spacePicture(figure) {
     Plotly.relayout(element, { "scene.camera.eye": eye });
   });
   markers.push(() => Plotly.relayout(element, { "scene.annotations": annotations() }));
-  choosesRows(element);
 }
