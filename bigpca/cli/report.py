@@ -9,7 +9,7 @@ from bigpca.cli import reading, shared
 from bigpca.cli.fit import model_options
 from bigpca.io.scan import Scan
 
-FIT_ONLY = ("n_components", "center", "scale", "feature_weights", "svd_solver")
+FIT_ONLY = ("n_components", "center", "scale", "feature_weights", "svd_solver", "steps", "steps_from")
 
 
 @click.command(short_help="Write a page of pictures and tables about data files.")

@@ -158,7 +158,7 @@ def report(
 def _fitted(pca: "PCA") -> Fit:
     if not isinstance(pca, FittedAttributes):
         raise TypeError(f"pca must be a bigpca.PCA, but is a {type(pca).__module__}.{type(pca).__name__}.")
-    return pca._fitted
+    return pca._current_fit()
 
 
 def _fit_and_options(pca: "PCA | None") -> tuple[Fit | None, Options]:
@@ -167,9 +167,9 @@ def _fit_and_options(pca: "PCA | None") -> tuple[Fit | None, Options]:
 
 
 def _points(pca: "PCA", X: Any, color: Any, labels: Any, components: Sequence[int]) -> Points:
-    model = _fitted(pca).model
-    inputs = Inputs.of(X, color, labels, model.columns, default_labels_up_to=MOST_NAMED)
-    return read_points(inputs, model, pca._options(), components)
+    fit = _fitted(pca)
+    inputs = Inputs.of(X, color, labels, fit.inputs.columns, default_labels_up_to=MOST_NAMED)
+    return read_points(inputs, fit.model, pca._options(), components)
 
 
 def _embedded(X: Any, color: Any, pca: "PCA | None", sample_size: int, perplexity: float) -> tuple[Points, Embedding]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 
 import bigpca
 from tests.commands import fails, in_new_process, succeeds
@@ -138,6 +138,24 @@ def test_saved_model_and_filled_values():
     assert (found["Rows"], found["Features"], found["Preparation"]) == ("300", "3 (d, a, b)", "centred, scaled")
     assert "297 rows" in found["Model"]
     assert "brings its own scale" in fails("report", "rows.csv", "--model", "model.npz", "--scale")
+
+
+@pytest.mark.usefixtures("sparse_at_any_density")
+@pytest.mark.parametrize("held_in", ["csv", "sparse", "blocks"])
+def test_rows_go_through_the_models_steps(held_in):
+    from bigpca import steps
+
+    counts = np.random.default_rng(0).poisson(np.linspace(0.2, 3, 12), (200, 12)).astype(float)
+    frame = pd.DataFrame(counts).rename(columns="g{}".format).assign(cell=[f"c{row}" for row in range(200)])
+    frame.to_csv("counts.csv", index=False)
+    rows = sparse.csr_array(counts) if held_in == "sparse" else "counts.csv"
+    pca = bigpca.PCA(2, steps=[steps.Log1p(), steps.Keep(range(2, 12)), steps.Standardize(clip=10)]).fit(rows)
+    page = report_of(bigpca.scan(iter([frame[:90], frame[90:]])) if held_in == "blocks" else rows, pca=pca)
+    data, scores = contents(page), svd(stats.zscore(np.log1p(counts[:, 2:]), ddof=1))[0]
+    np.testing.assert_allclose(data["rows"]["scores"], scores.T[:2], rtol=1e-6)
+    np.testing.assert_allclose(data["outliers"][1]["values"], (scores[:, 2:] ** 2).sum(axis=1), rtol=1e-6)
+    assert data["rows"]["labels"] == ([] if held_in == "sparse" else [frame.cell.tolist()])
+    assert facts(page)["Preparation"].startswith("log1p, ")
 
 
 def test_two_passes_or_one_with_a_fit():

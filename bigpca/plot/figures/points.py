@@ -56,7 +56,7 @@ def name_rows(ax: Axes, points: Points, places: np.ndarray) -> None:
     centres = ax.transData.transform(places) * 72 / ax.figure.dpi
     low, high = ax.bbox.get_points() * 72 / ax.figure.dpi
     sides = np.array([(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)])
-    style = {"ha": "center", "va": "center", "fontsize": NAME_POINTS, "color": INK, "in_layout": False} | literal()
+    style: dict[str, Any] = literal() | {"ha": "center", "va": "center", "fontsize": NAME_POINTS, "color": INK}
     taken, halves = centres, np.full(centres.shape, 3.0)
     for name, place, centre in zip(names, places, centres, strict=True):
         half = np.array([0.29 * width(name), 0.6]) * NAME_POINTS
@@ -66,7 +66,7 @@ def name_rows(ax: Axes, points: Points, places: np.ndarray) -> None:
         outside = np.maximum(low - (tried - half), tried + half - high).clip(0).sum(axis=1)
         best = np.argmin(covered.sum(axis=1) + 2 * NAME_POINTS * outside)
         taken, halves = np.vstack([taken, tried[best]]), np.vstack([halves, half])
-        ax.annotate(name, tuple(place), tuple(offsets[best]), textcoords="offset points", **style)
+        ax.annotate(name, tuple(place), tuple(offsets[best]), textcoords="offset points", in_layout=False, **style)
 
 
 def _scatter(ax: Any, places: np.ndarray, points: Points) -> None:

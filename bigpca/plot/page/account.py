@@ -51,9 +51,12 @@ def facts(source: Source, fit: Fit, sample: Sample, missing: str, fitted_here: b
         notes.append("any missing value counts as its feature's mean")
     found["Missing values"] = "; ".join(notes) or ("none" if fitted_here else "no row dropped")
     steps = ["centred" if fit.options.center else "not centred", "scaled" if fit.options.scale else "not scaled"]
-    found["Preparation"] = ", ".join(steps + ["weighted by feature"] * bool((model.feature_weights != 1).any()))
+    steps += ["weighted by feature"] * bool((model.feature_weights != 1).any())
+    found["Preparation"] = (f"{model.preparation}; then " if model.preparation else "") + ", ".join(steps)
     if not fitted_here:
         found["Model"] = f"fitted earlier on {model.count:,} rows, to which the variances and loadings belong"
+    if model.turn:
+        found["Components"] = "rotated or aligned, so they are not the principal ones"
     return found
 
 

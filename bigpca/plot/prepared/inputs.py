@@ -27,6 +27,8 @@ class Inputs:
     source: Source
     labels: tuple[str, ...]
     """The columns whose values are kept with the rows, `color_column` among them."""
+    names_rows: bool
+    """False if the only label is the colour."""
     color_column: str | None
     color_vector: LabelVector | None
 
@@ -51,7 +53,7 @@ class Inputs:
         vector = None if isinstance(color, str | None) else LabelVector(color)
         if vector and source.n_rows is not None:
             vector.check_length(source.n_rows)
-        return cls(source, names, column, vector)
+        return cls(source, names, bool(several(labels)), column, vector)
 
 
 def open_and_fit(
@@ -59,7 +61,7 @@ def open_and_fit(
 ) -> tuple[Inputs, Fit]:
     """Without a `fit`, make one. Columns that colour or name the rows are then no features, unless chosen as such."""
     if fit:
-        return Inputs.of(data, color, labels, fit.model.columns), fit
+        return Inputs.of(data, color, labels, fit.inputs.columns), fit
     scan = as_scan(data)
     named = tuple(map(str, several(labels) + several(color if isinstance(color, str) else None)))
     if named and scan.columns is None and (source := open_source(_with_labels(data))).repeatable:

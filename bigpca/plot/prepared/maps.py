@@ -13,6 +13,8 @@ from bigpca.plot.prepared.text import short
 
 LEFT_OUT = "#808080"
 """A grey that no loading has, for cells such as land."""
+SAME_UNITS = {"anomalies", "keep", "variable"}
+"""The steps after which values are still in the variable's units."""
 EAST, NORTH = ("lon", "longitude"), ("lat", "latitude")
 ACROSS, UP = (*EAST, "x", "rlon", "easting"), (*NORTH, "y", "rlat", "northing")
 
@@ -64,7 +66,8 @@ def map_of(model: Model, grid: Grid, component: int, scaled: bool) -> Map:
 
 def _quantity(model: Model, grid: Grid, scaled: bool) -> str:
     text = "weighted loading" if (model.feature_weights != 1).any() else "loading"
-    units = "standard deviations" if scaled else grid.units
+    steps = {step.name for step in model.preparation.steps} if model.preparation else set()
+    units = "standard deviations" if scaled else grid.units if steps <= SAME_UNITS else None
     return text + (f" of {short(grid.name, 40)}" if grid.name else "") + (f" ({short(units)})" if units else "")
 
 

@@ -38,6 +38,7 @@ class Points:
     n_even: int
     """How many of `rows` are an even sample. The others were added so that they can be seen."""
     coloring: Coloring
+    may_name: bool
 
     @property
     def is_complete(self) -> bool:
@@ -62,7 +63,7 @@ class Points:
 
     @property
     def has_names_on_points(self) -> bool:
-        return self.sample.n_rows <= MOST_NAMED and self.name_column is not None
+        return self.may_name and self.sample.n_rows <= MOST_NAMED and self.name_column is not None
 
     @property
     def rare_styles(self) -> np.ndarray:
@@ -118,7 +119,8 @@ def read_points(
         coloring = colors.by_label(rows.labels[column], sample.colors, column)
     else:
         coloring = colors.plain(len(rows.numbers))
-    return Points(model, components, sample, rows, min(size, sample.n_rows), coloring).thinned(size, remote=True)
+    points = Points(model, components, sample, rows, min(size, sample.n_rows), coloring, inputs.names_rows)
+    return points.thinned(size, remote=True)
 
 
 def check_components(model: Model, components: Sequence[int]) -> None:

@@ -18,7 +18,7 @@ def scree_length(model: Model, share: float) -> int:
 
 def loadings_of(model: Model, components: Sequence[int]) -> np.ndarray:
     """Those columns of `PCA.loadings_`, as rows."""
-    return model.components[list(components)] * np.sqrt(model.variances[list(components), None])
+    return model.taken(components).loadings
 
 
 def largest(sizes: np.ndarray, top: int) -> np.ndarray:

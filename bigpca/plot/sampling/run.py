@@ -9,6 +9,7 @@ import numpy as np
 
 from bigpca.core.limits import Limits
 from bigpca.core.model import Model
+from bigpca.engine.steps import prepare
 from bigpca.io.base import Source
 from bigpca.options import Options
 from bigpca.passes.project import plan_for
@@ -20,7 +21,7 @@ from bigpca.plot.sampling.task import BATCH_ROWS, TakeSample
 
 
 class Outliers(NamedTuple):
-    """How rows are judged: by T-squared and Q against the first of the components that are scored."""
+    """How rows are judged: by T-squared and Q against the first components, which are also the first scored."""
 
     n_components: int
     limits: Limits
@@ -38,19 +39,21 @@ def take_sample(
     outliers: Outliers | None = None,
 ) -> Sample:
     """Read `source` once for its scores on `components`. `color` is one of `labels`, and `named` rows are all kept."""
-    shown, missing = _with_components(model, components), options.missing
+    shown, missing = model.taken(components), options.missing
     scores = shown.forward(options.whiten, missing)
     variances = np.where(shown.variances > 0, 1.0 if options.whiten else shown.variances, np.inf)
     finest = math.ldexp(1, math.frexp(math.sqrt(variances.min()))[1] - 30)
     statistics, t2_weights = [], None
     if outliers:
-        judged = _with_components(model, components[: outliers.n_components])
+        judged = model.principal.taken(range(outliers.n_components))
         statistics = [judged.hotelling_t2(missing), judged.reconstruction_error(missing)]
-        if scores.missing != "mean":  # every row that has scores is complete, and they give T-squared at little cost
+        if scores.missing != "mean" and model.turn is None:  # the scores then give T-squared at little cost
             statistics, t2_weights = statistics[1:], (np.arange(len(components)) < outliers.n_components) / variances
 
     if len(named):
         source.count_rows()  # so that tasks know the numbers of their rows
+    source, scores = prepare(source, scores)
+    statistics = [replace(each, affine=replace(each.affine, mean=scores.affine.mean)) for each in statistics]
     all_count = source.n_rows is not None and scores.missing != "drop"
     selection = Selection(
         size, largest_key(size, source.n_rows or 0) if all_count else 1, color, np.asarray(named, int)
@@ -67,10 +70,6 @@ def take_sample(
     if sample is None or not sample.n_rows:
         raise ValueError("There is no row to show: X is empty, or every row has a missing value.")
     return sample._replace(rows=sample.rows._replace(numbers=_renumbered(sample.rows.numbers, sample.runs)))
-
-
-def _with_components(model: Model, components: Sequence[int]) -> Model:
-    return replace(model, components=model.components[list(components)], variances=model.variances[list(components)])
 
 
 def _renumbered(rows: np.ndarray, runs: np.ndarray) -> np.ndarray:
