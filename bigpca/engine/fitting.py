@@ -12,7 +12,7 @@ from bigpca.core.shards import check_complete
 from bigpca.core.summary import Summary
 from bigpca.engine.checkpoint import Checkpoint
 from bigpca.engine.inputs import Inputs, separate
-from bigpca.engine.result import Fit, FitInfo
+from bigpca.engine.result import Fit, FitInfo, as_asked
 from bigpca.engine.route import route, run
 from bigpca.engine.shards import take_shard
 from bigpca.engine.steps import Prepared, already_learnt, for_fit
@@ -106,7 +106,7 @@ def _fit_rows(data: Any, sample_weight: Any, options: Options, checkpoint: PathL
     solver, model = run(solver, problem)
     gaps = problem.summary.moments.gaps if problem.summary else problem.scaling.profile.gaps
     info = _info(solver, problem.runner).with_missing(gaps, model.absent, model.columns)
-    return Fit(problem.summary and rows.summary(problem.summary), options, info, rows.model(model))
+    return Fit(problem.summary and rows.summary(problem.summary), options, info, rows.model(as_asked(model, options)))
 
 
 def _summarize(

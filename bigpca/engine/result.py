@@ -71,9 +71,8 @@ class Fit:
         if self.solved is None:
             assert self.summary
             check_complete(self.summary.shards)
-            self.solved = replace(model_of(self.summary, self.options), preparation=self.summary.preparation)
-        if self.options.n_components == 0 and len(self.solved.variances):
-            self.solved = self.solved.taken([])
+            model = as_asked(model_of(self.summary, self.options), self.options)
+            self.solved = replace(model, preparation=self.summary.preparation)
         return self.solved
 
     def continued(self) -> Summary:
@@ -84,3 +83,8 @@ class Fit:
                 "Fit all the rows together, or redo the first fit with svd_solver='covariance_eigh' or partial_fit."
             )
         return self.summary
+
+
+def as_asked(model: Model, options: Options) -> Model:
+    """A solver finds at least one component, even if none is wanted."""
+    return model.taken([]) if options.n_components == 0 else model

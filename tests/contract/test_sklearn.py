@@ -123,7 +123,7 @@ def test_unfitted():
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        *[("n_components", value) for value in (0, -1, 1.0, 2.5, True, "all")],
+        *[("n_components", value) for value in (-1, 1.0, 2.5, True, "all")],
         *[("memory_limit", value) for value in (0, -5, "lots", "2 apples")],
         ("whiten", "yes"),
         ("missing", "ignore"),
