@@ -9,7 +9,7 @@ import numpy as np
 from bigpca.core.summary import Summary
 from bigpca.engine import storage
 from bigpca.engine.fingerprint import digest
-from bigpca.io.files.finding import find_files
+from bigpca.io.files.finding import Found, find_files
 from bigpca.io.files.formats import is_saved
 from bigpca.io.files.urls import File
 from bigpca.io.files.versions import check_distinct, marks, versions_of
@@ -31,7 +31,7 @@ def separate(given: Any) -> Inputs:
         return Inputs(None, given)
     items = list(given) if isinstance(given, list | tuple) and any(isinstance(x, Summary) for x in given) else [given]
     summaries: list[Summary | File] = []
-    files: list[Any] = []
+    files = Found()
     scans: list[Scan] = []
     others = []
     for item in items:
@@ -43,11 +43,11 @@ def separate(given: Any) -> Inputs:
             scans += [item] if isinstance(item, Scan) else []
         else:
             others.append(item)
+    data = replace(scans[0], data=files) if scans and files else files
     if not summaries:
-        return Inputs(None, given)
+        return Inputs(None, data or given)
     if len(others) + bool(files) > 1 or len(scans) > 1:
         raise ValueError("Summaries can be listed with files, or with one other input. Add more with partial_fit.")
-    data = replace(scans[0], data=files) if scans and files else files
     check_distinct([item for item in summaries if not isinstance(item, Summary)])
     held = marks(versions_of(files), scans[0] if scans else Scan(files))
     return Inputs(_total(_distinct(_loaded(summaries), held)), others[0] if others else data or None)
@@ -74,10 +74,9 @@ def _loaded(summaries: list[Summary | File]) -> Named:
 
 
 def _distinct(loaded: Named, data_files: dict[str, File]) -> Named:
-    """The same, but raise at one that has rows of an earlier one or of `data_files`. Shards check each other."""
+    """The same, but raise at one with rows of an earlier one or of `data_files`. A job's shards check each other."""
     values: dict[str, str] = {}
-    whole: dict[str, str] = {}
-    sharded: dict[str, str] = {}
+    holders: dict[str, tuple[str, set[str]]] = {}
     for name, summary in loaded:
         files = summary.files
         if twice := files & data_files.keys():
@@ -90,8 +89,9 @@ def _distinct(loaded: Named, data_files: dict[str, File]) -> Named:
                 copy = "" if values[key] == name else f" (it equals {values[key]})"
                 raise ValueError(f"{name} is repeated{copy}, so its rows would count twice.")
             values[key] = name
-        for holders in (whole,) if summary.shards else (whole, sharded):
-            if twice := files & holders.keys():
-                raise ValueError(f"{name} and {holders[min(twice)]} hold rows of one file, which would count twice.")
-        (sharded if summary.shards else whole).update(dict.fromkeys(files, name))
+        jobs = {shard.input_id for shard in summary.shards}
+        for mark in files & holders.keys():
+            if not jobs & holders[mark][1]:
+                raise ValueError(f"{name} and {holders[mark][0]} hold rows of one file, which would count twice.")
+        holders.update(dict.fromkeys(files - holders.keys(), (name, jobs)))
         yield name, summary

@@ -133,6 +133,7 @@ def test_a_file_that_a_summary_holds_does_not_count_again():
     os.rename("new.npy", "data/new.npy")
     os.rename("data", "moved")
     succeeds("summarize", "moved", "-o", "all.npz")
+    assert "hold rows of one file" in fails("fit", *parts, *shards(2, "moved", prefix="more"))
     for saved in (["model.npz"], parts):
         assert "old.npy, which would count twice" in fails("fit", *saved, "moved")
         assert "hold rows of one file" in fails("fit", *saved, "all.npz")

@@ -16,10 +16,16 @@ from bigpca.io.files.walk import in_order, matches, matching
 from bigpca.io.scan import Scan, as_scan
 
 
-def find_files(data: Any) -> list[File] | None:
+class Found(list[File]):
+    """Files that have been found, and need not be looked for again."""
+
+
+def find_files(data: Any) -> Found | None:
     """The files that `data` names, in order, or None if it is not a path, a URL, a list of them or a scan of one."""
     scan = as_scan(data)
-    return [file for name in names_files(scan.data) for file in _expand(name, scan)] or None
+    if isinstance(scan.data, Found):
+        return scan.data
+    return Found(file for name in names_files(scan.data) for file in _expand(name, scan)) or None
 
 
 def names_files(data: Any) -> Sequence[PathLike | Url]:
@@ -70,9 +76,11 @@ def _expand(name: PathLike | Url, scan: Scan) -> Sequence[File]:
 
 
 def _files_at(match: File, scan: Scan) -> Sequence[File]:
+    if isinstance(match, Path) and match.is_file():
+        return [match]
     if match.is_dir() and not (isinstance(match, Url) and match.on_web):
         return data_files(match, scan.format)
-    if isinstance(match, Path) and not match.is_file():
+    if isinstance(match, Path):
         fault = "a pipe or a device, but bigpca needs a file that it can seek in" if match.exists() else "a broken link"
         raise FileNotFoundError(f"{match} is {fault}.")
     return [match]

@@ -54,10 +54,12 @@ def _format(file: File) -> str | None:
     """It is "saved" for a summary or a model, which are often kept beside their data."""
     if is_hidden(file.name):
         return None
-    name = "zarr" if file.is_dir() else format_by_name(file.name, in_folder=True)
-    if name and isinstance(file, Path) and not (file.is_file() or file.is_dir()):
-        raise FileNotFoundError(f"{file} is a broken link, or is not a regular file.")
-    if name is None and "." not in file.name and _is_regular(file):  # as Hive, Trino and Athena write them
+    name = format_by_name(file.name, in_folder=True)
+    if not _is_regular(file):
+        if name and not file.is_dir():
+            raise FileNotFoundError(f"{file} is a broken link, or is not a regular file.")
+        return "zarr" if file.is_dir() else None
+    if name is None and "." not in file.name:  # as Hive, Trino and Athena write them
         name = format_by_content(file)
     return "saved" if name == "npz" and is_saved(file) else name
 

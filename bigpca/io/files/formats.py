@@ -1,7 +1,7 @@
 """Which format a file has, by its name or its first bytes. A format's name is that of its module in `io.formats`."""
 
+import os
 import zipfile
-from pathlib import PurePosixPath
 from typing import BinaryIO
 
 from bigpca.io.files.urls import File, Url
@@ -18,7 +18,10 @@ SUFFIXES = {
     "netcdf": (".nc", ".nc4", ".cdf"),
     "zarr": (".zarr",),
     "mat": (".mat",),
+    "bed": (".bed",),
+    "safetensors": (".safetensors",),
 }
+_FORMATS = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
 TEXT_SUFFIXES = (".txt", ".dat", ".data")
 """Read as CSV when they are named. In a folder they tend to be notes."""
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -41,14 +44,15 @@ SCORES_HEADER_BYTES = 448
 
 
 def format_by_name(name: str, in_folder: bool = False) -> str | None:
-    path = PurePosixPath(name.lower())
-    if path.name.endswith(".zarr.zip"):
+    stem, suffix = os.path.splitext(name.lower())
+    is_compressed = suffix in COMPRESSED
+    inner = os.path.splitext(stem)[1] if is_compressed else suffix
+    if (inner, suffix) == (".zarr", ".zip"):
         return "zarr"
-    suffix = PurePosixPath(path.stem).suffix if path.suffix in COMPRESSED else path.suffix
-    if suffix in TEXT_SUFFIXES and not in_folder:
+    if inner in TEXT_SUFFIXES and not in_folder:
         return "csv"
-    found = next((name for name, suffixes in SUFFIXES.items() if suffix in suffixes), None)
-    return None if path.suffix in COMPRESSED and found != "csv" else found
+    found = _FORMATS.get(inner)
+    return None if is_compressed and found != "csv" else found
 
 
 def format_by_content(file: File) -> str | None:
@@ -90,4 +94,4 @@ def head(file: File, size: int = 16) -> bytes:
 
 
 def _opened(file: File, least: int) -> BinaryIO:
-    return file.open(least=least) if isinstance(file, Url) else file.open("rb")
+    return file.open(least=least) if isinstance(file, Url) else open(file, "rb", buffering=0)

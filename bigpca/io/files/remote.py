@@ -14,7 +14,10 @@ T = TypeVar("T")
 PAUSES = (0.1, 0.5, 2.0, 5.0)
 """In seconds, before each new attempt."""
 PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
-BROKEN_REPLIES = {"ClientPayloadError", "ServerDisconnectedError", "ClientOSError", "ResponseStreamingError"}
+BROKEN_REPLIES = {
+    *("ClientOSError", "ClientPayloadError", "ServerDisconnectedError", "SocketTimeoutError"),
+    *("ResponseStreamingError", "ReadTimeoutError"),
+}
 """aiohttp's and botocore's, by name, since neither need be installed."""
 PASSWORD = re.compile(r"(\w\w:/+)(?:[^/\s]*|[^/\s:@]+:(?!\d+/)[^\s@]*)@")
 QUERY = re.compile(r"""(https?:/+[^?#\s]*)[?#][^\s'"]*|(\w\w:/+[^?\s]*)\?[^\s'"=/]*=[^\s'"]*""")
@@ -40,7 +43,7 @@ def asked(request: Callable[[], T], file: object) -> T:
 
 
 def is_passing(error: BaseException) -> bool:
-    """Whether the same request may well succeed in a moment. A timeout has had its wait already."""
+    """Whether the same request may well succeed in a moment."""
     error = _cause(error)
     is_broken = isinstance(error, ConnectionResetError) or type(error).__name__ in BROKEN_REPLIES
     return is_broken or getattr(error, "status", None) in PASSING_STATUSES
@@ -56,9 +59,10 @@ def explained(error: BaseException, file: object) -> OSError:
 
 
 def _cause(error: BaseException) -> BaseException:
-    """fsspec reports any failure of a web server as a missing file."""
+    """fsspec wraps a web server's errors, and calls any failure to learn a file's size a missing file."""
     cause = error.__cause__
-    return cause if isinstance(error, FileNotFoundError) and cause and "aiohttp" in type(cause).__module__ else error
+    is_wrapped = "aiohttp" not in type(error).__module__ and "aiohttp" in type(cause).__module__
+    return cause if cause and is_wrapped else error
 
 
 class RangeReader(io.RawIOBase):

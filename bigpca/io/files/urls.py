@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from io import BufferedReader
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeAlias
+from stat import S_ISDIR
+from typing import Any, BinaryIO, TypeAlias
 from urllib.parse import urlsplit
 
 from bigpca._util.extras import require
@@ -80,7 +81,8 @@ File: TypeAlias = Path | Url
 """A file, or the folder of a Zarr store."""
 
 
-class Stamp(NamedTuple):
+@dataclass(frozen=True)
+class Stamp:
     """What changes when a file does. For a folder, that is the same of all the files in it."""
 
     size: int
@@ -88,14 +90,21 @@ class Stamp(NamedTuple):
     """When it was written. It is empty if there is no way to tell."""
     touched: object = None
     """It also changes if another file takes the name, even for a while. Unlike `version`, no copy has the same."""
+    inode: int = field(default=0, compare=False)
+    """Some network file systems make it up anew from time to time, or give 0."""
 
 
 def stamp(file: File) -> Stamp:
     if isinstance(file, Path):
+        own = os.stat(file)
+        if not S_ISDIR(own.st_mode):
+            return Stamp(own.st_size, (own.st_mtime_ns,), own.st_ctime_ns, own.st_ino)
         paths = sorted(os.path.join(folder, name) for folder, _, names in os.walk(file) for name in names)
-        found = list(map(os.stat, paths or [file]))
-        written, touched = zip(*((stat.st_mtime_ns, stat.st_ctime_ns) for stat in found), strict=True)
-        return Stamp(sum(stat.st_size for stat in found), hash(written), hash(touched))
+        found = list(map(os.stat, paths))
+        written, touched = (
+            hash(tuple(getattr(stat, time) for stat in found)) for time in ("st_mtime_ns", "st_ctime_ns")
+        )
+        return Stamp(sum(stat.st_size for stat in found), written, touched, own.st_ino)
     if not file.folder or file.on_web:
         return Stamp(file.size, file.version)
     members = [info for _, info in sorted(asked(lambda: file.system.find(file.path, detail=True), file).items())]

@@ -33,7 +33,11 @@ def unchanged(versions: Mapping[File, object]) -> Iterator[None]:
 def marks(versions: Mapping[File, Stamp], scan: Scan) -> dict[str, File]:
     """A digest for each file that stays the same if its folder is moved. No two versions of a file share one."""
     part = (scan.dataset, scan.rows, scan.skip_rows, scan.skip_footer)  # with these, one file can give other rows
-    facts = {(file.name, _inode(file), *now[:2], part): file for file, now in versions.items() if now.version}
+    facts = {  # files that were unpacked from one archive may share a name, a size and a time
+        (str(file) if isinstance(file, Url) else file.name, found.inode, found.size, found.version, part): file
+        for file, found in versions.items()
+        if found.version
+    }
     return {hashlib.sha256(repr(fact).encode()).hexdigest()[:16]: file for fact, file in facts.items()}
 
 
@@ -56,11 +60,6 @@ def _identity(file: File) -> object:
         return file.path if file.on_web else str(file).partition("://")[0], file.path
     stat = file.stat()
     return (stat.st_dev, stat.st_ino) if stat.st_ino else file.resolve()  # some network file systems have no inodes
-
-
-def _inode(file: File) -> object:
-    """Files that were unpacked from one archive may have one name, size and time."""
-    return file.stat().st_ino if isinstance(file, Path) else str(file)
 
 
 def _check_unchanged(versions: Mapping[File, object]) -> None:

@@ -2,6 +2,7 @@
 
 import gc
 import re
+import time
 import traceback
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -78,6 +79,14 @@ def test_a_passing_error_is_retried(server, kind, fault):
 def test_a_short_reply_is_completed(server, kind):
     server.longest = 5000
     assert_promises(bigpca.PCA().fit(f"{server.url}/{written(kind)}"), X)
+
+
+def test_a_stalled_reply_is_asked_for_again(server):
+    stalls = [1]
+    server.longest, server.fault = 5000, lambda method, start: time.sleep(stalls.pop()) if start and stalls else None
+    options = {"client_kwargs": {"timeout": pytest.importorskip("aiohttp").ClientTimeout(sock_read=0.2)}}
+    assert_promises(bigpca.PCA().fit(bigpca.scan(f"{server.url}/rows.npy", storage_options=options)), X)
+    assert not stalls
 
 
 def test_no_garbage_is_collected_while_h5py_waits_with_its_lock_held(server):
