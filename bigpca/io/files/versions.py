@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 
 from bigpca.io.files.urls import File, Stamp, Url, stamp
 from bigpca.io.files.walk import each
