@@ -30,7 +30,10 @@ TOLERANCE = {"float64": 1e-13, "float32": 2e-6, "int16": 1.5e-4, "exact16": 1e-1
 """Of an entry of the scatter matrix, as a share of its two columns' norms."""
 SHAPES = [(1, 1), (2, 3), (31, 7), (256, 16), (257, 33), (700, 100), (300, 137)]
 
-every_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
+every_target = pytest.mark.parametrize(  # those between the best and AVX2 differ from the best in one instruction
+    "target",
+    [pytest.param(each, id=each.name, marks=[pytest.mark.slow] * (each in TARGETS[1:-2])) for each in TARGETS],
+)
 every_lanes = pytest.mark.parametrize("lanes", STORED)
 both_orders = pytest.mark.parametrize("order", "CF")
 rounded_lanes = pytest.mark.parametrize("lanes", ["float32", "int16"])

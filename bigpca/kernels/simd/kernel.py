@@ -18,7 +18,7 @@ from bigpca.kernels.distances import Scorer, distances_from_scores
 from bigpca.kernels.filling import Filler
 from bigpca.kernels.portable import PortableKernel
 from bigpca.kernels.scatter_product import PRODUCT_ROWS, Product, scatter_product
-from bigpca.kernels.simd import thin_product
+from bigpca.kernels.simd import line_stats, thin_product
 from bigpca.kernels.simd.accumulator import BAND, SHARED_ABOVE, Accumulator, block_chunks, ledger_chunks
 from bigpca.kernels.simd.column_stats import column_stats
 from bigpca.kernels.simd.filling import NativeFiller
@@ -82,7 +82,11 @@ class SimdKernel(PortableKernel):
 
     def column_stats(self, values: Array, weights: np.ndarray) -> ColumnStats:
         target = self.running_target()
-        if not target or is_sparse(values) or len(values) > NATIVE_ROWS or values.strides[1] != values.itemsize:
+        if target and is_sparse(values):
+            return line_stats.of_sparse(target, values, weights)
+        if target and line_stats.suits(values):
+            return line_stats.by_column(target, values, weights)
+        if not target or len(values) > NATIVE_ROWS or values.strides[1] != values.itemsize:
             return super().column_stats(values, weights)
         return column_stats(target, values, weights)
 

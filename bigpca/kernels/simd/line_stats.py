@@ -13,7 +13,7 @@ from bigpca.kernels.simd.recipe import Recipe
 from bigpca.kernels.simd.targets import Target
 from bigpca.kernels.simd.vectors import Code, Value, Variable
 
-LEAST_SHARE = 1e-2
+LEAST_SHARE = 0.25
 """A sparse column's squares are summed about zero. It is done again if centring leaves less of them than this."""
 
 
@@ -42,7 +42,7 @@ def write_by_column(module: ir.Module, recipe: Recipe) -> None:
             line = code.pointer(start + stride * column, recipe.stored)
             total, sums, missing, one = (Variable(zero) for _ in range(4))
             for row, mask in code.vectors(n_rows, width):
-                value = _as_float64((line + row).load(width, mask))
+                value = (line + row).load(width, mask).astype(np.float64)
                 lacking = value.is_nan()
                 weight = zero.where(lacking, (weights + row).load(width, mask))
                 total += weight
@@ -55,7 +55,7 @@ def write_by_column(module: ir.Module, recipe: Recipe) -> None:
             origin = own.where(abs(own - mean) < abs(mean) * 1e-10, mean)  # so a constant column has no spread at all
             sums, squares = Variable(zero), Variable(zero)
             for row, mask in code.vectors(n_rows, width):
-                value = _as_float64((line + row).load(width, mask))
+                value = (line + row).load(width, mask).astype(np.float64)
                 centred = zero.where(value.is_nan(), value - origin)
                 weighted = centred * (weights + row).load(width, mask)
                 sums += weighted
@@ -90,14 +90,10 @@ def write_of_sparse(module: ir.Module, recipe: Recipe) -> None:
         for row in code.range(0, n_rows):
             weight = weights[row]
             for entry in code.range(starts[row], starts[row + 1]):
-                value, place = _as_float64(data[entry]), found + indices.index(entry) * 2
+                value, place = data[entry].astype(np.float64), found + indices.index(entry) * 2
                 weighted = value * weight
                 place.store(place[0] + weighted)
                 (place + 1).store(weighted.fma(value, place[1]))
-
-
-def _as_float64(value: Value) -> Value:
-    return value if value.dtype == np.float64 else value.astype(np.float64)
 
 
 def _folded(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:

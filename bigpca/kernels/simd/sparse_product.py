@@ -13,7 +13,7 @@ from bigpca.kernels.simd.jit import Buffer, compiled
 from bigpca.kernels.simd.recipe import CACHE_LINE, Recipe
 from bigpca.kernels.simd.vectors import Code, Integer, Pointer, Value, Variable
 
-AHEAD = 16
+AHEAD = 32
 """Entries between fetching what one points to and using it."""
 GROUPS = 2, 4
 """The vectors of a dense matrix's row that are held in registers: the first if that is all of them."""
@@ -118,7 +118,7 @@ class Rows:
         for entry in self.code.range(start, stop):
             later = self.panel + self.columns.index((entry + AHEAD).min(self.final)) * self.group
             for byte in range(0, self.group * self.recipe.real.itemsize, CACHE_LINE):
-                later.skip_bytes(byte).prefetch()
+                later.skip_bytes(byte).prefetch(nearest=True)
             column = self.columns.index(entry)
             yield column, self.values[entry].splat(self.width), self.vectors(self.panel + column * self.group)
 

@@ -222,10 +222,10 @@ class Pointer:
             operands = [value.ir, self.address, INT32(1), mask.ir]
             self.code.call(f"llvm.masked.store.{value.suffix}.p0", ir.VoidType(), operands)
 
-    def prefetch(self) -> None:
-        """Ask for this cache line. Any address will do: a prefetch reads nothing and cannot fault."""
-        read, second_level, data = INT32(0), INT32(2), INT32(1)
-        self.code.call("llvm.prefetch.p0", ir.VoidType(), [self.address, read, second_level, data])
+    def prefetch(self, *, nearest: bool = False) -> None:
+        """Ask for this line in the second cache, or the `nearest`. Any address will do: a prefetch cannot fault."""
+        read, locality, data = INT32(0), INT32(3 if nearest else 2), INT32(1)
+        self.code.call("llvm.prefetch.p0", ir.VoidType(), [self.address, read, locality, data])
 
 
 class Code:
