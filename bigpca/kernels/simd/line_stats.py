@@ -85,7 +85,7 @@ def of_sparse(target: Target, values: Array, weights: np.ndarray) -> ColumnStats
 def write_of_sparse(module: ir.Module, recipe: Recipe) -> None:
     with Code(module, "of_sparse", 6) as code:
         n_rows, *addresses = code.arguments
-        types = recipe.stored, np.int32, np.int64, np.float64, np.float64
+        types = recipe.stored.type, np.int32, np.int64, np.float64, np.float64
         data, indices, starts, weights, found = map(code.pointer, addresses, types)
         for row in code.range(0, n_rows):
             weight = weights[row]
