@@ -95,7 +95,14 @@ def test_of_very_many_classes_the_commonest_are_named(pca):
 
 
 def test_labels_of_mixed_types(pca):
-    assert legend(bigpca.plot.scores(pca, X, [1, "a", None] * 100)) == ["1", "a", "missing"]
+    assert legend(bigpca.plot.scores(pca, X, [1, "a\udc80", None, ""] * 75)) == ["1", "a?", "missing"]
+
+
+def test_periods_are_dates_and_intervals_are_classes(pca):
+    pd = pytest.importorskip("pandas")
+    months = pd.period_range("2000-01", periods=300, freq="M")
+    assert scale(bigpca.plot.scores(pca, X, months))[::4] == ["2000-01-01", "2024-12-01"]
+    assert legend(bigpca.plot.scores(pca, X, pd.cut(CLASSES, [0, 1, 2]))) == ["(0, 1]", "(1, 2]", "missing"]
 
 
 def test_missing_labels_of_pandas(pca):
@@ -104,7 +111,7 @@ def test_missing_labels_of_pandas(pca):
 
 
 def test_whole_numbers_are_classes_in_numeric_order(pca):
-    assert legend(bigpca.plot.scores(pca, X, np.array([10, 9, -1])[CLASSES])) == ["-1", "9", "10"]
+    assert legend(bigpca.plot.scores(pca, X, np.array([10, 9, -1], ">i4")[CLASSES])) == ["-1", "9", "10"]
 
 
 def test_true_and_false_are_classes(pca):

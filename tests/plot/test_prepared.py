@@ -64,6 +64,10 @@ def test_one_word_among_numbers_makes_them_classes():
     assert key(coloring(["1.5", "2.5", "1.5", "2.5", "1.5", "n/k"], untyped=True)) == {"1.5": 3, "2.5": 2, "n/k": 1}
 
 
+def test_ids_that_are_the_same_as_floats_are_classes():
+    assert key(coloring(2**62 + np.arange(30), n_parts=1)) == {str(2**62 + step): 1 for step in range(30)}
+
+
 def test_classes_are_counted_over_all_the_parts():
     names = np.char.add("id", np.arange(155_768).astype(str))
     found = key(coloring(np.concatenate([names, names[:20]]), n_parts=5))

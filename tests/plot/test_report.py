@@ -13,6 +13,7 @@ from scipy import sparse, stats
 import bigpca
 from tests.commands import fails, in_new_process, succeeds
 from tests.figures import clusters, svd
+from tests.io.files.test_web import server  # noqa: F401
 
 pd = pytest.importorskip("pandas")
 for library in ("jinja2", "plotly", "pyarrow"):
@@ -94,6 +95,12 @@ def test_only_wanted_labels_reach_the_page(tmp_path):
         assert "hush-hush" not in page
         assert str(tmp_path) not in page
         assert bigpca.__path__[0] not in page
+
+
+def test_a_page_shows_no_secret_of_its_url(server):  # noqa: F811
+    page = report(server.url.replace("//", "//reader:pass-phrase@") + "/rows.npy?token=hush-hush")
+    assert "<h1>PCA of rows.npy</h1>" in page
+    assert [text for text in ("pass-phrase", "hush-hush", server.url[len("http://") :]) if text in page] == []
 
 
 def test_a_numeric_column_in_labels_is_no_feature_unless_it_is_chosen_as_one():

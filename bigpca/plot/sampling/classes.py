@@ -31,8 +31,12 @@ class LabelCounts(NamedTuple):
     def of(cls, column: Column) -> "LabelCounts":
         pa, compute = arrow()
         distinct, counts = column.values.drop_null().value_counts().flatten()
-        if is_scale := column.is_ordered and len(distinct) > MOST_NUMBERED:  # then the ends are all that matters
-            distinct, counts = pa.array(compute.min_max(distinct).values(), distinct.type), counts[:2]
+        is_scale = False
+        if column.is_ordered and len(distinct) > MOST_NUMBERED:
+            ends = pa.array(compute.min_max(distinct).values(), distinct.type)
+            # A scale needs only its ends. Ids over 2^53 may be the same as floats, and so are classes.
+            if is_scale := not pa.types.is_integer(ends.type) or len(set(map(float, ends.to_pylist()))) > 1:
+                distinct, counts = ends, counts[:2]
         kind, names = Column(distinct, column.untyped).kind(), distinct.cast(pa.string())
         numbers = parsed(names, kind) if kind and kind != "text" else np.zeros(0)
         numbers = numbers[np.isfinite(numbers)]

@@ -12,9 +12,6 @@ from bigpca.io.rules.labels import UNTYPED
 
 Kind: TypeAlias = Literal["number", "date", "text"]
 
-ABSENT = ("", "NA")
-"""In a format that has no types."""
-
 
 def arrow() -> tuple[Any, Any]:
     """pyarrow and its compute module, which only pictures with labels need."""
@@ -23,7 +20,7 @@ def arrow() -> tuple[Any, Any]:
 
 class Column(NamedTuple):
     values: Any
-    """Of a plain type, and null where a label is missing."""
+    """Of a plain type, and null where a label is missing or empty."""
     untyped: bool = False
     """Whether it is text only because its format has no types. Other text is a name, even if it is "7"."""
 
@@ -42,10 +39,13 @@ class Column(NamedTuple):
             values = compute.if_else(values, "True", "False")
         elif kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
             values = values.cast(pa.string())
+        elif getattr(kind, "extension_name", "").startswith("pandas."):  # periods and intervals
+            texts = pa.array(list(map(str, values.drop_null().to_pandas())), pa.string())
+            values = compute.replace_with_mask(pa.nulls(len(values), pa.string()), values.is_valid(), texts)
         elif not cls(values).is_ordered:
             values = pa.array([_spelled(value) for value in values.to_pylist()], pa.string())
-        if untyped:
-            values = compute.if_else(compute.is_in(values, pa.array(ABSENT)), None, values)
+        if values.type == pa.string():
+            values = compute.if_else(compute.is_in(values, pa.array(["", "NA"] if untyped else [""])), None, values)
         return cls(values, untyped)
 
     @classmethod

@@ -58,9 +58,13 @@ class LabelVector:
 
 def _column(values: Any) -> Column:
     pa, _ = arrow()
-    values = values if hasattr(values, "isna") else np.asanyarray(to_host(values))
+    if not hasattr(values, "isna"):
+        values = np.asanyarray(to_host(values))
+        values = values.astype(values.dtype.newbyteorder("="), copy=False)
     try:
         return Column.of(pa.array(values, from_pandas=True))
-    except (pa.ArrowException, OverflowError):  # labels of mixed types, or of a type that Arrow lacks
+    except (pa.ArrowException, OverflowError, UnicodeError):  # labels of mixed types, or of a type that Arrow lacks
         absent = [value is None or str(value) in ("nan", "NaT", "<NA>") for value in values]
-        return Column.of(pa.array(list(map(str, values)), mask=np.array(absent)))
+        return Column.of(
+            pa.array([str(value).encode(errors="replace").decode() for value in values], mask=np.array(absent))
+        )
