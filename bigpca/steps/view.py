@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from bigpca.io.views.scattered_columns import columns_at
 from bigpca.steps.base import BadRowError
 from bigpca.steps.chain import Chain
 
-RUN_BYTES, DEVICE_RUN_BYTES = 2**20, 2**26
-"""What is prepared at a time. On the host it stays in cache from one step to the next."""
+RUN_BYTES, SPARSE_RUN_BYTES, DEVICE_RUN_BYTES = 2**20, 2**22, 2**26
+"""What is prepared at a time. It should stay in cache, but repay the making of a SciPy array or a GPU's launch."""
 FEWEST_ROWS = 16
 """Each run costs a few operations on vectors as long as a row."""
 COPIES = 6
@@ -30,7 +31,8 @@ class PreparedTable(Table):
         self.schema, self.encoded, self.column_major = self.schemas[-1], table.encoded, table.column_major
         self.reads_columns = table.reads_columns and chain.by_column and not table.schema.sparse
         widest = max(schema.stored_bytes for schema in self.schemas)
-        run_bytes = RUN_BYTES if table.schema.device is None else DEVICE_RUN_BYTES
+        on_host = SPARSE_RUN_BYTES if table.schema.sparse else RUN_BYTES
+        run_bytes = on_host if table.schema.device is None else DEVICE_RUN_BYTES
         self.run_rows = max(1, max(table.read_bytes, run_bytes) // widest, min(FEWEST_ROWS, 16 * run_bytes // widest))
         self.read_bytes = min(run_bytes, self.run_rows * self.schema.stored_bytes)
         self.decode_bytes = table.decode_bytes + COPIES * min(self.run_rows, self.n_rows) * widest
@@ -104,6 +106,7 @@ def prepared(source: Source, chain: Chain) -> Source:
     """`source` is in Dask, is an iterator, or has been counted. An iterator is changed, since it is read only once."""
     if not chain.links:
         return source
+    _keep_freed_memory()
     if source.lazy:
         from bigpca.steps.dask_view import PreparedChunks
 
@@ -116,6 +119,15 @@ def prepared(source: Source, chain: Chain) -> Source:
     TableSource.__init__(result, PreparedTable(source.table, chain))
     result.reading = f"{source.reading} {chain.preparation(source.schema).digest}"
     return result
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it reuses smaller ones and does not map them afresh: see mallopt(3).
+
+    Until then, page faults on each run's copies take four times as long as the steps do.
+    """
+    np.empty(2**24, np.uint8)
 
 
 def _in_turn(tables: Iterator[Table], chain: Chain) -> Iterator[Table]:

@@ -32,8 +32,8 @@ FAM = ("FID", "IID", "PAT", "MAT", "SEX", "PHENO1")
 NOT_AUTOSOMES = re.compile(r"(chr)?(X|Y|XY|MT?|PAR[12]|2[3-8])", re.IGNORECASE)
 CALLS = np.array([2, np.nan, 1, 0], np.float32)[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3]
 """For each byte, its four counts of the first allele."""
-CHUNK_ROWS = 2**15
-"""With fewer samples, the reads of a variant's bytes would be too short."""
+CHUNKS, CHUNK_ROWS = 8, (2**10, 2**15)
+"""Threads share a local file in chunks of samples. Each reads through all of it, unless a chunk is of the longest."""
 BAND_BYTES, TILE_BYTES = 2**27, 2**18
 """Rows are gathered, still packed, a band at a time and from a tile of variants at a time."""
 
@@ -43,7 +43,7 @@ class BedTable(Table):
 
     def __init__(self, reader: RawReader, schema: Schema, n_rows: int) -> None:
         self.reader, self.schema, self.start, self.n_rows = reader, schema, 0, n_rows
-        self.chunk = CHUNK_ROWS if isinstance(reader.file, Path) else n_rows
+        self.chunk = 4 * int(np.clip(n_rows // CHUNKS, *CHUNK_ROWS) // 4) if isinstance(reader.file, Path) else n_rows
         self.run_rows = 4 * max(1, 2**18 // schema.n_features)
         self.decode_bytes = min(BAND_BYTES, reader.header.end) + 3 * min(self.run_rows, n_rows) * schema.row_bytes
 

@@ -17,6 +17,7 @@ from bigpca.io.formats.hdf5_unwritten import check_written
 from bigpca.io.formats.raw import Header, RawReader, raw_table
 from bigpca.io.formats.slabs import Box, Reader, slab_table
 from bigpca.io.formats.store import choose_array, item_at
+from bigpca.io.formats.tenx import stored_tenx, tenx_matrices
 from bigpca.io.rules import cf
 from bigpca.io.rules.dimensions import CoordinateVariable, Variable
 from bigpca.io.scan import Scan
@@ -99,6 +100,8 @@ def open_table(source: Any, scan: Scan) -> Table:
             return store.table(root, choose_array({"": root}, scan.dataset, store.owner), scan)
         if is_anndata(root):
             return stored_anndata(store, root, scan)
+        if tenx_matrices(root):
+            return stored_tenx(store, root, scan)
         arrays: dict[str, Any] = {}
         root.visititems(lambda name, item: arrays.update({name: item} if isinstance(item, h5py.Dataset) else {}))
         with suppress(KeyError):  # a link is not visited
