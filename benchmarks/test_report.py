@@ -7,6 +7,7 @@ from benchmarks.processes import command, script
 from tests.processes import linux_only
 
 pytest.importorskip("matplotlib")
+pytest.importorskip("plotly")
 
 BY_HAND = """
     import numpy

@@ -88,6 +88,18 @@ def test_hover_names_the_row(page, odd_report, figure):
         np.testing.assert_allclose(scores, odd_report.scores[17, :2], rtol=1e-3)
 
 
+def test_a_row_in_the_box_can_be_pointed_at_and_chosen(page):
+    page.locator("#space").scroll_into_view_if_needed()
+    line = page.locator("#space .annotation-arrow-g path").first.bounding_box()  # from a name down to its outlier
+    page.mouse.move(line["x"], line["y"] + line["height"], steps=3)
+    page.wait_for_selector("#space .hovertext")
+    name = page.evaluate("hovered('space')")[0]
+    assert name.startswith(page.evaluate("names('space')")[0])
+    page.mouse.down()
+    page.locator("#chosen").get_by_text(name).wait_for()
+    page.mouse.up()
+
+
 def test_outliers_in_the_tables_are_ringed_and_named(page):
     listed = {int(line[0]): line[1] for table in ("t2", "q") for line in page.evaluate("cells", table)[1:]}
     assert 17 in listed

@@ -16,6 +16,8 @@ from bigpca.plot.sampling.selection import lowest
 
 MOST_VARIANCES, MOST_LOADINGS = 10_000, 2048
 """Components in each table."""
+FEW_LOADINGS = 10_000
+"""A table of up to this many goes on past the cut."""
 TOP, ARROWS = 16, 8
 """Of each component, the largest loadings from which bars and arrows are chosen; and the arrows in a biplot."""
 FEWEST_MAPS = 8
@@ -59,7 +61,7 @@ def _largest_loadings(model: Model, offered: int) -> dict[str, Any]:
 def _loadings(model: Model, offered: int, room: float) -> dict[str, Any]:
     """Every component up to the cut, for as many features as fit: those with the largest loadings."""
     total, cut = len(model.components), variance_cut.cut(model.ratios)
-    count = min(MOST_LOADINGS, max(offered, cut or total))
+    count = total if model.components.size <= FEW_LOADINGS else min(MOST_LOADINGS, max(offered, cut or total))
     loadings, used = loadings_of(model, range(count)), np.flatnonzero(~model.absent)
     ranked, noun = used[largest(np.abs(loadings).max(axis=0)[used], len(used))], "cell" if model.grid else "feature"
 

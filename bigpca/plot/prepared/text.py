@@ -24,8 +24,9 @@ def short(text: str, most: int = 30) -> str:
     if not text.isprintable():
         text = "".join(" " if category(letter) in ("Cc", "Cs", "Zl", "Zp") else letter for letter in text)
     line, half = text, most // 2
-    while width(line) > most:
-        line, half = text[:half] + ELLIPSIS + text[len(text) - half :], half - 1
+    while (taken := width(line)) > most:
+        half = half if line is text else min(half - 1, half * most // taken)
+        line = text[:half] + ELLIPSIS + text[len(text) - half :]
     return line
 
 

@@ -42,7 +42,7 @@ function fillKey(element) {
   }
   styles.forEach((style, code) => {
     if (style.label === null) return;
-    const count = style.n_rows !== null && make("small", {}, whole(style.n_rows));
+    const count = style.n_rows !== null && make("small", {}, `(${whole(style.n_rows)})`);
     const onclick = () => isolate(code);
     const properties = { value: code, onclick, title: "Show only the chosen classes", "aria-pressed": false };
     element.append(make("button", properties, glyph(style), make("span", {}, style.label), count));

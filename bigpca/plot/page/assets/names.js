@@ -29,7 +29,7 @@ function placeNames(names, others, { width, height, xaxis, yaxis }) {
   const [w, h] = [(width - MARGIN.l - MARGIN.r) / 2, (height - MARGIN.t - MARGIN.b) / 2];
   const frame = { x: w, y: h, w, h };
   const share = (value, [low, high]) => (value - low) / (high - low);
-  const boxes = (points, half) =>
+  const boxes = (points, half, weight) =>
     points
       .map((name) => ({
         name,
@@ -37,10 +37,11 @@ function placeNames(names, others, { width, height, xaxis, yaxis }) {
         y: 2 * h * (1 - share(name.y, yaxis.range)),
         w: half,
         h: half,
+        weight,
       }))
       .filter((box) => overlap(box, frame) > 0);
-  const spots = boxes(names, 4);
-  const taken = [...spots, ...boxes(others, 2)];
+  const spots = boxes(names, 4, 4);
+  const taken = [...spots, ...boxes(others, 2, 1)];
   return spots.map(({ name, x, y }) => {
     const size = { w: ruler.measureText(name.text).width / 2 + 2, h: 7.5 };
     let best = { cost: Infinity };
@@ -49,13 +50,14 @@ function placeNames(names, others, { width, height, xaxis, yaxis }) {
         const gap = distance / Math.hypot(right, down);
         const box = { x: x + right * (size.w + gap), y: y + down * (size.h + gap), ...size };
         const outside = 4 * size.w * size.h - overlap(box, frame);
-        const cost = distance / 3 + 3 * outside + taken.reduce((sum, other) => sum + overlap(box, other), 0);
+        const cost =
+          distance ** 2 / 40 + 3 * outside + taken.reduce((sum, other) => sum + other.weight * overlap(box, other), 0);
         if (cost < best.cost) best = { cost, box, distance };
       }
     }
-    taken.push(best.box);
+    taken.push({ ...best.box, weight: 2 });
     const [dx, dy] = [best.box.x - x, best.box.y - y];
-    const line = { ax: dx, ay: dy, arrowhead: 0, arrowwidth: 0.5, arrowcolor: theme("faint"), standoff: 5 };
+    const line = { ax: dx, ay: dy, arrowhead: 0, arrowwidth: 0.7, arrowcolor: theme("faint"), standoff: 5 };
     const isNear = best.distance === DISTANCES[0];
     return {
       x: name.x,

@@ -44,7 +44,8 @@ function biplotPlan() {
   const length = (at) => Math.hypot(xs[at], ys[at]);
   const features = range(xs.length)
     .sort((a, b) => length(b) - length(a))
-    .slice(0, data.largest.arrows);
+    .slice(0, data.largest.arrows)
+    .filter((at, _, [longest]) => length(at) >= 0.03 * length(longest)); // the others would be too short to see
   const [width, height] = axes.map(({ values }) => Math.max(...extent(values).map(Math.abs)) || 1);
   const stretch =
     0.8 / (Math.max(...features.flatMap((at) => [Math.abs(xs[at]) / width, Math.abs(ys[at]) / height])) || 1);
