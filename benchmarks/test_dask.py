@@ -26,10 +26,10 @@ def dask_rivals(array):
 @pytest.mark.filterwarnings("default")
 @pytest.mark.parametrize("scheduler", ["threads", "cluster"])
 def test_fit_persisted_array(race, size, request, scheduler):
-    X = make_data(size.rows(500_000, fewest=5000), 256)
+    X = make_data(size.rows(400_000, fewest=5000), 300)
     with active(request.getfixturevalue("two_workers") if scheduler == "cluster" else scheduler):
         array = da.from_array(X, chunks=(-(-len(X) // 10), -1), name=False).map_blocks(np.copy).persist()
-        targets = TARGETS if scheduler == "threads" else {}
+        targets = TARGETS if scheduler == "threads" else {"dask-ml default": TARGETS["dask-ml default"]}
         results = race(lambda: bigpca.PCA(K).fit(array), dask_rivals(array), error=variance_error(X), targets=targets)
         race.fit_work(X, bigpca.PCA(K).fit(array))
     assert results["bigpca"].error < 1e-5

@@ -1,6 +1,6 @@
 """The graph of a pass: a task for each partition, and a fixed tree that combines their results."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import numpy as np
 from dask.sizeof import sizeof
+from dask.typing import Key
 
 from bigpca._util.blas import blas_threads
 from bigpca.backends.base import Combine
@@ -36,14 +37,14 @@ def _bytes_held(done: Done) -> int:
 
 
 class Leaves(NamedTuple):
-    graph: dict[Hashable, Any]
-    keys: list[Hashable]
+    graph: dict[Key, Any]
+    keys: list[Key]
     """In the order of their rows."""
 
 
 def file_leaves(work: Callable[[Partition], Any], partitions: Iterable[Partition]) -> Leaves:
     name = f"bigpca-{uuid4().hex}"
-    graph: dict[Hashable, Any] = {
+    graph: dict[Key, Any] = {
         (name, index): (partial(_run, work, partition),) for index, partition in enumerate(partitions)
     }
     return Leaves(graph, list(graph))
@@ -72,10 +73,10 @@ class Tree:
             self.graph.update((key, (merge, group)) for key, group in zip(level, groups, strict=True))
         self.root = level[0]
 
-    def add_counters(self) -> list[Hashable]:
+    def add_counters(self) -> list[Key]:
         """Add a task for each leaf that gives its number of rows. Waiting on a leaf would keep its result in memory."""
         name = f"bigpca-count-{uuid4().hex}"
-        counters: dict[Hashable, Any] = {(name, index): (_count, leaf) for index, leaf in enumerate(self.leaves)}
+        counters: dict[Key, Any] = {(name, index): (_count, leaf) for index, leaf in enumerate(self.leaves)}
         self.graph.update(counters)
         return list(counters)
 

@@ -34,10 +34,12 @@ def private_cluster(stack: ExitStack, workers: int, threads: int) -> Any:
         "distributed.scheduler.http.routes": [],
         "distributed.worker.http.routes": [],
         "distributed.worker.memory.pause": False,  # one with nothing to spill would pause for ever
+        # Dask's setting has every task fault its buffers in anew, which adds 1.4 ms to a task at 300 features.
+        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
     }
     stack.enter_context(dask.config.set(settings))
     with _undisturbed():
-        cluster = distributed.LocalCluster(
+        cluster: Any = distributed.LocalCluster(
             n_workers=workers,
             threads_per_worker=threads,
             host=LOOPBACK,

@@ -20,7 +20,7 @@ class Found(list[File]):
     """Files that have been found, and need not be looked for again."""
 
 
-def find_files(data: Any) -> Found | None:
+def find_files(data: Any) -> list[File] | None:
     """The files that `data` names, in order, or None if it is not a path, a URL, a list of them or a scan of one."""
     scan = as_scan(data)
     if isinstance(scan.data, Found):

@@ -21,7 +21,7 @@ def data_files(folder: File, wanted: str | None) -> list[File]:
     if files == [folder]:
         return files
     kinds: dict[str, list[File]] = {}
-    others = []
+    others: list[File] = []
     for file, name in zip(files, each(_format, files), strict=True):
         (others if name is None else kinds.setdefault(name, [])).append(file)
     saved = kinds.pop("saved", None)
