@@ -15,6 +15,9 @@ const DISTANCES = [7, 20, 36, 56, 80, 110]; // in pixels; all but the first get 
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = `${NAME_SIZE}px ${FONT}`;
 
+/** The nearest centre at which a box of this `half` size is within a frame from 0 to twice `middle`. */
+const inside = (centre, half, middle) => Math.max(half, Math.min(centre, 2 * middle - half));
+
 function overlap(a, b) {
   const across = Math.min(a.x + a.w, b.x + b.w) - Math.max(a.x - a.w, b.x - b.w);
   const down = Math.min(a.y + a.h, b.y + b.h) - Math.max(a.y - a.h, b.y - b.h);
@@ -48,10 +51,12 @@ function placeNames(names, others, { width, height, xaxis, yaxis }) {
     for (const distance of DISTANCES.slice(name.style?.arrowhead ? 1 : 0)) {
       for (const [right, down] of SIDES) {
         const gap = distance / Math.hypot(right, down);
-        const box = { x: x + right * (size.w + gap), y: y + down * (size.h + gap), ...size };
-        const outside = 4 * size.w * size.h - overlap(box, frame);
-        const cost =
-          distance ** 2 / 40 + 3 * outside + taken.reduce((sum, other) => sum + other.weight * overlap(box, other), 0);
+        const box = {
+          x: inside(x + right * (size.w + gap), size.w, w),
+          y: inside(y + down * (size.h + gap), size.h, h),
+          ...size,
+        };
+        const cost = distance ** 2 / 40 + taken.reduce((sum, other) => sum + other.weight * overlap(box, other), 0);
         if (cost < best.cost) best = { cost, box, distance };
       }
     }
