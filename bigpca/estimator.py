@@ -6,19 +6,22 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from bigpca._util.arrays import Array, is_sparse, on_device
 from bigpca._util.atomic import PathLike
 from bigpca.core.archive import Archive
+from bigpca.core.limits import Limits
 from bigpca.core.model import Model
 from bigpca.core.summary import Summary
 from bigpca.engine import fitting, maps, storage
 from bigpca.engine import transform as transforming
 from bigpca.engine.attributes import FittedAttributes
 from bigpca.engine.result import Fit
+from bigpca.engine.results import export, grids, monitoring, tables, turning
+from bigpca.engine.results.row_files import Contents, write_rows
 from bigpca.io.containers.frame import has_plain_names, is_frame
 from bigpca.io.opening import is_dask, is_read_once
 from bigpca.io.scan import as_scan, several
@@ -150,15 +153,36 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         scores = self._project(X, maps.scores)
         return scores.compute() if is_dask(scores) and self._gives_frames else scores
 
-    def transform_to(self, X: Any, path: PathLike, *, keep: Any = None, dtype: Any = None) -> None:
-        """Stream the scores of `X` to a .npy, Parquet, Zarr or CSV file, in input order and in fixed memory.
+    def transform_to(
+        self,
+        X: Any,
+        path: PathLike,
+        *,
+        keep: Any = None,
+        dtype: Any = None,
+        vector: str | None = None,
+        normalize: bool = False,
+        statistics: Any = None,
+        reconstruct: bool = False,
+        limits: Limits | None = None,
+    ) -> None:
+        """Stream the scores of `X` to a .npy, Parquet, Zarr, NetCDF or CSV file, in input order and in fixed memory.
 
-        `keep` names columns of `X` to write beside them. `dtype` is float16, float32 or float64.
+        `keep` names columns of `X` to write before them, and `dtype` is float16, float32 or float64. `vector` names
+        one Parquet list column to hold them, and `normalize` scales each row of them to length 1. `reconstruct` writes
+        the rebuilt rows in their place. `statistics` adds columns: "t2" and "q", and "t2_features" and "q_features",
+        which name the features that contribute most in rows above `limits`, by default `limits(0.99)`.
         """
-        (model, options), names = self._in_use(), [*map(str, several(keep))]
-        data = as_scan(X) if names else X  # a frame may then hold more than the features
+        kept, added = ([*map(str, several(names))] for names in (keep, statistics))
+        contents = Contents(kept, dtype, vector, normalize, added, reconstruct, limits)
+        data = as_scan(X) if kept else X  # a frame may then hold more than the features
         self._check_names(data)
-        transforming.project_to_file(data, path, maps.scores(model, options), options, dtype, names)
+        write_rows(data, path, self._current_fit(), self._in_use()[1], contents)
+
+    def transform_xarray(self, X: Any) -> Any:
+        """The scores as a DataArray, with the rows' own dimensions and coordinates and then `component`."""
+        self._check_names(X)
+        return grids.labelled_scores(X, *self._in_use())
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows, of shape (n_samples, n_features), that have the scores `X` and lie in the components' span."""
@@ -172,6 +196,20 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         """For each row, its squared distance from the components (the Q statistic), after any scaling and weighting."""
         return self._project(X, maps.q)[:, 0]
 
+    def contributions(self, X: Any, statistic: str = "q") -> Array:
+        """Each feature's part of each row's "t2" or "q", of shape (n_samples, n_features). A row's parts sum to it."""
+        return self._project(X, monitoring.contributions_map(statistic))
+
+    def limits(self, level: float = 0.99, X: Any = None) -> Limits:
+        """The values of T-squared and Q, as `.t2` and `.q`, that a share `level` of ordinary new rows stay under.
+
+        They are worked out for Gaussian rows or, if ordinary rows `X` are given, measured on those.
+        """
+        if X is None:
+            return monitoring.limits_of(self._fitted, level)
+        self._check_names(X)
+        return monitoring.measured_limits(X, *self._in_use(), level)
+
     def score_samples(self, X: Any) -> Array:
         """Each row's log-likelihood under probabilistic PCA, a Gaussian with covariance `get_covariance()`."""
         return self._project(X, maps.log_likelihood)[:, 0]
@@ -180,6 +218,28 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         """The mean of `score_samples(X)` over the rows that are not dropped, in fixed memory."""
         self._check_names(X)
         return transforming.average(X, *self._in_use(), maps.log_likelihood)
+
+    def table(self, name: str, *, data_units: bool = False) -> Any:
+        """The table "variance", "components", "loadings", "contributions", "cos2" or "limits", with its labels.
+
+        It is a pandas DataFrame or, for features on a grid, a DataArray of maps. `data_units` undoes `scale` and
+        `feature_weights` in the loadings.
+        """
+        return tables.table(self._fitted, name, data_units)
+
+    def rotated(self, rotation: Any = "varimax") -> Self:
+        """A new PCA whose scores are the principal ones, turned by "varimax" or by an orthogonal matrix."""
+        return clone(self)._adopt(turning.rotated(self._current_fit(), rotation))
+
+    def aligned_to(self, older: "PCA") -> Self:
+        """A new PCA whose scores are these, turned and shifted to match `older`'s. See its `principal_angles_`."""
+        if not isinstance(older, PCA):
+            raise TypeError(f"older must be a fitted bigpca.PCA, but is a {type(older).__name__}. Use bigpca.load.")
+        return clone(self)._adopt(turning.aligned(self._current_fit(), older._current_fit()))
+
+    def as_affine(self) -> tuple[np.ndarray, np.ndarray]:
+        """`W`, of shape (n_features, n_components), and `b`, in float64, such that `transform(X)` is `X @ W + b`."""
+        return export.as_affine(self._fitted.model, self.whiten)
 
     def save(self, path: PathLike) -> None:
         """Write a .npz file that `bigpca.load` reads."""
@@ -227,16 +287,18 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def _adopt(self, fit: Fit) -> Self:
         """Take on a finished fit. Nothing else changes the estimator, so a failed call leaves it as it was."""
         self._fit = fit
-        self.n_features_in_ = fit.rows.n_features
+        self.n_features_in_ = fit.inputs.n_features
         self.__dict__.pop("feature_names_in_", None)
-        if fit.rows.columns:
-            self.feature_names_in_ = np.array(fit.rows.columns, dtype=object)
+        if fit.inputs.columns:
+            self.feature_names_in_ = np.array(fit.inputs.columns, dtype=object)
         return self
 
     def _check_names(self, X: Any) -> None:
         """Give arrays and frames scikit-learn's own warnings and errors about column names."""
         if is_frame(X):
-            differs = has_plain_names(X) and tuple(X.columns) != self._fitted.rows.columns  # it refuses repeated names
+            differs = (
+                has_plain_names(X) and tuple(X.columns) != self._fitted.inputs.columns
+            )  # it refuses repeated names
         else:
             is_matrix = (isinstance(X, np.ndarray) or is_sparse(X) or on_device(X)) and X.ndim == 2
             differs = is_matrix and hasattr(self, "feature_names_in_")

@@ -5,6 +5,7 @@ import click
 from bigpca import __version__
 from bigpca.cli.demo import demo
 from bigpca.cli.exits import QuietGroup
+from bigpca.cli.export import export
 from bigpca.cli.fit import fit
 from bigpca.cli.info import info
 from bigpca.cli.report import report
@@ -14,7 +15,7 @@ from bigpca.cli.transform import transform
 
 @click.group(
     cls=QuietGroup,
-    commands=[demo, fit, transform, report, summarize, info],
+    commands=[demo, fit, transform, export, report, summarize, info],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="bigpca")

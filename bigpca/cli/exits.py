@@ -32,7 +32,8 @@ class QuietGroup(click.Group):
             click.echo(f"Stopped by {number.name}.", err=True)
             ctx.exit(128 + number)
         except click.UsageError as error:
-            error.message = redacted(error.message)
+            if "://" in error.format_message():
+                raise click.UsageError(redacted(error.format_message()), error.ctx) from None
             raise
         except CLICKS_OWN:
             raise

@@ -21,8 +21,8 @@ def count_or_share(context: click.Context, parameter: click.Parameter, text: str
 
 
 def weights_in_file(context: click.Context, parameter: click.Parameter, path: Path | None) -> Any:
-    if path is None:
-        return None
+    if path is None or str(path) == "area":
+        return path and "area"
     from numpy.lib.format import read_array
 
     try:
@@ -46,9 +46,10 @@ model_options = shared.together(
         "--feature-weights",
         type=shared.PATH,
         callback=weights_in_file,
-        metavar="FILE.npy",
-        help="Multiply each feature by its number here, after centring and scaling.",
+        metavar="FILE.npy|area",
+        help="Multiply each feature by its number here, or by the root of its cell's area, after scaling.",
     ),
+    shared.steps_options,
     click.option("--svd-solver", default="auto", metavar="NAME", help="covariance_eigh, gram_eigh, krylov or full."),
     click.option("--random-state", type=int, metavar="SEED", help="Seeds the iterative eigensolver."),
     shared.precision_option,
@@ -60,11 +61,21 @@ model_options = shared.together(
 @click.option("-o", "--output", type=shared.PATH, metavar="MODEL.npz", help="Save the model here.")
 @model_options
 @click.option("--whiten", is_flag=True, help="Give the model's scores unit variance.")
+@click.option("--rotate", type=click.Choice(["varimax"]), help="Turn the scores so that each has a few large loadings.")
+@click.option("--align-to", metavar="OLD.npz", help="Turn and shift the scores to match this earlier model's.")
 @reading.scanned
 @shared.reading_options
 @shared.running_options
 @shared.json_option
-def fit(inputs: Scan, output: Path | None, checkpoint: Path | None, as_json: bool, **settings: Any) -> None:
+def fit(
+    inputs: Scan,
+    output: Path | None,
+    checkpoint: Path | None,
+    rotate: str | None,
+    align_to: str | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
     """Find the principal components of all the INPUTs' rows together.
 
     An INPUT is a path or a URL: a data file (.npy, Parquet, Arrow, CSV, Zarr, HDF5, NetCDF, .h5ad,
@@ -72,10 +83,19 @@ def fit(inputs: Scan, output: Path | None, checkpoint: Path | None, as_json: boo
     model. To update a model, list it with the new files.
     """
     from bigpca.engine import fitting
+    from bigpca.engine.results import turning
 
+    if rotate and align_to:
+        raise click.UsageError("Give --rotate or --align-to, and not both. Aligned scores follow a rotated model's.")
     saving.check_saving(inputs, output, "model")
+    older = None if align_to is None else shared.load_fit(align_to, inputs)
+    if older and settings["n_components"] is None:
+        settings["n_components"] = len(older.model.variances)
     with shared.running(**settings) as options:
+        if older:
+            turning.check_before_fit(inputs, options, older)
         result = fitting.fit(inputs, None, options, checkpoint)
+        result = turning.aligned(result, older) if older else turning.rotated(result, rotate) if rotate else result
         if output is not None:
             saving.save(result, inputs, output)
     show(fit_facts(result), as_json)

@@ -4,7 +4,7 @@
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bigpca.io.scan import Scan
 
@@ -61,7 +61,7 @@ def _letters(path: Path) -> str:
     return "".join(filter(str.isalpha, str(path).casefold()))
 
 
-def _has_same_rows(first: "Summary | Fit", second: "Summary | Fit") -> bool:
+def _has_same_rows(first: Any, second: Any) -> bool:
     """As when a command is run again."""
     import numpy as np
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,17 @@ missing_option = click.option(
     metavar="error|drop|mean",
     help="What to do with a missing value: stop, drop its row, or use its feature's mean.",
 )
+steps_options = together(
+    click.option(
+        "--step",
+        "steps",
+        multiple=True,
+        metavar="NAME[=VALUE]",
+        help="Prepare the rows, in the order given: unit, total=T, log1p, variable=M, keep=A,B, standardize[=CLIP], "
+        "anomalies=BY or binomial.",
+    ),
+    click.option("--steps-from", metavar="MODEL", help="Apply the steps that this saved model or summary has learnt."),
+)
 reading_options = together(
     missing_option,
     click.option(
@@ -61,6 +73,7 @@ def running(
     """The engine's options, while any cluster that they name is connected."""
     from bigpca.options import Options
 
+    settings["steps"] = _steps(settings.get("steps"), settings.pop("steps_from", None))
     clusters = sum(choice is not None for choice in (scheduler, scheduler_file, workers))
     if clusters > 1:
         raise click.UsageError("Give only one of --scheduler, --scheduler-file and --workers.")
@@ -83,8 +96,17 @@ def running(
         yield options
 
 
-def load_model(model: str, inputs: Scan, settings: dict[str, Any]) -> tuple["Fit", dict[str, Any]]:
-    """The saved fit, and the settings with the model's `precision` and `missing` in place of the defaults."""
+def _steps(steps: tuple[str, ...] | None, saved: str | None) -> Any:
+    if saved is None:
+        return steps or None
+    if steps:
+        raise click.UsageError("Give --step or --steps-from, and not both.")
+    from bigpca.engine import storage
+
+    return storage.load_steps(saved)
+
+
+def load_fit(model: str, inputs: Scan) -> "Fit":
     from bigpca.core.summary import Summary
     from bigpca.engine import storage
     from bigpca.io.files.finding import one_file
@@ -92,8 +114,16 @@ def load_model(model: str, inputs: Scan, settings: dict[str, Any]) -> tuple["Fit
     fit = storage.load(one_file(model, inputs))
     if isinstance(fit, Summary):
         raise ValueError(f"{model} is a summary. Make a model of it with: bigpca fit {model} -o model.npz")
-    defaults = {"precision": "auto", "missing": "error"}
-    return fit, settings | {name: getattr(fit.options, name) for name in defaults if settings[name] == defaults[name]}
+    return fit
+
+
+def load_model(model: str, inputs: Scan, settings: dict[str, Any]) -> tuple["Fit", dict[str, Any]]:
+    """The saved fit, and the settings with the model's `precision` and `missing` where the command gives none."""
+    fit, source = load_fit(model, inputs), click.get_current_context().get_parameter_source
+    left = [name for name in ("precision", "missing") if source(name) is click.core.ParameterSource.DEFAULT]
+    if "missing" not in left and settings["missing"] == "error":
+        fit = replace(fit, solved=replace(fit.model, missing="error"))
+    return fit, settings | {name: getattr(fit.options, name) for name in left}
 
 
 def check_files(inputs: Scan, output: str | Path | None) -> None:

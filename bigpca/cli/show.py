@@ -1,6 +1,7 @@
 """Results as text or JSON. Each is first described as a dictionary, so that the two forms say the same."""
 
 import json
+import math
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,7 @@ def _row_facts(rows: "Summary | Model") -> dict[str, Any]:
         "weight": rows.weight,
         "dtype": rows.dtype.name,
         "missing": rows.missing,
+        "steps": rows.preparation and str(rows.preparation),
     }
 
 
@@ -39,6 +41,7 @@ def summary_facts(summary: "Summary") -> dict[str, Any]:
 
 
 def fit_facts(fit: "Fit") -> dict[str, Any]:
+    turn = fit.model.turn
     return {
         **(summary_facts(fit.summary) if fit.summary else _row_facts(fit.model)),
         "kind": "model",
@@ -47,6 +50,8 @@ def fit_facts(fit: "Fit") -> dict[str, Any]:
         "explained_variance_ratio": fit.model.ratios.tolist(),
         "cumulative_variance_ratio": fit.model.ratios.cumsum().tolist(),
         **{name: bool(getattr(fit.options, name)) for name in ("center", "scale", "whiten")},
+        "turned": turn is not None,
+        "principal_angles": None if turn is None or turn.angles is None else turn.angles.tolist(),
         "set_aside": fit.info.columns_set_aside,
         "fit_info": asdict(fit.info),
     }
@@ -69,6 +74,8 @@ def _lines(facts: dict[str, Any]) -> list[str]:
         if facts.get(name):
             lines.append(f"{title}: {listed(facts[name])}")
     lines += _missing_lines(facts.get("fit_info", facts))
+    if facts.get("steps"):
+        lines.append(f"Steps: {facts['steps']}")
     if facts["kind"] == "model":
         lines += _model_lines(facts)
     return lines
@@ -86,13 +93,15 @@ def _missing_lines(facts: dict[str, Any]) -> list[str]:
 
 def _model_lines(facts: dict[str, Any]) -> list[str]:
     steps = ["centred" if facts["center"] else "not centred"]
-    steps += [word for name, word in (("scale", "scaled"), ("whiten", "whitened")) if facts[name]]
+    steps += [word for name, word in (("scale", "scaled"), ("whiten", "whitened"), ("turned", "turned")) if facts[name]]
     lines = [
         f"{facts['n_components']:,} component(s), {', '.join(steps)}",
         "{passes} pass(es) in {seconds:.2f} s; backend {backend}, kernel {kernel}".format(**facts["fit_info"]),
-        "",
     ]
-    return lines + _variance_table(facts)
+    if angles := facts["principal_angles"]:
+        overlap = sum(math.cos(math.radians(angle)) ** 2 for angle in angles) / len(angles)
+        lines.append(f"Aligned: the subspaces overlap by {overlap:.1%}, and differ by at most {angles[-1]:.1f} degrees")
+    return [*lines, "", *_variance_table(facts)] if facts["n_components"] else lines
 
 
 def _variance_table(facts: dict[str, Any]) -> list[str]:
@@ -101,7 +110,7 @@ def _variance_table(facts: dict[str, Any]) -> list[str]:
 
     def row(index: int) -> str:
         variance, held = facts["explained_variance"][index], facts["cumulative_variance_ratio"][index]
-        bar = "#" * round(BAR_WIDTH * ratios[index] / (ratios[0] or 1))
+        bar = "#" * round(BAR_WIDTH * ratios[index] / (max(ratios) or 1))
         line = f"{f'PC{index + 1}':<10}{variance:>14.7g}{ratios[index]:>10.2%}{held:>12.2%}  {bar}".rstrip()
         return f"{line}  <- cut" if index + 1 == cut else line
 

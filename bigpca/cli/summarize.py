@@ -26,6 +26,7 @@ def shard_numbers(context: click.Context, parameter: click.Parameter, text: str 
 @click.option(
     "--shard", callback=shard_numbers, metavar="I/N", help="Read only run I of N equal runs of rows. I counts from 0."
 )
+@shared.steps_options
 @shared.precision_option
 @reading.scanned
 @shared.reading_options

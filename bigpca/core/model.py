@@ -109,10 +109,14 @@ class Model:
     @property
     def noise_variance(self) -> float:
         """The mean variance along the components that were not kept."""
+        return self.unsolved_variance / max(1, self._n_unsolved)
+
+    @property
+    def unsolved_variance(self) -> float:
+        """Their sum."""
         variances = self.principal.variances
-        left_out = min(self.count, int(np.count_nonzero(self.factors))) - len(variances)
         rest = float(self.column_variances.sum() - variances.sum()) if self.remainder is None else self.remainder
-        return min(max(0.0, rest) / left_out, float(variances.min(initial=np.inf))) if left_out > 0 else 0.0
+        return min(max(0.0, rest), self._n_unsolved * float(variances.min(initial=np.inf))) if self._n_unsolved else 0.0
 
     @property
     def principal(self) -> "Model":
@@ -193,6 +197,10 @@ class Model:
     def units(self) -> np.ndarray:
         """What undoes `factors`."""
         return reciprocal(self.factors)
+
+    @property
+    def _n_unsolved(self) -> int:
+        return max(0, min(self.count, int(np.count_nonzero(self.factors))) - len(self.principal.variances))
 
     def _measuring(self, distance: Distance, missing: str) -> Projection:
         gaussian = self.gaussian if self._policy(missing) == "mean" else None

@@ -90,7 +90,7 @@ class FittedAttributes:
     @property
     def steps_(self) -> Preparation | None:
         """The steps with what they learnt, or None."""
-        return getattr(self._fitted.rows, "preparation", None)
+        return self._fitted.rows.preparation
 
     @property
     def n_components_(self) -> int:

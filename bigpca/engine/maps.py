@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from bigpca.core.model import Model
 from bigpca.core.projection import Projection
+from bigpca.engine.steps import undoing
 from bigpca.options import Options
 
 Map: TypeAlias = Callable[[Model, Options], Projection]
@@ -22,8 +23,8 @@ def scores(model: Model, options: Options) -> Projection:
 
 
 def rows(model: Model, options: Options) -> Projection:
-    """From scores."""
-    return model.backward(options.whiten, options.missing)
+    """From scores, with the steps undone that can be."""
+    return replace(model.backward(options.whiten, options.missing), after=undoing(model.preparation))
 
 
 def t2(model: Model, options: Options) -> Projection:

@@ -1,6 +1,6 @@
 """The pass that applies a model to rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from bigpca._util.arrays import score_dtype
 from bigpca._util.devices import namespace_on
 from bigpca.backends.base import Context
 from bigpca.core.grid import check_same_grid
+from bigpca.core.outputs import Outputs
 from bigpca.core.projection import Projection
 from bigpca.core.schema import check_same_columns
 from bigpca.io.base import Partition
@@ -15,7 +16,7 @@ from bigpca.io.writers.base import Sink
 from bigpca.io.writers.total import TotalSink
 from bigpca.kernels.base import Kernel, Lanes
 from bigpca.kernels.choice import for_rows
-from bigpca.kernels.projection import projector_for
+from bigpca.kernels.outputs import outputs_for
 from bigpca.options import Options
 from bigpca.passes.missing import refuse_missing
 from bigpca.passes.plan import Plan, plan_projection
@@ -29,8 +30,17 @@ def plan_for(runner: Runner, projection: Projection, dtype: np.dtype) -> Plan:
     check_same_grid(schema.grid, projection.grid, "X", "PCA")
     check_same_columns((schema.n_features, schema.columns), expected, "X", "PCA")
     lanes = lanes_for(projection, schema.dtype, dtype, runner.options)
-    n_outputs = projection.affine.matrix.shape[1] if projection.by_feature else projection.width
-    return plan_projection(runner.source, n_outputs, lanes, runner.resources)
+    return plan_projection(runner.source, _n_outputs(projection), lanes, runner.resources)
+
+
+def plan_outputs(runner: Runner, outputs: Outputs, dtype: np.dtype) -> Plan:
+    """`plan_for`, with room for the matrices of further products and for wider output."""
+    plan, (d, k) = plan_for(runner, outputs.projection, dtype), outputs.projection.affine.matrix.shape
+    if outputs.width <= k:
+        return plan
+    matrices = 24 * d * k * (len(outputs.statistics) + bool(outputs.rebuilding))
+    block_bytes = 24 * _block_rows(plan.kernel, outputs) * outputs.width
+    return replace(plan, shared_bytes=plan.shared_bytes + matrices, task_bytes=plan.task_bytes + matrices + block_bytes)
 
 
 def lanes_for(projection: Projection, stored: np.dtype, dtype: np.dtype, options: Options) -> Lanes:
@@ -42,22 +52,19 @@ def lanes_for(projection: Projection, stored: np.dtype, dtype: np.dtype, options
 @dataclass(frozen=True)
 class Project:
     kernel: Kernel
-    projection: Projection
+    outputs: Outputs
     sink: Sink
 
     def __call__(self, partition: Partition, context: Context) -> int:
-        """Write the partition's projected rows to the sink, and count them."""
-        projection = self.projection
+        """Write the partition's outputs to the sink, and count its rows."""
+        projection = self.outputs.projection
         kernel = self.kernel.dense if projection.distance else for_rows(self.kernel, partition.table.schema)
-        project = projector_for(kernel, projection)
+        project = outputs_for(kernel, self.outputs)
         row, finite = partition.first_row, True
-        block_rows = kernel.projection_rows(*projection.affine.matrix.shape)
-        for block in blocks_for(kernel, partition, block_rows, context):
+        for block in blocks_for(kernel, partition, _block_rows(kernel, self.outputs), context):
             values = block.values
             out = self.sink.room(row, values.shape[0])
             finite = project(values, out) & finite
-            if projection.after:
-                out[...] = projection.after(out)
             self.sink.write(row, out)
             row += values.shape[0]
         if not finite:
@@ -75,5 +82,17 @@ class Total:
         """The sum and the number of the projected values that are not NaN."""
         with namespace_on(partition.table.schema.device) as xp:
             sink = TotalSink(xp, self.projection.width)
-            Project(self.kernel, self.projection, sink)(partition, context)
+            Project(self.kernel, Outputs(self.projection), sink)(partition, context)
         return sink.total
+
+
+def _n_outputs(projection: Projection) -> int:
+    """Of the product that a plan is made for. A model with no components is planned as if it had one."""
+    return max(1, projection.affine.matrix.shape[1] if projection.by_feature else projection.width)
+
+
+def _block_rows(kernel: Kernel, outputs: Outputs) -> int:
+    """Rebuilt rows are dense, even if the input is not."""
+    d, k = outputs.projection.affine.matrix.shape
+    rows = kernel.projection_rows(d, max(1, k))
+    return min(rows, kernel.dense.projection_rows(max(1, k), d)) if outputs.rebuilding else rows

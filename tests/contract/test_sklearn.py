@@ -152,3 +152,47 @@ def test_bad_option_is_named(name, value):
 def test_options_as_people_write_them(options, tmp_path):
     bigpca.PCA(**options).fit(X).save(tmp_path / "model.npz")
     assert_promises(bigpca.load(tmp_path / "model.npz"), X)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["components_", "loadings_", "explained_variance_", "explained_variance_ratio_", "singular_values_", "mean_"],
+)
+def test_a_change_to_a_fitted_array_is_refused(name):
+    pca = bigpca.PCA(2).fit(X)
+    with pytest.raises(ValueError, match="read-only"):
+        getattr(pca, name)[0] *= -1
+    with pytest.raises(AttributeError):
+        setattr(pca, name, -getattr(pca, name))
+
+
+def test_missing_set_to_error_after_the_fit_stops_the_filling(tmp_path):
+    rows = np.r_[X, [[np.nan, *X[0, 1:]]]]
+    pca = bigpca.PCA(2, missing="mean").fit(rows)
+    filled = pca.transform(rows)
+    pca.set_params(missing="error").save(tmp_path / "model.npz")
+    for strict in pca, bigpca.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(pca)), pca.rotated():
+        for method in strict.transform, strict.reconstruction_error, strict.score:
+            with pytest.raises(ValueError, match="missing value"):
+                method(rows)
+        assert strict.summary_.missing == "mean"
+    np.testing.assert_array_equal(pca.set_params(missing="mean").transform(rows), filled)
+    np.testing.assert_allclose(bigpca.PCA(2).fit(pca.summary_).transform(rows), filled, atol=1e-12)
+
+
+def test_fit_transform_refuses_a_scanned_iterator_before_reading_it():
+    blocks = iter([X, X])
+    with pytest.raises(TypeError, match="reads its rows twice"):
+        bigpca.PCA().fit_transform(bigpca.scan(blocks))
+    assert len(list(blocks)) == 2
+
+
+@pytest.mark.parametrize("solver", ["covariance_eigh", "gram_eigh", "krylov", "full"])
+def test_no_components(solver, kernel, tmp_path):
+    bigpca.PCA(0, svd_solver=solver).fit(X).save(tmp_path / "model.npz")
+    ours, theirs = bigpca.load(tmp_path / "model.npz"), decomposition.PCA(0, svd_solver="full").fit(X)
+    for name in [name for name in vars(theirs) if name.endswith("_")]:
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-11, err_msg=name)
+    assert ours.transform(X).shape == ours.transform(iter([X])).shape == (500, 0)
+    np.testing.assert_allclose(ours.score_samples(X), theirs.score_samples(X))
+    np.testing.assert_allclose(ours.reconstruction_error(X), ((X - X.mean(0)) ** 2).sum(1))

@@ -35,13 +35,19 @@ def test_row_statistics(arithmetic, missing):
     np.testing.assert_allclose(pca.components_, peer.components_, atol=1e-10)
 
     X = X if missing == "error" else with_missing(X)
-    rows = np.where(np.isnan(X), 0, exact.rows) * WEIGHTS
+    rows = exact.rows * WEIGHTS
+    densities, covariance = peer.score_samples(rows) + np.log(WEIGHTS / exact.scale).sum(), peer.get_covariance()
+    for row in np.flatnonzero(np.isnan(X).any(axis=1)):
+        seen = ~np.isnan(X[row])
+        inner, observed = covariance[np.ix_(seen, seen)], rows[row, seen]
+        rows[row] = covariance[:, seen] @ np.linalg.solve(inner, observed)
+        densities[row] = multivariate_normal(cov=inner).logpdf(observed) + np.log(WEIGHTS / exact.scale)[seen].sum()
     blank = np.where(np.isnan(X).any(axis=1) & (missing == "drop"), np.nan, 0)
     scores = peer.transform(rows)
     expected = {
         "hotelling_t2": (scores**2 / peer.explained_variance_).sum(axis=1),
         "reconstruction_error": ((rows - peer.inverse_transform(scores)) ** 2).sum(axis=1),
-        "score_samples": peer.score_samples(rows) + np.log(WEIGHTS / exact.scale).sum(),
+        "score_samples": densities,
     }
     for name, values in expected.items():
         found = arithmetic.entry.to_numpy(getattr(pca, name)(arithmetic(X)))
@@ -138,7 +144,7 @@ def test_a_series_of_weights_is_matched_by_name():
         bigpca.PCA(feature_weights=weights[1:]).fit(frame)
 
 
-@pytest.mark.parametrize("weights", [[1, 2], np.ones((6, 1)), -WEIGHTS, WEIGHTS * np.nan, 0 * WEIGHTS, "area", 2.0])
+@pytest.mark.parametrize("weights", [[1, 2], np.ones((6, 1)), -WEIGHTS, WEIGHTS * np.nan, 0 * WEIGHTS, "volume", 2.0])
 def test_bad_feature_weights_are_refused_before_the_pass(weights):
     with pytest.raises(ValueError, match="feature_weights must"):
         bigpca.PCA(feature_weights=weights).fit(gaussian(20) * np.nan)
@@ -194,3 +200,32 @@ def test_reduced_precision_products_are_not_taken_for_noise(jit_for_any_job, n_r
     pca = bigpca.PCA(3).fit(rows)
     assert pca.noise_variance_ == pytest.approx(expected, rel=1e-2)
     assert pca.fit_info_.passes == 1 or noise < 1e-3
+
+
+def test_good_rows_with_missing_values_raise_no_more_alarms():
+    rng = np.random.default_rng(0)
+    bands = np.exp(-(((np.arange(300) - rng.uniform(0, 300, (4, 1))) / 60) ** 2))
+    train, new = (rng.standard_normal((400, 4)) @ bands + 0.01 * rng.standard_normal((400, 300)) for _ in range(2))
+    pca = bigpca.PCA(4, missing="mean").fit(train)
+    complete = pca.hotelling_t2(new), pca.reconstruction_error(new)
+    for row, start in zip(new, rng.integers(297, size=400), strict=True):
+        row[start : start + 3] = np.nan
+    np.testing.assert_allclose(pca.hotelling_t2(new), complete[0], rtol=0.02, atol=0.02)
+    np.testing.assert_allclose(pca.reconstruction_error(new), complete[1], rtol=0.1)
+    assert np.count_nonzero(pca.reconstruction_error(new) > pca.limits(0.99).q) < 12
+
+
+@pytest.mark.parametrize("k", [0, 1, 3, 7, 8])
+@pytest.mark.parametrize("center", [True, False])
+def test_the_likelihood_of_a_row_is_that_of_its_observed_features(k, center):
+    X = signal_in_noise(200, 8, 3, 0.3) * np.logspace(-1, 1, 8) + 2
+    pca = bigpca.PCA(k, missing="mean", scale=True, center=center).fit(X)
+    seen = np.random.default_rng(k).random((60, 8)) < np.linspace(0.1, 0.9, 60)[:, None]
+    covariance = pca.get_covariance()
+    expected = [
+        multivariate_normal(pca.mean_[s], covariance[np.ix_(s, s)]).logpdf(row[s]) if s.any() else 0
+        for row, s in zip(X, seen, strict=False)
+    ]
+    np.testing.assert_allclose(pca.score_samples(np.where(seen, X[:60], np.nan)), expected, rtol=1e-9, atol=1e-9)
+    with pytest.raises(ValueError, match="an infinity"):
+        pca.score_samples(np.array([[np.nan, np.inf, *X[0, 2:]]]))

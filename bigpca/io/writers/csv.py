@@ -1,5 +1,6 @@
-"""Scores as CSV or TSV, in UTF-8, with as many digits as it takes to read them back exactly."""
+"""Results as CSV or TSV, in UTF-8, with as many digits as it takes to read them back exactly."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,31 +11,51 @@ from bigpca._util.extras import require
 from bigpca.core.block import Labels
 from bigpca.io.files.urls import File
 from bigpca.io.rules.labels import stored_labels as read_labels  # noqa: F401
-from bigpca.io.writers.formats import Batches, by_column, ends_with_scores, score_names
+from bigpca.io.writers.formats import Batch, Batches, Layout, by_column, ends_with_scores
 
 pl = require("polars", "Writing CSV")
 
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 HARMLESS = r"^([+-]?[\d.,]*|[+-]?[\d.,]+[eE][+-]?\d+)$"
+TABLE_HEADERS = (
+    ["component", "variance", "error", "ratio", "cumulative", "within_80", "kaiser"],
+    ["component", "variance", "ratio", "cumulative"],
+    ["level", "t2", "q"],
+)
 
 
-def write(path: Path, batches: Batches) -> None:
+def write(path: Path, batches: Batches, layout: Layout) -> None:
+    names = _quoted(pl.Series(layout.names, dtype=pl.String)).to_list()
+    _write(path, ahead((_frame(batch, names) for batch in batches), 1))
+
+
+def write_table(path: Path, columns: dict[str, np.ndarray]) -> None:
+    plain = {name: values.astype(str) if values.dtype.hasobject else values for name, values in columns.items()}
+    _write(path, [pl.DataFrame([_inert(pl.Series(name, values)) for name, values in plain.items()])])
+
+
+def holds_results(file: File, width: int | None) -> bool:
+    """CSV has no place for a mark, so rebuilt rows cannot be told from data."""
+    with file.open("rb") as stream:
+        names = stream.readline(2**24).decode().rstrip().replace("\t", ",").split(",")
+    return ends_with_scores(names) or names in TABLE_HEADERS
+
+
+def label_columns(labels: Labels | None) -> list[Any]:
+    return [] if labels is None else [_inert(column) for column in pl.from_arrow(labels)]
+
+
+def _write(path: Path, frames: Iterable[Any]) -> None:
     separator = "\t" if path.suffix.lower() == ".tsv" else ","
     with open(path, "wb") as file:
-        for number, frame in enumerate(ahead((_frame(*batch) for batch in batches), 1)):
+        for number, frame in enumerate(frames):
             frame.write_csv(file, include_header=number == 0, separator=separator)
 
 
-def holds_scores(file: File, width: int | None) -> bool:
-    with file.open("rb") as stream:
-        header = stream.readline(2**24).decode().rstrip()
-    return ends_with_scores(header.replace("\t", ",").split(","))
-
-
-def _frame(scores: np.ndarray, labels: Labels | None) -> Any:
-    values = by_column(scores).astype(np.promote_types(scores.dtype, np.float32), copy=False)
-    frame = pl.from_numpy(values, score_names(scores.shape[1]), orient="row")
-    return frame if labels is None else pl.DataFrame([_inert(column) for column in pl.from_arrow(labels)]).hstack(frame)
+def _frame(batch: Batch, names: list[str]) -> Any:
+    values = by_column(batch.values).astype(np.promote_types(batch.values.dtype, np.float32), copy=False)
+    frame = pl.from_numpy(values, names, orient="row")
+    return pl.DataFrame([*label_columns(batch.labels), *frame, *label_columns(batch.statistics)])
 
 
 def _inert(column: Any) -> Any:

@@ -1,33 +1,63 @@
-"""The formats of scores, and what their writers share.
+"""The formats of results, and what their writers share.
 
-A writer is a module with `holds_scores(file, width)`, which says whether a file may be replaced: whether it is marked
-as scores, or is an unmarked array of `width` columns. All but `npy` also have `write(path, batches)` and `read_labels`.
+A writer is a module with `holds_results(file, width)`, which says whether a file may be replaced: whether it is marked
+as bigpca's, or is an unmarked array of `width` columns. Those of rows, but for `npy`, also have `read_labels`,
+`label_columns(labels)`, which refuses what the format cannot hold, and `write(path, batches, layout)`. Those of a
+model's tables have `write_table(path, table)`.
 """
 
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from pathlib import PurePath
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from bigpca._util.atomic import PathLike
 from bigpca.core.block import Labels
+from bigpca.core.grid import Grid
 from bigpca.io.files.urls import redacted
 
-WRITERS = {".npy": "npy", ".parquet": "parquet", ".pq": "parquet", ".zarr": "zarr", ".csv": "csv", ".tsv": "csv"}
+_BOTH = {".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "csv", ".nc": "netcdf"}
+ROW_WRITERS = _BOTH | {".npy": "npy", ".zarr": "zarr"}
+TABLE_WRITERS = _BOTH | {".npz": "npz"}
+STATISTICS = ("t2", "q", "t2_features", "q_features")
+MARK = "bigpca"
+"""The key in a file's metadata that marks it as a result."""
 
-Batches: TypeAlias = Iterator[tuple[np.ndarray, Labels | None]]
-"""Scores, and any labels that are kept beside them."""
+
+class Batch(NamedTuple):
+    values: np.ndarray
+    """Scores, or rebuilt rows."""
+    labels: Labels | None
+    statistics: Labels | None
+
+
+Batches: TypeAlias = Iterator[Batch]
+
+
+class Layout(NamedTuple):
+    """What the values are called in a table, and how they are shaped in an array."""
+
+    names: Sequence[str]
+    vector: str | None
+    """If given, a table has one list column of this name in place of `names`."""
+    variable: str
+    rows: Grid
+    cells: Grid
 
 
 def writer_for(output: PathLike) -> Any:
     suffix = PurePath(output).suffix.lower()
-    if suffix not in WRITERS:
-        raise ValueError(
-            f"Cannot write {redacted(output)}: the output must be a .npy, .parquet, .zarr, .csv or .tsv file."
-        )
-    return import_module(f"bigpca.io.writers.{WRITERS[suffix]}")
+    if not (name := (ROW_WRITERS | TABLE_WRITERS).get(suffix)):
+        raise unknown_format(output)
+    return import_module(f"bigpca.io.writers.{name}")
+
+
+def unknown_format(output: PathLike) -> ValueError:
+    return ValueError(
+        f"Cannot write {redacted(output)}: the output must be a .npy, .parquet, .zarr, .nc, .csv or .tsv file."
+    )
 
 
 def score_names(width: int) -> list[str]:
@@ -35,14 +65,42 @@ def score_names(width: int) -> list[str]:
 
 
 def ends_with_scores(names: Sequence[str]) -> bool:
-    """Whether a table's last columns are pca0, pca1 and so on."""
-    width = len(names) - names.index("pca0") if "pca0" in names else 0
-    return width > 0 and list(names[-width:]) == score_names(width)
+    """Whether a table's last columns, before any statistics, are pca0, pca1 and so on."""
+    last = [name for name in names[names.index("pca0") :] if name not in STATISTICS] if "pca0" in names else []
+    return bool(last) and last == score_names(len(last))
 
 
-def by_column(scores: np.ndarray) -> np.ndarray:
+def by_column(values: np.ndarray) -> np.ndarray:
     """In Fortran order. A transpose that stays in the cache is several times as fast."""
-    columns = np.empty_like(scores, order="F")
-    for start in range(0, len(scores), 512):
-        columns[start : start + 512] = scores[start : start + 512]
+    columns = np.empty_like(values, order="F")
+    for start in range(0, len(values), 512):
+        columns[start : start + 512] = values[start : start + 512]
+    return columns
+
+
+def dimensions(*grids: Grid) -> dict[str, int]:
+    return {dim: size for grid in grids for dim, size in zip(grid.dims or (), grid.shape, strict=True)}
+
+
+def coordinates(*grids: Grid) -> dict[str, tuple[Any, ...]]:
+    """As xarray takes them."""
+    return {
+        name: (dims, values, {"units": "degrees_north"} if name == grid.latitude else {})
+        for grid in grids
+        for name, (dims, values) in grid.coords.items()
+    }
+
+
+def plain_columns(labels: Labels | None, format_name: str, reserved: Sequence[str]) -> dict[str, np.ndarray]:
+    """For a format of arrays: each column as NumPy's numbers or dates, or else as text."""
+    columns = {}
+    for name, column in () if labels is None else zip(labels.column_names, labels.columns, strict=True):
+        if name in reserved or "/" in name:
+            raise ValueError(f"A kept column cannot be named {name!r} in {format_name}. Write Parquet.")
+        kind = np.asarray(column[:0]).dtype.kind
+        if column.type.num_fields or (column.null_count and kind in "biu"):
+            raise ValueError(
+                f"{format_name} cannot hold the column {name!r}, which has lists or missing integers. Write Parquet."
+            )
+        columns[name] = np.asarray(column.cast("string").fill_null("") if kind == "O" else column)
     return columns

@@ -104,15 +104,15 @@ def _check_replaceable(target: File, output: PathLike, shape: tuple[int, int] | 
         return
     is_data = size >= SMALLEST_BINARY or (size and format_by_name(file.name) == "csv")
     width = shape[0] if shape and shape[0] != shape[1] else None
-    if is_data and not _holds_scores(file, output, width):
+    if is_data and not _holds_results(file, output, width):
         raise ValueError(
             f"{redacted(output)} looks like one more data file and not like earlier scores, so it is not replaced. "
             "Choose another name for the output, or delete that file first."
         )
 
 
-def _holds_scores(file: File, output: PathLike, width: int | None) -> bool:
+def _holds_results(file: File, output: PathLike, width: int | None) -> bool:
     try:
-        return writer_for(output).holds_scores(file, width)
+        return writer_for(output).holds_results(file, width)
     except (OSError, ValueError):  # it is not of the format that its name says
         return False

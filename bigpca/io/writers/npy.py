@@ -21,24 +21,30 @@ class NpySink(Sink):
         self.stored = stored
 
     def write(self, first_row: int, rows: np.ndarray) -> None:
-        try:
-            with np.errstate(over="raise"):
-                rows = rows.astype(self.stored, copy=False)
-        except FloatingPointError:
-            largest = np.nanmax(np.abs(rows))
-            raise ValueError(f"A score of {largest:.3g} is too large for {self.stored}. Use a larger dtype.") from None
+        rows = stored_as(rows, self.stored)
         with open(self.path, "r+b") as file:
             file.seek(SCORES_HEADER_BYTES + first_row * self.width * self.stored.itemsize)
             file.write(rows.data)
 
-    def finish(self, n_rows: int) -> None:
-        header = {"descr": self.stored.str, "fortran_order": False, "shape": (int(n_rows), int(self.width))}
+    def finish(self, *rows: int, cells: tuple[int, ...] | None = None) -> None:
+        """Write the header, given the number or the shape of the rows, and any shape that each row has."""
+        shape = tuple(map(int, (*rows, *(cells or [self.width]))))
+        header = {"descr": self.stored.str, "fortran_order": False, "shape": shape}
         text = repr(header).ljust(SCORES_HEADER_BYTES - 11).encode() + b"\n"
         with open(self.path, "r+b") as file:
             file.write(np.lib.format.magic(1, 0) + len(text).to_bytes(2, "little") + text)
 
 
-def holds_scores(file: File, width: int | None) -> bool:
+def stored_as(values: np.ndarray, stored: np.dtype) -> np.ndarray:
+    try:
+        with np.errstate(over="raise"):
+            return values.astype(stored, copy=False)
+    except FloatingPointError:
+        largest = np.nanmax(np.abs(values))
+        raise ValueError(f"A value of {largest:.3g} is too large for {stored}. Use a larger dtype.") from None
+
+
+def holds_results(file: File, width: int | None) -> bool:
     with file.open("rb") as stream:
         header = read_header(stream, str(file))
     return is_npy_of_scores(file) or (header.dtype.kind == "f" and header.shape[1:] == (width,))

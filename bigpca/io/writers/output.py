@@ -10,6 +10,8 @@ from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
+
 from bigpca._util.atomic import PathLike, atomic_path
 from bigpca._util.progress import Progress
 from bigpca.core.block import Labels
@@ -17,11 +19,10 @@ from bigpca.io.files.remote import asked
 from bigpca.io.files.urls import is_url, local_path, parsed, redacted
 from bigpca.io.formats import npy
 from bigpca.io.scan import Scan
-from bigpca.io.writers import formats
-from bigpca.io.writers.formats import Batches, score_names
+from bigpca.io.writers.formats import ROW_WRITERS, unknown_format
 from bigpca.io.writers.guard import check_output, guarded, is_zarr, storage_options
 
-__all__ = ["batches", "check_output", "drafted", "guarded", "score_names", "storage_options", "writer_for"]
+__all__ = ["batches", "check_output", "check_suits", "drafted", "guarded", "storage_options"]
 
 BATCH_BYTES = 2**25
 """Of scores. A batch becomes a Parquet row group."""
@@ -29,14 +30,31 @@ BATCHES_HELD = 8
 """At most, while one is written and the next is prepared, with their transposes and the writer's buffers."""
 
 
-def writer_for(output: PathLike, keep: Sequence[str]) -> Any:
-    """The module that writes `output` from a .npy file of the scores, or None if that file is the output."""
-    writer = formats.writer_for(output)
-    if hasattr(writer, "write"):
-        return writer
-    if keep:
-        raise ValueError(f"{redacted(output)} can hold only numbers. To keep other columns, write .parquet or .csv.")
-    return None
+def check_suits(
+    output: PathLike,
+    keep: Sequence[str],
+    names: Sequence[str],
+    vector: str | None,
+    statistics: Sequence[str],
+    dtype: Any,
+) -> None:
+    """Refuse columns that the format cannot hold, or that would share a name. `names` are those of the values."""
+    if (kind := ROW_WRITERS.get(PurePath(output).suffix.lower())) is None:
+        raise unknown_format(output)
+    if kind == "npy" and (keep or statistics):
+        raise ValueError(f"{redacted(output)} can hold only numbers, with no names. For more columns, write .parquet.")
+    if vector and kind != "parquet":
+        raise ValueError(f"{redacted(output)} cannot hold a vector column. Write .parquet, or leave out vector.")
+    if kind == "netcdf" and dtype is not None and np.dtype(dtype) == np.float16:
+        raise ValueError("NetCDF has no float16. Use float32, or write another format.")
+    if not names and kind != "npy":
+        raise ValueError("The model has no components, so there are no scores to write.")
+    own = [vector] if vector else names if kind in ("csv", "parquet") else ()
+    if taken := set(keep) & {*own, *statistics}:
+        what = "a statistic" if min(taken) in statistics else "a score" if "pca0" in own else "another column"
+        raise ValueError(f"The column {min(taken)!r} cannot be kept, since {what} has that name.")
+    if taken := set(own) & set(statistics):
+        raise ValueError(f"The statistic {min(taken)!r} cannot be written, since another column has that name.")
 
 
 @contextmanager
@@ -53,7 +71,9 @@ def drafted(output: PathLike, options: Mapping[str, Any] | None) -> Iterator[Pat
         asked(lambda: url.system.put_file(str(draft), url.path), url)
 
 
-def batches(scores: Path, labels: Iterator[Labels] | None, progress: Progress, memory_limit: int | None) -> Batches:
+def batches(
+    scores: Path, labels: Iterator[Labels] | None, progress: Progress, memory_limit: int | None
+) -> Iterator[tuple[np.ndarray, Labels | None]]:
     """The scores and the labels side by side. There is one batch even if there are no rows."""
     table = npy.open_table(scores, Scan(scores))
     size = BATCH_BYTES if memory_limit is None else min(BATCH_BYTES, memory_limit // BATCHES_HELD)

@@ -1,4 +1,4 @@
-"""Scores as Parquet: the kept columns, and then one for each component."""
+"""Results as Parquet: the kept columns, a column for each value or one list of them all, and the statistics."""
 
 from itertools import chain
 from pathlib import Path
@@ -11,16 +11,16 @@ from bigpca._util.extras import require
 from bigpca.core.block import Labels
 from bigpca.io.files.urls import File
 from bigpca.io.rules.labels import typed_labels as read_labels  # noqa: F401
-from bigpca.io.writers.formats import Batches, by_column, ends_with_scores, score_names
+from bigpca.io.writers.formats import MARK, Batch, Batches, Layout, by_column, ends_with_scores
 
 pa = require("pyarrow", "Writing Parquet")
 pq = require("pyarrow.parquet", "Writing Parquet")
 
 
-def write(path: Path, batches: Batches) -> None:
-    tables = ahead((_table(*batch) for batch in batches), 1)
+def write(path: Path, batches: Batches, layout: Layout) -> None:
+    tables = ahead((_table(batch, layout) for batch in batches), 1)
     first = next(tables)
-    kept = [name for name, field in zip(first.column_names, first.schema, strict=True) if field.nullable]
+    kept = [field.name for field in first.schema if field.nullable]
     # Scores neither repeat nor compress, and trying takes most of the time.
     options = {"use_dictionary": kept, "write_statistics": kept, "compression": dict.fromkeys(kept, "snappy") or None}
     with pq.ParquetWriter(path, first.schema, **options) as writer:
@@ -28,14 +28,28 @@ def write(path: Path, batches: Batches) -> None:
             writer.write_table(table)
 
 
-def holds_scores(file: File, width: int | None) -> bool:
+def write_table(path: Path, columns: dict[str, np.ndarray]) -> None:
+    plain = {name: values.astype(str) if values.dtype.hasobject else values for name, values in columns.items()}
+    pq.write_table(pa.table(plain, metadata={MARK: "results"}), path)
+
+
+def holds_results(file: File, width: int | None) -> bool:
     with file.open("rb") as stream:
-        return ends_with_scores(pq.read_schema(stream).names)
+        schema = pq.read_schema(stream)
+    return MARK.encode() in (schema.metadata or ()) or ends_with_scores(schema.names)
 
 
-def _table(scores: np.ndarray, labels: Labels | None) -> Any:
-    kind = pa.from_numpy_dtype(scores.dtype)
-    fields = [pa.field(name, kind, nullable=False) for name in score_names(scores.shape[1])]
-    columns = by_column(scores)
-    kept = pa.table({}) if labels is None else labels
-    return pa.table([*kept.columns, *map(pa.array, columns.T)], schema=pa.schema([*kept.schema, *fields]))
+def label_columns(labels: Labels | None) -> list[tuple[Any, Any]]:
+    return [] if labels is None else list(zip(labels.schema, labels.columns, strict=True))
+
+
+def _table(batch: Batch, layout: Layout) -> Any:
+    if layout.vector:
+        item = pa.field("item", pa.from_numpy_dtype(batch.values.dtype), nullable=False)
+        kind = pa.list_(item, batch.values.shape[1])
+        arrays = {layout.vector: pa.FixedSizeListArray.from_arrays(pa.array(batch.values.ravel()), type=kind)}
+    else:
+        arrays = dict(zip(layout.names, map(pa.array, by_column(batch.values).T), strict=True))
+    values = [(pa.field(name, array.type, nullable=False), array) for name, array in arrays.items()]
+    fields, columns = zip(*label_columns(batch.labels), *values, *label_columns(batch.statistics), strict=True)
+    return pa.table(list(columns), schema=pa.schema(fields, {MARK: "results"}))

@@ -1,0 +1,27 @@
+"""`bigpca export`."""
+
+import click
+
+from bigpca.cli import shared
+from bigpca.io.scan import scan
+
+TABLES = ("variance", "components", "loadings", "contributions", "cos2", "limits", "affine")
+
+
+@click.command(short_help="Write a model's variances, loadings or other tables to a file.")
+@click.argument("model")
+@click.argument("table", type=click.Choice(TABLES), metavar="TABLE")
+@click.option("-o", "--output", required=True, metavar="FILE", help="A .csv, .tsv, .parquet, .nc or .npz file.")
+@click.option("--data-units", is_flag=True, help="Undo scaling and feature weights in the loadings.")
+def export(model: str, table: str, output: str, data_units: bool) -> None:
+    """Write a TABLE of MODEL, labelled with the features' names or, on a grid, their coordinates.
+
+    TABLE is variance, components, loadings, contributions, cos2, limits (of T-squared and Q), or
+    affine (the arrays W and b, with which the scores are X @ W + b).
+    """
+    from bigpca.engine.results import export as exporting
+    from bigpca.io.files.urls import redacted
+
+    inputs = scan(model)
+    exporting.export(shared.load_fit(model, inputs), table, output, inputs, data_units)
+    click.echo(f"Wrote {table} to {redacted(output)}")

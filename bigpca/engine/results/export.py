@@ -1,0 +1,68 @@
+"""A model's tables and its affine form, as files."""
+
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from bigpca._util.atomic import PathLike
+from bigpca._util.extras import require
+from bigpca.core.model import Model
+from bigpca.engine.result import Fit
+from bigpca.engine.results import grids, tables
+from bigpca.engine.steps import before_steps
+from bigpca.io.files.urls import redacted
+from bigpca.io.scan import as_scan
+from bigpca.io.writers import output
+from bigpca.io.writers.formats import TABLE_WRITERS, score_names, writer_for
+
+EXPORTS = (*tables.TABLES, "affine")
+
+
+def as_affine(model: Model, whiten: bool) -> tuple[np.ndarray, np.ndarray]:
+    """W and b, in float64, such that the scores of X are `X @ W + b`."""
+    affine = model.forward(whiten).affine
+    return before_steps(model.preparation, affine.matrix, affine.bias_about(np.zeros(model.n_features)))
+
+
+def export(fit: Fit, name: str, path: PathLike, inputs: Any, data_units: bool = False) -> None:
+    """`inputs` names the files that `path` may not replace."""
+    tables.check_table(name, data_units, EXPORTS)
+    if (suffix := PurePath(path).suffix.lower()) not in TABLE_WRITERS:
+        raise ValueError(f"Cannot write {redacted(path)}: a table must be a .csv, .tsv, .parquet, .nc or .npz file.")
+    writer = writer_for(path)
+    output.guarded(inputs, path)
+    content = {"netcdf": _dataset, "npz": _arrays}.get(TABLE_WRITERS[suffix], _columns)(fit, name, data_units)
+    with output.drafted(path, output.storage_options(as_scan(inputs), path)) as draft:
+        writer.write_table(draft, content)
+
+
+def _columns(fit: Fit, name: str, data_units: bool) -> tables.Columns:
+    """The affine form has a row for each feature, and then one for b."""
+    if name != "affine":
+        return tables.columns_of(fit, name, data_units)
+    W, b = as_affine(fit.model, fit.options.whiten)
+    labels = np.array([*grids.feature_names(fit.model.preparation or fit.model), "(intercept)"], object)
+    return {"feature": labels} | dict(zip(score_names(len(b)), np.vstack([W, b]).T, strict=True))
+
+
+def _arrays(fit: Fit, name: str, data_units: bool) -> dict[str, np.ndarray]:
+    if name == "affine":
+        return dict(zip("Wb", as_affine(fit.model, fit.options.whiten), strict=True))
+    if name not in tables.BY_FEATURE:
+        return tables.columns_of(fit, name, data_units)
+    values, cells = tables.by_feature(fit.model, name, data_units), grids.feature_grid(fit.model)
+    coordinates = {label: each.values for label, each in cells.coords.items()}
+    return coordinates | {name: values.reshape(-1, *cells.shape) if fit.model.grid else values.T}
+
+
+def _dataset(fit: Fit, name: str, data_units: bool) -> Any:
+    xarray, model = require("xarray", "Writing NetCDF"), fit.model
+    if name in tables.BY_FEATURE:
+        return tables.maps_of(model, name, data_units).to_dataset()
+    if name == "affine":
+        (W, b), cells = as_affine(model, fit.options.whiten), grids.feature_grid(model.preparation or model)
+        components = grids.component_grid(len(b), cells)
+        return xarray.Dataset({"W": grids.data_array(W, "W", cells, components), "b": (components.dims, b)})
+    dataset = xarray.Dataset.from_dataframe(tables.table(fit, name))
+    return dataset.assign_coords(component=np.arange(len(model.variances))) if name == "variance" else dataset

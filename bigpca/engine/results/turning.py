@@ -1,0 +1,139 @@
+"""Two ways to choose a turn of the scores: varimax, and alignment to an earlier model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bigpca._util.blas import threads_for
+from bigpca.core.grid import check_same_grid
+from bigpca.core.model import reciprocal
+from bigpca.core.preparation import Preparation
+from bigpca.core.schema import check_same_columns
+from bigpca.core.turn import Turn, is_orthogonal
+from bigpca.engine.result import Fit
+from bigpca.io.files.finding import find_files
+from bigpca.io.files.formats import is_saved
+from bigpca.io.opening import open_source
+from bigpca.options import Options
+from bigpca.solvers.finish import with_signs_fixed
+from bigpca.steps.base import Step
+from bigpca.steps.parsing import as_steps
+
+MOST_ITERATIONS = 5000
+TOLERANCE = 1e-14
+"""The gain in varimax's criterion, as a share of it, at which it has converged."""
+LOOSEST_TOLERANCE = 1e-8
+"""What is enough after the most iterations. Loadings with no simple structure leave the criterion almost flat."""
+
+
+def rotated(fit: Fit, rotation: Any) -> Fit:
+    """`rotation` is "varimax", or an orthogonal matrix by which to multiply the principal scores."""
+    model = fit.model.principal
+    k, rank = len(model.variances), int(np.count_nonzero(model.variances))
+    if not isinstance(rotation, str):
+        return _turned(fit, _checked(rotation, k, rank if fit.options.whiten else k), fit.options.whiten)
+    if rotation != "varimax":
+        raise ValueError(f"rotation must be 'varimax' or an orthogonal matrix, but is {rotation!r}.")
+    loadings = model.loadings[:rank]
+    with threads_for(loadings.size * rank):
+        matrix = _varimax(loadings.T) if rank > 1 else np.eye(rank)
+        matrix = matrix[:, np.argsort(-model.variances[:rank] @ matrix**2, kind="stable")]
+        patterns = matrix.T @ loadings
+    signs = np.sign((with_signs_fixed(patterns, model.dtype) * patterns).sum(axis=1))
+    return _turned(fit, _padded(matrix * signs, k), whitened=True)
+
+
+def aligned(fit: Fit, older: Fit) -> Fit:
+    """Orthogonal Procrustes: the turn and shift that bring the fitted rows' scores closest to those from `older`.
+
+    The covariance of the two sets of scores follows from the eigenpairs, so no row is read.
+    """
+    from scipy.linalg import subspace_angles
+
+    model, whiten = fit.model.principal, fit.options.whiten
+    _check_steps([*as_steps(model.preparation or ())], older)
+    _check_features(model, older.model)
+    _check_scores(len(model.variances), whiten, older)
+    target, k = older.model.forward(whiten).affine, len(model.variances)
+    rank = int(np.count_nonzero(model.variances)) if whiten else k
+    weights = np.sqrt(model.variances) if whiten else model.variances
+    with threads_for(model.components.size * k):
+        covariance = (weights[:, None] * model.components * model.units) @ target.matrix
+        left, _, right = np.linalg.svd(covariance[:rank, :rank])
+        older_basis = older.model.principal.components * older.model.factors * model.units
+        angles = np.degrees(subspace_angles(model.components.T, older_basis.T))[::-1] if k else np.empty(0)
+    rotation, shift = _padded(left @ right, k), target.bias_about(model.mean) + model.mean_low @ target.matrix
+    if whiten:
+        shift = shift * np.sqrt(model.variances @ rotation**2)
+    return _turned(fit, rotation, whiten, shift=shift, angles=np.ascontiguousarray(angles))
+
+
+def check_before_fit(data: Any, options: Options, older: Fit) -> None:
+    """Refuse now, as far as can be told, a fit of these files that could not be aligned."""
+    _check_scores(options.n_axes and options.n_components, options.whiten, older)
+    if not any(map(is_saved, find_files(data) or ())):
+        if not isinstance(options.steps, Preparation):
+            _check_steps([*as_steps(options.steps or ())], older)
+        _check_features(open_source(data, counted=False).schema, older.inputs)
+
+
+def _check_features(ours: Any, theirs: Any) -> None:
+    names = "the new data", "the older model"
+    check_same_grid(ours.grid, theirs.grid, *names)
+    check_same_columns((ours.n_features, ours.columns), (theirs.n_features, theirs.columns), *names)
+
+
+def _check_steps(steps: list[Step], older: Fit) -> None:
+    if steps != [*as_steps(older.model.preparation or ())]:
+        raise ValueError("The two models prepare their rows by different steps. Fit the new one with the older's.")
+
+
+def _check_scores(n_components: Any, whiten: bool, older: Fit) -> None:
+    if n_components not in (None, k := len(older.model.variances)):
+        raise ValueError(f"The new model has {n_components} components, but the older has {k}. Fit the same number.")
+    if whiten != older.options.whiten:
+        raise ValueError("Only one of the two models is whitened, so no turn can match their scores. Set whiten alike.")
+
+
+def _turned(fit: Fit, rotation: np.ndarray, whitened: bool, **more: np.ndarray) -> Fit:
+    model = fit.model.principal
+    turn = Turn(model.components, model.variances, rotation, np.zeros(len(rotation)), bool(whitened))
+    return replace(fit, solved=model.turned(replace(turn, **more)))
+
+
+def _varimax(loadings: np.ndarray) -> np.ndarray:
+    """The rotation of (d, k) loadings, after Kaiser's normalisation gives each feature's row length 1."""
+    lengths = np.linalg.norm(loadings, axis=1)
+    rows = (loadings * reciprocal(lengths)[:, None])[lengths > 0]
+    rotation, criterion = np.eye(rows.shape[1]), 0.0
+    for _ in range(MOST_ITERATIONS):
+        turned = rows @ rotation
+        squares = turned * turned
+        turned *= squares - squares.mean(axis=0)
+        left, values, right = np.linalg.svd(rows.T @ turned)
+        if values.sum() <= TOLERANCE * len(rows):  # the gradient is only rounding
+            return rotation
+        rotation, gain, criterion = left @ right, 1 - criterion / values.sum(), values.sum()
+        if abs(gain) <= TOLERANCE:
+            return rotation
+    if abs(gain) > LOOSEST_TOLERANCE:
+        raise np.linalg.LinAlgError(f"Varimax did not converge in {MOST_ITERATIONS:,} steps. Keep fewer components.")
+    return rotation
+
+
+def _checked(rotation: Any, k: int, rank: int) -> np.ndarray:
+    """It is made orthogonal to the last bit, so that the model still inverts exactly."""
+    matrix = np.asarray(rotation, np.float64)
+    if matrix.shape != (k, k) or not is_orthogonal(matrix):
+        raise ValueError(f"rotation must be 'varimax' or an orthogonal matrix of shape ({k}, {k}).")
+    if matrix[rank:, :rank].any() or matrix[:rank, rank:].any():
+        raise ValueError(f"Only {rank} components have variance, and whitened scores cannot be mixed with the others.")
+    return 1.5 * matrix - 0.5 * matrix @ (matrix.T @ matrix)
+
+
+def _padded(rotation: np.ndarray, k: int) -> np.ndarray:
+    """Components with no variance stay as they are."""
+    whole = np.eye(k)
+    whole[: len(rotation), : len(rotation)] = rotation
+    return whole

@@ -1,0 +1,81 @@
+"""Control limits, and the features that an alarm is due to."""
+
+import numpy as np
+import pytest
+
+import bigpca
+from tests.engine.results.samples import X
+
+RESIDUALS = {
+    "flat": np.ones(60),
+    "power law": 1 / np.arange(1, 61),
+    "geometric": 0.6 ** np.arange(60),
+    "one loud": np.r_[1, np.full(59, 0.02)],
+}
+
+
+def alarm_rates(residuals, n_rows, n_fits, n_new, **options):
+    rng, rates = np.random.default_rng(0), []
+    variances = np.r_[np.array([40, 30, 20]) * np.sqrt(np.sum(residuals**2)), residuals]
+    mixing = np.sqrt(variances)[:, None] * np.linalg.qr(rng.standard_normal((len(variances),) * 2))[0]
+    new = rng.standard_normal((n_new, len(variances))) @ mixing
+    for _ in range(n_fits):
+        pca = bigpca.PCA(3, **options).fit(rng.standard_normal((n_rows, len(variances))) @ mixing)
+        limits = pca.limits(0.99)
+        rates.append([np.mean(pca.hotelling_t2(new) > limits.t2), np.mean(pca.reconstruction_error(new) > limits.q)])
+    return np.mean(rates, axis=0)
+
+
+@pytest.mark.parametrize("spectrum", RESIDUALS)
+@pytest.mark.parametrize(("n_rows", "n_fits", "n_new"), [(5000, 2, 20_000), (100, 15, 5000)])
+def test_about_one_new_row_in_a_hundred_raises_an_alarm(spectrum, n_rows, n_fits, n_new):
+    rates = alarm_rates(RESIDUALS[spectrum], n_rows, n_fits, n_new)
+    np.testing.assert_allclose(rates, 0.01, atol=0.0025 if n_rows > 100 else 0.005)
+
+
+@pytest.mark.parametrize("options", [{"scale": True}, {"center": False}, {"feature_weights": [1, 0, 2, 1, 3, 1]}])
+def test_the_summary_gives_the_limits_that_all_the_eigenvalues_give(options):
+    from bigpca.core.limits import control_limits
+
+    whole = bigpca.PCA(**options).fit(X)._fitted.model
+    np.testing.assert_allclose(bigpca.PCA(2, **options).fit(X).limits(0.95), control_limits(whole, 0.95, 2))
+
+
+@pytest.mark.parametrize("unit", [1e-90, 1e80])
+def test_limits_follow_the_units(unit):
+    t2, q = bigpca.PCA(2).fit(X).limits()
+    np.testing.assert_allclose(bigpca.PCA(2).fit(X * unit).limits(), [t2, q * unit**2])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rounding_raises_no_alarm(dtype):
+    pca = bigpca.PCA().fit(rows := X.astype(dtype))
+    assert pca.reconstruction_error(rows).max() < pca.limits().q < 1e-8
+
+
+def test_limits_measured_on_rows_hold_for_any_distribution():
+    train, known, new = np.split(np.random.default_rng(0).lognormal(size=(60_000, 6)), 3)
+    pca = bigpca.PCA(2, svd_solver="krylov").fit(train)
+    t2, q = pca.limits(0.99, known)
+    rates = np.mean(pca.hotelling_t2(new) > t2), np.mean(pca.reconstruction_error(new) > q)
+    np.testing.assert_allclose(rates, 0.01, atol=0.003)
+    for arguments, message in ((0.99, known[:50]), "at least 100 rows"), ((99,), "level must"), ((), "keeps no record"):
+        with pytest.raises(ValueError, match=message):
+            pca.limits(*arguments)
+
+
+def test_contributions(arithmetic):
+    pca = arithmetic.pca(2, scale=True).fit(arithmetic(X))
+    rows, components = (X - X.mean(0)) / X.std(0, ddof=1), pca.components_
+    scores = rows @ components.T
+    roots = {"q": rows - scores @ components, "t2": scores / np.sqrt(pca.explained_variance_) @ components}
+    for name, values in roots.items():
+        found = arithmetic.entry.to_numpy(pca.contributions(arithmetic(X), name))
+        np.testing.assert_allclose(found, values**2, atol=1e-11)
+
+
+@pytest.mark.parametrize("missing", ["drop", "mean"])
+def test_contributions_sum_to_the_statistic_when_values_are_missing(missing):
+    pca, rows = bigpca.PCA(2, missing=missing).fit(X), np.where(np.eye(20, 6), np.nan, X[:20])
+    np.testing.assert_allclose(pca.contributions(rows, "t2").sum(axis=1), pca.hotelling_t2(rows))
+    np.testing.assert_allclose(pca.contributions(rows, "q").sum(axis=1), pca.reconstruction_error(rows))
