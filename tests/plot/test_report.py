@@ -88,6 +88,12 @@ def test_account_variances_loadings_and_outliers():
     assert page == report("missing.csv", "--missing", "drop", "--color", "grade", "-j", 1)
 
 
+def test_dropped_rows_are_not_counted_in_the_key():
+    rows = np.where(np.arange(300)[:, None] < 30, np.nan, X)
+    data = contents(report_of(rows, CLASSES, pca=bigpca.PCA(missing="drop").fit(rows)))
+    assert [style["n_rows"] for style in data["key"]["styles"]] == [90] * 3
+
+
 def test_only_wanted_labels_reach_the_page(tmp_path):
     assert "hush-hush" in report("rows.csv")
     for options in (["--exclude", "sec*"], ["--exclude", "grade:secret"], ["--labels", "name"], ["--labels", ""]):

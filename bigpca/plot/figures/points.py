@@ -1,6 +1,5 @@
 """Figures of rows: scatter plots in two and three dimensions, density pictures and t-SNE."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from bigpca.plot.prepared import embedding
 from bigpca.plot.prepared.colors import BLUE, INK
 from bigpca.plot.prepared.points import Points
 from bigpca.plot.prepared.text import component_name, width
+from bigpca.plot.sampling.selection import lowest
 
 LAYERS = 8
 """Classes take turns in this many layers of a crowded plot, so that the last one drawn does not bury the others."""
@@ -73,7 +73,7 @@ def _scatter(ax: Any, places: np.ndarray, points: Points) -> None:
     """The more points there are, the smaller each is. Rare classes go on top, and stay large."""
     styles, codes = points.coloring.styles, points.coloring.codes
     colors = to_rgba_array([style.color for style in styles])[codes]
-    markers = np.array([style.marker for style in styles])[codes]
+    markers = np.array([list(MARKERS).index(style.marker) for style in styles])[codes]
     size = float(np.clip(1200 / len(codes) ** 0.55, 3, 45))
     is_rare = points.rare_styles[codes] & (len(codes) > 1000)
     shuffled = np.random.default_rng(0).permutation(np.flatnonzero(~is_rare))
@@ -81,10 +81,12 @@ def _scatter(ax: Any, places: np.ndarray, points: Points) -> None:
     style = {"depthshade": False} if ax.name == "3d" else {"rasterized": len(codes) > 1000}
     ax.computed_zorder = False  # in 3-D, keep this order
     for layer, area in [*layers, (np.flatnonzero(is_rare), max(size, 25))]:
-        for name, _ in Counter(markers[layer].tolist()).most_common():  # the commonest first, so that it hides no other
-            chosen, (marker, scale) = layer[markers[layer] == name], MARKERS[name]
+        counts = np.bincount(markers[layer])
+        for index in lowest(-counts, np.count_nonzero(counts)):  # the commonest first, so that it hides no other
+            chosen, (marker, scale) = layer[markers[layer] == index], list(MARKERS.values())[index]
+            shades = colors[chosen] if np.ptp(codes[chosen]) else colors[chosen[:1]]
             edges = {"edgecolors": "white", "linewidths": 0.3 * (area > 15)}
-            ax.scatter(*places[chosen].T, s=area * scale**2, c=colors[chosen], marker=marker, **edges, **style)
+            ax.scatter(*places[chosen].T, s=area * scale**2, c=shades, marker=marker, **edges, **style)
     add_key(ax, points.coloring)
 
 

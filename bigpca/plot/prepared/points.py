@@ -12,7 +12,7 @@ from bigpca.plot.prepared import colors
 from bigpca.plot.prepared.colors import Coloring
 from bigpca.plot.prepared.inputs import Inputs
 from bigpca.plot.prepared.text import counted, label_texts, rows_shown
-from bigpca.plot.sampling.classes import ROWS_A_CLASS
+from bigpca.plot.sampling.classes import ROWS_A_CLASS, LabelCounts
 from bigpca.plot.sampling.density import ROWS_A_TILE
 from bigpca.plot.sampling.labels import Column, parsed
 from bigpca.plot.sampling.run import Outliers, take_sample
@@ -113,14 +113,15 @@ def read_points(
     rows = sample.rows
     if vector:
         vector.check_length(sample.n_read)
-        texts, counts = vector.take(rows.numbers)
-        coloring = colors.by_label(texts, counts if len(texts) == sample.n_rows else vector.counts, vector.name)
+        parts = vector.take(rows.numbers)
+        are_known = len(rows.numbers) == sample.n_rows < vector.length  # the rows that were not dropped
+        counts = LabelCounts.merged(list(map(LabelCounts.of, parts))) if are_known else vector.counts
+        coloring = colors.by_label(np.concatenate([part.texts() for part in parts]), counts, vector.name)
     elif column is not None and sample.colors:
         coloring = colors.by_label(rows.labels[column], sample.colors, column)
     else:
         coloring = colors.plain(len(rows.numbers))
-    points = Points(model, components, sample, rows, min(size, sample.n_rows), coloring, inputs.names_rows)
-    return points.thinned(size, remote=True)
+    return Points(model, components, sample, rows, min(size, sample.n_rows), coloring, inputs.names_rows)
 
 
 def check_components(model: Model, components: Sequence[int]) -> None:

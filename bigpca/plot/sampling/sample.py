@@ -81,9 +81,13 @@ class Selection:
     """Rising row numbers."""
 
     def choose(self, rows: Rows, tiles: np.ndarray, classes: Column | None) -> np.ndarray:
-        keys, kept = sampling_keys(rows.numbers), np.isin(rows.numbers, self.named)
-        candidates = np.flatnonzero(keys <= self.largest_key)
-        kept[candidates[lowest(keys[candidates], self.size)]] = True
+        keys = sampling_keys(rows.numbers)
+        kept = keys <= self.largest_key
+        if np.count_nonzero(kept) > self.size:
+            kept = keys <= np.partition(keys[kept], self.size - 1)[self.size - 1]
+        if kept.all():
+            return np.arange(len(keys))
+        kept |= np.isin(rows.numbers, self.named)
         kept[stratified(keys, tiles, ROWS_A_TILE, ROWS_A_TILE * MOST_TILES**2)] = True
         for chosen in rows.outliers() + ([] if classes is None else [class_rows(keys, classes)]):
             kept[chosen] = True

@@ -28,10 +28,12 @@ def lowest(keys: np.ndarray, size: int) -> np.ndarray:
 def stratified(keys: np.ndarray, groups: np.ndarray, each: int, size: int) -> np.ndarray:
     """The positions of the `each` lowest keys of every group, or of as many from each as `size` has room for."""
     counts = np.bincount(groups)
-    likely = keys * counts[groups] <= 4 * each  # sorting only these saves most of the time
-    too_few = np.bincount(groups[likely], minlength=len(counts)) < np.minimum(counts, each)
-    candidates = np.flatnonzero(likely | too_few[groups] if too_few.any() else likely)
-    candidates = candidates[np.lexsort((keys[candidates], groups[candidates]))]
+    bounds = (each + 5 * each**0.5) / np.maximum(counts, 1)  # sorting only the keys under these saves most of the time
+    candidates = np.flatnonzero(keys <= bounds.take(groups))
+    if (too_few := np.bincount(groups[candidates], minlength=len(counts)) < np.minimum(counts, each)).any():
+        candidates = np.flatnonzero(keys <= np.where(too_few, np.inf, bounds).take(groups))
+    candidates = candidates[np.argsort(keys[candidates])]
+    candidates = candidates[np.argsort(groups[candidates].astype(np.min_scalar_type(len(counts))), kind="stable")]
     ranks = np.arange(len(candidates)) - np.searchsorted(groups[candidates], groups[candidates])
     candidates, ranks = candidates[ranks < each], ranks[ranks < each]
-    return candidates[lowest(ranks + keys[candidates], size)]
+    return candidates if len(candidates) <= size else candidates[lowest(ranks + keys[candidates], size)]

@@ -30,8 +30,10 @@ class LabelVector:
             parts = [LabelCounts.merged([*parts, LabelCounts.of(column)])]
             chosen = class_rows(sampling_keys(start + np.arange(len(column.values))), column)
             rows, texts = np.append(rows, start + chosen), np.append(texts, column.take(chosen).texts())
-            chosen = class_rows(sampling_keys(rows), Column.of_texts(texts))
-            self.length, rows, texts = start + len(column.values), rows[chosen], texts[chosen]
+            if start:
+                chosen = class_rows(sampling_keys(rows), Column.of_texts(texts))
+                rows, texts = rows[chosen], texts[chosen]
+            self.length = start + len(column.values)
         if not parts:
             raise ValueError("color is empty. Give the name of a column, or a label for each row.")
         self.counts, self.class_rows = parts[0], np.sort(rows)
@@ -40,13 +42,12 @@ class LabelVector:
         if self.length != n_rows:
             raise ValueError(f"color must name a column or have shape ({n_rows},), but has shape ({self.length},).")
 
-    def take(self, rows: np.ndarray) -> tuple[np.ndarray, LabelCounts]:
-        """The texts of some rows, whose numbers rise, and the counts of those rows alone."""
-        parts = [
+    def take(self, rows: np.ndarray) -> list[Column]:
+        """The labels of some rows, whose numbers rise, in batches."""
+        return [
             column.take(rows[slice(*np.searchsorted(rows, [start, start + len(column.values)]))] - start)
             for start, column in self._batches()
         ]
-        return np.concatenate([part.texts() for part in parts]), LabelCounts.merged(list(map(LabelCounts.of, parts)))
 
     def _batches(self) -> Iterator[tuple[int, Column]]:
         values, start = self.values, 0
