@@ -12,6 +12,10 @@ NOT_DATA = {
     *(".json", ".yaml", ".yml", ".toml", ".xml", ".crc", ".md5", ".sha1", ".sha256", ".lock", ".part"),
 }
 """Suffixes of notes, pictures, checksums and checkpoints, which are not even opened."""
+TABLES = ("parquet", "arrow", "csv", "xlsx")
+UNREAD_TABLES = {".orc", ".avro", ".jsonl", ".ndjson", ".xls", ".ods"}
+UNREAD_ARRAYS = {".pt", ".grib", ".grib2", ".grb", ".mtx", ".loom"}
+"""Beside files of the same sort, a format that bigpca does not read is likely to hold more of the same rows."""
 NUMBER = re.compile(rb'"?[-+]?\.?\d[\d.]*([eE][-+]?\d+)?"?')
 
 
@@ -34,11 +38,12 @@ def data_files(folder: File, wanted: str | None) -> list[File]:
         examples = ", ".join(sorted(found[0].name for found in kinds.values()))
         raise ValueError(f"The folder {folder} mixes formats ({examples}). Choose with a glob or format (--format).")
     ((name, found),) = kinds.items()
-    for file, is_doubtful in zip(others, each(lambda file: _may_be(file, name), others), strict=True):
+    unread = set() if wanted else UNREAD_TABLES if name in TABLES else UNREAD_ARRAYS
+    for file, is_doubtful in zip(others, each(lambda file: _may_be(file, name, unread), others), strict=True):
         if is_doubtful:
             raise ValueError(
-                f"{file} may hold more rows for the folder {folder}, but is not named as data is. "
-                f"Rename it, or choose the files with a glob such as '*{PurePosixPath(found[0].name).suffix}'."
+                f"{file} may hold more rows, but is not named as the folder's other data is ({found[0].name}). "
+                "Rename or convert it, or choose the files with a glob."
             )
     return in_order(found)
 
@@ -64,14 +69,14 @@ def _format(file: File) -> str | None:
     return "saved" if name == "npz" and is_saved(file) else name
 
 
-def _may_be(file: File, name: str) -> bool:
+def _may_be(file: File, name: str, unread: set[str]) -> bool:
     """Whether a file that is not named as data of this format may still be."""
     suffixes = PurePosixPath(file.name.lower()).suffixes
     if NOT_DATA.intersection(suffixes[-1:]) or not _is_regular(file):
         return False
     if is_hidden(file.name):  # Parquet's writers mean the underscore, and others' file names merely start with one
         return name != "parquet" and format_by_name(file.name, in_folder=True) == name and not is_saved(file)
-    if set(suffixes) & set(SUFFIXES[name]) or format_by_content(file) == name:
+    if set(suffixes) & {*SUFFIXES[name], *unread} or format_by_content(file) == name:
         return not is_saved(file)
     return name == "csv" and _looks_like_rows(head(file, 2**16))
 

@@ -50,7 +50,7 @@ class Url:
 
     @property
     def parent(self) -> "Url":
-        return Url(self.system, self.path.rpartition("/")[0] or self.path, folder=True)
+        return Url(self.system, self.path.rpartition("/")[0] or self.system.root_marker, folder=True)
 
     def open(self, mode: str = "rb", least: int = REQUEST_BYTES) -> BinaryIO:
         return BufferedReader(RangeReader(self.system, self.path, self.size, str(self)), max(1, min(least, self.size)))

@@ -127,7 +127,7 @@ def _entries(folder: File) -> list[File] | None:
 
 def _check_not_in_table(folder: File) -> None:
     """A table's manifest is above its partitions, and above Iceberg's `data`."""
-    while (folder.name == "data" or "=" in folder.name) and folder.parent != folder:
+    while (folder.name == "data" or "=" in folder.name) and (isinstance(folder, Path) or folder.parent.name):
         folder = folder.parent
         with suppress(PermissionError, ConnectionError, FileNotFoundError):  # the user may not list what is above
             if "=" not in folder.name:

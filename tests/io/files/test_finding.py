@@ -5,6 +5,7 @@ import io
 import json
 import os
 import random
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,7 @@ def test_a_file_with_no_suffix_is_known_by_its_bytes(found):
         {"t/a.npy": NPY, "t/b.bin": NPY},
         {"t/a.npy": NPY, "t/_b.npy": NPY},
         {"t/a.parquet": PARQUET, "t/a.parquet.bak": PARQUET},
+        {"t/a.parquet": PARQUET, "t/b.orc": b"ORC"},
         {"t/a.csv": CSV, "t/b.txt": CSV},
         {"t/a.csv": CSV, "t/000000_0": CSV},
     ],
@@ -105,6 +107,15 @@ def test_a_zarr_store_is_one_file(found, name):
 
 def test_a_name_that_exists_is_no_pattern(found):
     assert found(["t[1]/a[2].npy", "t1/a2.npy"], "t[1]/a[2].npy") == ["t[1]/a[2].npy"]
+
+
+def test_a_glob_at_the_top_of_an_archive(tmp_path):
+    pytest.importorskip("fsspec")
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        for name in ("a.npy", "b.npy", "data/c.npy"):
+            archive.writestr(name, NPY)
+    for name, files in [("*.npy", 2), ("**/*.npy", 3), ("data", 1)]:
+        assert bigpca.summarize(f"zip://{name}::{(tmp_path / 'all.zip').as_uri()}").count == files * len(X)
 
 
 def test_globs_agree_with_the_standard_library(tmp_path):
