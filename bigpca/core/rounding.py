@@ -89,4 +89,4 @@ class Rounding:
     @property
     def bias(self) -> Array:
         """The most that a column's sum of squares is off on average."""
-        return self.noise / 6 + 3 * self.slack
+        return self.noise / 6 + 2 * self.slack

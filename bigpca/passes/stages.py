@@ -22,7 +22,7 @@ from bigpca.passes.moments import Summarize
 from bigpca.passes.prepared import Impute
 from bigpca.passes.repair import exact_product, repaired
 from bigpca.passes.runner import uncounted
-from bigpca.passes.weak_directions import check_largest, weak_directions
+from bigpca.passes.weak_directions import check_largest, most_repaired, weak_directions
 
 ROWS_PER_COLUMN = 12
 """With fewer rows so far, their smallest eigenvalues are far below those of the data."""
@@ -63,13 +63,14 @@ def allowance_after(so_far: Moments, last: Allowance | None, precisions: tuple[P
     for precision in precisions:
         most = Rounding.typical(precision, scatter.diagonal() / rows, rows)
         if precision == "int16" and last and last.step is not None:
-            step = np.maximum(most.step, 1.1 * last.step)
+            step = np.maximum(most.step, 1.15 * last.step)
             most = replace(most, step=step, noise=rows * step**2)
         # The rows so far have none of this error, which halves its variance beside the whole.
         halved = replace(most, step=most.step / 2**0.5)
+        few = most_repaired(d // (1 if precision == precisions[-1] else 3))  # more would cost more than finer products
         with suppress(TooCoarseError):
             check_largest(scatter, halved)
-            return Allowance(rows, precision, most, weak_directions(scatter, least_scatter(halved, d)))
+            return Allowance(rows, precision, most, weak_directions(scatter, least_scatter(halved, d), few))
     return Allowance(rows)
 
 

@@ -19,8 +19,8 @@ def most_repaired(n_features: int) -> int:
     return max(4, n_features // 8)
 
 
-def weak_directions(scatter: np.ndarray, floor: np.ndarray) -> Directions | None:
-    """Those in which `scatter` is under the diagonal matrix `floor`, if any. Raises if there are too many to repair."""
+def weak_directions(scatter: np.ndarray, floor: np.ndarray, most: int) -> Directions | None:
+    """Those in which `scatter` is under the diagonal matrix `floor`, if any. Raises if there are over `most`."""
     from scipy.linalg import eigh, lapack
 
     d, varies = len(scatter), scatter.diagonal() > 0
@@ -40,7 +40,7 @@ def weak_directions(scatter: np.ndarray, floor: np.ndarray) -> Directions | None
         # By Sylvester's law of inertia. Each 2 x 2 pivot has one negative eigenvalue.
         count = np.count_nonzero(blocks.diagonal()[pivots > 0] <= 0) + np.count_nonzero(pivots < 0) // 2
         del blocks
-        if count > most_repaired(d):
+        if count > most:
             raise TooCoarseError
         vectors = eigh(excess(), subset_by_value=(-np.inf, 0), overwrite_a=True, check_finite=False)[1].T
     if len(vectors) < count:  # LAPACK's subset driver can come back short when eigenvalues tie
@@ -75,7 +75,9 @@ def check_weak(moments: Moments, ties: float) -> None:
     rounding = moments.rounding.to_host()
     if not rounding.any() or rounding.repaired:
         return
-    if weak := weak_directions(to_host(moments.scatter), least_scatter(rounding, ties)):
+    if weak := weak_directions(
+        to_host(moments.scatter), least_scatter(rounding, ties), most_repaired(len(moments.mean))
+    ):
         raise TooCoarseError(weak)
 
 

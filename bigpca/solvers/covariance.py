@@ -55,7 +55,8 @@ def model_of(summary: Summary, options: Options) -> Model:
         scaling = Scaling(Profile.of(summary), options)
         rounding = None if summary.precision == "float64" else summary.moments.rounding.to_host()
     rounded, count = bool(rounding and rounding.any()), options.n_axes or scaling.most
-    values, axes = scaling.completed(*eigenpairs(summary, scaling, count + rounded * NEIGHBOURS, options), count)
+    values, axes = eigenpairs(summary, scaling, count + rounded * NEIGHBOURS, options, options.share)
+    values, axes = scaling.completed(values, axes, min(count, len(values) or 1) if options.share else count)
     kept = axes_to_keep(values[: scaling.most], scaling.trace, summary.weight, options)
     factors, checked = scaling.factors, scaling.most if options.mle else kept
     if rounding and rounded:
@@ -70,7 +71,9 @@ def model_of(summary: Summary, options: Options) -> Model:
     return scaling.model(values[:kept], axes[:kept], remainder)
 
 
-def eigenpairs(summary: Summary, scaling: Scaling, count: int, options: Options) -> tuple[np.ndarray, np.ndarray]:
+def eigenpairs(
+    summary: Summary, scaling: Scaling, count: int, options: Options, share: float | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Up to `count` leading eigenpairs of the scaled scatter matrix, over the columns that vary."""
     matrix, varies = summary.moments.scatter, scaling.varies
     if not on_device(matrix):  # a pass has been checked by its plan, but a summary may have come from elsewhere
@@ -83,7 +86,7 @@ def eigenpairs(summary: Summary, scaling: Scaling, count: int, options: Options)
     with namespace_on(device_of(matrix)), blas_threads(threads):
         matrix = _prepared(summary, scaling, options)
         count, tolerance = min(count, len(matrix)), tolerance_for(summary.dtype)
-        return leading_eigenpairs(matrix, scaling.diagonal[varies], count, tolerance, options.seed)
+        return leading_eigenpairs(matrix, scaling.diagonal[varies], count, tolerance, options.seed, share)
 
 
 def tolerance_for(dtype: np.dtype) -> float:

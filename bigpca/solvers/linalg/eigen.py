@@ -16,15 +16,18 @@ DEVICE_FROM = 192
 
 
 def leading_eigenpairs(
-    matrix: Array, diagonal: np.ndarray, count: int, tolerance: float, seed: int
+    matrix: Array, diagonal: np.ndarray, count: int, tolerance: float, seed: int, share: float | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `count` largest eigenvalues, falling, and their vectors as rows, both on the host.
 
-    `tolerance` bounds the residuals, as a share of the largest eigenvalue. `diagonal` is positive.
+    `tolerance` bounds the residuals, as a share of the largest eigenvalue. `diagonal` is positive. Given a `share`
+    of the trace, there may be fewer: those that hold it, and a few more.
     """
     if len(matrix) < DEVICE_FROM:
         matrix = to_host(matrix)
     values, axes = plain_eigenpairs(matrix, diagonal.sum(), count, tolerance, seed)
+    if share and (enough := int(np.searchsorted(values.cumsum(), share * diagonal.sum(), "right")) + 3) < count:
+        values, axes, count = values[:enough], axes[:enough], enough
     unresolved = values < RESOLVED * values[0]
     # Where columns are scaled much alike, what is under this is null however they are scaled.
     null = NULL * min(1, 100 * diagonal.min() / diagonal.max())
