@@ -15,8 +15,8 @@ def check_size(n_rows: int | None, n_features: int, weight: float | None, option
         raise ValueError(f"PCA needs at least 2 rows, but the data has {n_rows} sample(s) (n_samples={n_rows}).")
     if weight is not None and weight <= LEAST_WEIGHT:
         raise ValueError(
-            f"sample_weight sums to {f'{weight:.3g}' if weight else 'zero'}, but must sum to more than 1: weights are frequencies, "
-            "and variances are divided by their sum less one. Multiply them so that they sum to the number of rows."
+            f"sample_weight sums to {f'{weight:.3g}' if weight else 'zero'}, but must sum to more than 1: weights are "
+            "frequencies, and variances are divided by their sum less one. Scale them to sum to the number of rows."
         )
     if options.mle and weight is not None and weight < n_features:
         raise ValueError(

@@ -23,6 +23,8 @@ from bigpca.solvers.scaling import SUBTRACTED_FROM_NARROW, Scaling
 MOST_PASSES = 1000
 FEWEST_PASSES = 3
 """A random block has a small residual on a flat spectrum, even if one larger eigenvalue has yet to show."""
+NARROW_WIDTH = 32
+"""Rows in memory are cheap to read again, and more passes with a narrower block take fewer products in all."""
 FLOAT32_RANGE, FLOAT64_RANGE = 4e-3, 1e-8
 """The smallest eigenvalue to which such products give four digits, as a share of the largest."""
 LOCKED_FROM = 1e-4
@@ -76,19 +78,27 @@ class Search:
 
     def _iterate(self, lanes: Lanes, count: int, earlier: np.ndarray, locked: np.ndarray) -> tuple[np.ndarray, int]:
         """The next `count` eigenvalues past `earlier`, and how many are right. Their vectors become the guess."""
-        d, width = len(locked), min(krylov_width(count), len(locked) - len(earlier))
-        start = self.rng.random((d, width)) - 0.5
-        start[:, : min(count, self.guess.shape[1])] = self.guess[:, :count]
-        plan, blocks = plan_krylov(self.runner.source, width, lanes, self.runner.resources)
-        multiply = partial(self._multiply, plan)
-        shortfalls = []
-        for estimate in estimates(multiply, start, locked, blocks):
-            allowed = self._allowed(estimate, count, earlier, lanes)
-            shortfalls.append(math.log(max(1, (estimate.residuals[: len(allowed)] / allowed).max())))
-            if estimate.exact or (shortfalls[-1] == 0 and len(shortfalls) >= FEWEST_PASSES):
+        source, width = self.runner.source, min(krylov_width(count), len(locked) - len(earlier))
+        plan, blocks = plan_krylov(source, width, lanes, self.runner.resources)
+        is_cheap = not (source.paths or source.lazy or self.runner.backend.name != "numpy")
+        is_cold = not (self.guess.size or locked.size)
+        for block_width in (NARROW_WIDTH, width) if is_cheap and is_cold and count > NARROW_WIDTH else (width,):
+            start = (self.rng.random((len(locked), block_width)) - 0.5).astype(lanes)
+            start[:, : min(count, self.guess.shape[1])] = self.guess[:, :count]
+            shortfalls: list[float] = []
+            for step, estimate in enumerate(estimates(partial(self._multiply, plan), start, locked, blocks * width), 1):
+                if step * block_width < width:
+                    continue
+                allowed = self._allowed(estimate, count, earlier, lanes)
+                shortfall = math.log(max(1, (estimate.residuals(len(allowed)) / allowed).max()))
+                if estimate.exact or (shortfall == 0 and step * block_width >= FEWEST_PASSES * width):
+                    break
+                if step * block_width // width > len(shortfalls):  # a full-width pass's worth
+                    shortfalls.append(shortfall)
+                    self._check_progress(shortfalls)
+            if estimate.exact or not estimate.may_lack_copies(count, self.tolerance):
                 break
-            self._check_progress(shortfalls)
-        self.guess = estimate.vectors(count)
+        self.guess = estimate.vectors(count).astype(np.float64, copy=False)
         return estimate.values[:count], len(allowed)
 
     def _allowed(self, estimate: Estimate, count: int, earlier: np.ndarray, lanes: str) -> np.ndarray:
@@ -118,8 +128,8 @@ class Search:
         if self.runner.passes >= MOST_PASSES or remaining > self.patience:
             raise NotConvergedError(
                 f"The krylov solver did not converge in {self.runner.passes} passes: a residual is still "
-                f"{math.exp(shortfalls[-1]):.2g} times too large. The spectrum is very flat at the last axis asked "
-                "for. Ask for another number of axes, raise memory_limit, or use another svd_solver."
+                f"{math.exp(shortfalls[-1]):.2g} times too large. The spectrum is very flat at the last "
+                "component. Ask for another number of components, raise memory_limit, or use another svd_solver."
             )
 
     def _multiply(self, plan: Plan, block: np.ndarray) -> np.ndarray:

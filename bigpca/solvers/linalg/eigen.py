@@ -5,11 +5,12 @@ import scipy.linalg
 
 from bigpca._util.arrays import Array, namespace, on_device, to_host
 from bigpca.solvers.linalg.graded import NULL, graded_eigenpairs
+from bigpca.solvers.linalg.lanczos import lanczos_eigenpairs
 from bigpca.solvers.linalg.subspace import subspace_eigenpairs
 
 RESOLVED = 1e-9
 """The share of the largest eigenvalue above which an ordinary eigensolver is sure to give four digits."""
-FLOAT32_FROM = 1024
+FLOAT32_FROM = 640
 """Below this width a dense solve is a small part of any fit."""
 DEVICE_FROM = 192
 """Below this width a GPU's eigensolver is bound by latency, and slower than copying the matrix to the host."""
@@ -41,8 +42,9 @@ def plain_eigenpairs(
     matrix: Array, trace: float, count: int, tolerance: float, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same, but with errors that are small only beside the largest eigenvalue."""
+    iterate = subspace_eigenpairs if on_device(matrix) else lanczos_eigenpairs
     return (
-        subspace_eigenpairs(matrix, trace, count, tolerance, seed)
+        iterate(matrix, trace, count, tolerance, seed)
         or _from_float32(matrix, trace, count, tolerance)
         or _dense(matrix, count)
     )

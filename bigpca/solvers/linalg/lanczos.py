@@ -1,63 +1,121 @@
 """Block Lanczos with thick restarts, for a symmetric matrix that is known only by its products.
 
-The block is at least as wide as the number of eigenpairs wanted, so repeated eigenvalues are all found.
+An eigenvalue is found as many times as it is repeated, up to the width of the block.
 """
 
+import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from bigpca._util.blas import threads_for
 from bigpca.solvers.linalg.qr import orthonormalized
 
+DENSE_WIDTH = 16
+"""For a matrix in memory. A narrower block takes fewer products in all, but is bound by reading the matrix."""
 
-class Estimate(NamedTuple):
-    """The Ritz pairs so far, falling. It is valid until the next is asked for."""
 
-    values: np.ndarray
-    residuals: np.ndarray
+@dataclass(eq=False)
+class Estimate:
+    """The Ritz pairs so far, falling. They are worked out when asked for, and valid until the next estimate is."""
+
     basis: np.ndarray
-    rotation: np.ndarray
-    exact: bool
-    """Whether the basis spans everything."""
+    projected: np.ndarray
+    """The matrix in that basis, above the diagonal."""
+    coupling: np.ndarray
+    """What the product of the last block has along the next."""
+    width: int
+
+    @cached_property
+    def _eigenpairs(self) -> tuple[np.ndarray, np.ndarray]:
+        with threads_for(len(self.projected) ** 3):
+            values, rotation = np.linalg.eigh(self.projected, UPLO="U")
+        return values[::-1], np.ascontiguousarray(rotation[:, ::-1])
+
+    @property
+    def values(self) -> np.ndarray:
+        return self._eigenpairs[0]
+
+    @property
+    def exact(self) -> bool:
+        """Whether the basis spans everything."""
+        return len(self.coupling) == 0
+
+    def residuals(self, count: int) -> np.ndarray:
+        with threads_for(0):
+            return np.linalg.norm(self.coupling @ self._eigenpairs[1][-self.coupling.shape[1] :, :count], axis=0)
 
     def vectors(self, count: int) -> np.ndarray:
         """As columns."""
+        rotation = self._eigenpairs[1][:, :count]
         with threads_for(self.basis.size * count):
-            return self.basis @ self.rotation[:, :count]
+            return self.basis @ rotation.astype(self.basis.dtype, copy=False)
+
+    def may_lack_copies(self, count: int, tolerance: float) -> bool:
+        """Whether a block's worth of the first `count` values are so close that more of them may be hidden."""
+        values = self.values[:count]
+        lowest = values[self.width - 1 :]
+        blur = 300 * np.minimum(tolerance * values[0], 1e-5 * lowest)
+        return count > self.width and bool(np.any(values[: len(lowest)] - lowest <= blur))
 
 
 def estimates(
-    multiply: Callable[[np.ndarray], np.ndarray], start: np.ndarray, locked: np.ndarray, blocks: int
+    multiply: Callable[[np.ndarray], np.ndarray], start: np.ndarray, locked: np.ndarray, room: int
 ) -> Iterator[Estimate]:
-    """One for each product, in the space orthogonal to `locked`'s columns. The basis holds `blocks` blocks."""
+    """One for each product, in the space orthogonal to `locked`'s columns. The basis holds `room` of `start`'s type."""
     d, skipped = locked.shape
-    room = min(d - skipped, blocks * start.shape[1])
-    held = np.empty((d, skipped + room), order="F")
+    room = min(d - skipped, room)
+    held = np.empty((d, skipped + room), start.dtype, "F")
     held[:, :skipped] = locked
     basis, projected, size = held[:, skipped:], np.zeros((room, room)), 0
-    block = _beyond(start[:, :room], locked)
+    block, coupled = _beyond(start[:, :room], held[:, :skipped]), 0
     while True:
-        image = multiply(block)
+        image = multiply(block).astype(start.dtype, copy=False)
         last = slice(size, size + block.shape[1])
         basis[:, last], size = block, last.stop
-        known = held[:, : skipped + size]
-        with threads_for(known.size * block.shape[1]):
-            overlap = known.T @ image
-            image -= known @ overlap
-            projected[:size, last] = overlap[skipped:]
-            values, rotation = np.linalg.eigh(projected[:size, :size], UPLO="U")
-            values, rotation = values[::-1], np.ascontiguousarray(rotation[:, ::-1])
-        block = _beyond(image, known)
+        # Apart from rounding, the product lies along this block, the one before and the next.
+        near = held[:, 0 if skipped else coupled : skipped + size]
+        with threads_for(near.size * block.shape[1]):
+            overlap = near.T @ image
+            image -= near @ overlap
+        projected[coupled:size, last], coupled = overlap[coupled - size :], last.start
+        block = _beyond(image, held[:, : skipped + size])
         with threads_for(image.size * block.shape[1]):
-            residuals = np.linalg.norm(block.T @ image @ rotation[last], axis=0)
-        estimate = Estimate(values, residuals, basis[:, :size], rotation, block.shape[1] == 0)
+            estimate = Estimate(basis[:, :size], projected[:size, :size], block.T @ image, start.shape[1])
         yield estimate
         if size + block.shape[1] > room:
-            size = max(start.shape[1], room // 2)
-            basis[:, :size] = estimate.vectors(size)
-            projected[:size, :size] = np.diag(values[:size])
+            size, coupled = max(start.shape[1], room // 2), 0
+            basis[:, :size], values = estimate.vectors(size), estimate.values[:size]
+            projected[:] = 0
+            projected[:size, :size] = np.diag(values)
+
+
+def lanczos_eigenpairs(
+    matrix: np.ndarray, trace: float, count: int, tolerance: float, seed: int
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """As `leading_eigenpairs`, or None as soon as a dense solve looks cheaper or the spectrum too steep."""
+    d, width = len(matrix), DENSE_WIDTH
+    most, due = int(0.42 * d), 2 * count + 7 * width
+    if due > 0.75 * most:
+        return None
+    start = np.random.default_rng(seed).random((d, width)) - 0.5
+    for estimate in estimates(lambda block: (block.T @ matrix).T / trace, start, np.empty((d, 0)), most + 2 * width):
+        if (size := estimate.basis.shape[1]) < due:
+            continue
+        values = estimate.values[:count]
+        if values[-1] < 1e-8 * values[0]:
+            break
+        excess = (estimate.residuals(count) / np.minimum(tolerance * values[0], 1e-5 * values)).max()
+        if excess <= 1:
+            return None if estimate.may_lack_copies(count, tolerance) else (values * trace, estimate.vectors(count).T)
+        # Each product divides the residuals by about this, which is more than Chebyshev's bound as the basis grows.
+        beyond = max(estimate.values[count + 2 * width], 1e-3 * values[-1])
+        rate = math.acosh(2 * values[-1] / beyond - 1) + 1e-9
+        if (due := size + width * math.ceil(math.log(2 * excess) / rate)) > most:
+            break
+    return None
 
 
 def _beyond(block: np.ndarray, known: np.ndarray) -> np.ndarray:

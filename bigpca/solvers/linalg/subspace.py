@@ -1,14 +1,14 @@
-"""A few eigenpairs of a large matrix, by Chebyshev-filtered subspace iteration.
+"""A few eigenpairs of a large matrix on a GPU, by Chebyshev-filtered subspace iteration.
 
 It iterates on a block wider than the number wanted, so repeated eigenvalues are all found, and it is made
-of matrix products, which suit both BLAS and a GPU.
+of a few large matrix products, with few waits for the host.
 """
 
 import math
 
 import numpy as np
 
-from bigpca._util.arrays import Array, namespace, on_device, to_host
+from bigpca._util.arrays import Array, namespace, to_host
 
 ROUND_COST = 4
 """Orthonormalising and rotating the block costs about as much as this many products."""
@@ -22,13 +22,11 @@ def subspace_eigenpairs(
     """As `leading_eigenpairs`, or None as soon as a dense solve looks cheaper or the spectrum too steep."""
     xp, d = namespace(matrix), len(matrix)
     width = (2 * count + 19) // 8 * 8
-    budget = (12 if on_device(matrix) else 2) * d // width  # the products that a dense solve is worth
-    if d < (6 if on_device(matrix) else 12) * width:
+    budget = 12 * d // width  # the products that a dense solve is worth
+    if d < 6 * width:
         return None
     block = matrix @ xp.asarray(np.random.default_rng(seed).random((d, width)) - 0.5) / trace
-    longest = (
-        12 if on_device(matrix) else 4
-    )  # the first estimates of the spectrum are too rough to build a long filter on
+    longest = 12  # the first estimates of the spectrum are too rough to build a long filter on
     while True:
         block = xp.linalg.qr(block)[0]
         image = matrix @ block / trace
