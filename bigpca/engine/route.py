@@ -45,28 +45,20 @@ def route(source: Source, options: Options) -> tuple[str, Source, Options]:
 
 def run(solver: str, problem: Problem) -> tuple[str, Model]:
     """The model, and the solver that it came from. Under "auto", a slow `krylov` gives way to a direct one."""
-    runner, direct = problem.runner, None
-    if solver == "krylov" and runner.options.solver == "auto":
-        direct, problem.patience = _fallback(Job(runner.source, runner.options, runner.backend.gpu))
-    try:
+    runner = problem.runner
+    if solver != "krylov" or runner.options.solver != "auto":
         return solver, SOLVERS[solver](problem)
+    job = Job(runner.source, runner.options, runner.backend.gpu)
+    costs = {name: job.cost(name, flat=True) for name in ("covariance_eigh", "gram_eigh")}
+    # One that needs more memory than "auto" likes to take is kept for when `krylov` has failed.
+    time, memory, direct = min((c.nanoseconds * job.penalty(c.memory), c.memory, name) for name, c in costs.items())
+    problem.patience = time / job.krylov_pass()
+    try:
+        return solver, krylov.solve(problem)
     except krylov.NotConvergedError:
-        if direct is None:
+        if time == math.inf and memory > (runner.options.memory_bytes or usable_memory()):
             raise
     return direct, SOLVERS[direct](problem)
-
-
-def _fallback(job: Job) -> tuple[str | None, float]:
-    """The direct solver for `krylov` to give way to, and the number of passes that it is worth.
-
-    One that needs more memory than "auto" likes to take is kept for when `krylov` has failed.
-    """
-    costs = {name: job.cost(name, flat=True) for name in ("covariance_eigh", "gram_eigh")}
-    time, name = min((cost.nanoseconds * job.penalty(cost.memory), name) for name, cost in costs.items())
-    if time < math.inf:
-        return name, time / job.krylov_pass()
-    name = min(costs, key=lambda name: costs[name].memory)
-    return name if costs[name].memory <= (job.options.memory_bytes or usable_memory()) else None, math.inf
 
 
 def _counted(source: Source, options: Options, gpu: bool) -> tuple[Source, int]:

@@ -25,6 +25,8 @@ FEWEST_PASSES = 3
 """A random block has a small residual on a flat spectrum, even if one larger eigenvalue has yet to show."""
 NARROW_WIDTH = 32
 """Rows in memory are cheap to read again, and more passes with a narrower block take fewer products in all."""
+CLOSE = 5
+"""The logarithm of the residuals' excess under which they are looked at after every narrow pass."""
 FLOAT32_RANGE, FLOAT64_RANGE = 4e-3, 1e-8
 """The smallest eigenvalue to which such products give four digits, as a share of the largest."""
 LOCKED_FROM = 1e-4
@@ -87,13 +89,14 @@ class Search:
             start[:, : min(count, self.guess.shape[1])] = self.guess[:, :count]
             shortfalls: list[float] = []
             for step, estimate in enumerate(estimates(partial(self._multiply, plan), start, locked, blocks * width), 1):
-                if step * block_width < width:
+                passes = step * block_width // width  # as if they had the full width
+                if passes == len(shortfalls) and not (estimate.exact or (shortfalls and shortfalls[-1] < CLOSE)):
                     continue
                 allowed = self._allowed(estimate, count, earlier, lanes)
                 shortfall = math.log(max(1, (estimate.residuals(len(allowed)) / allowed).max()))
-                if estimate.exact or (shortfall == 0 and step * block_width >= FEWEST_PASSES * width):
+                if estimate.exact or (shortfall == 0 and passes >= FEWEST_PASSES):
                     break
-                if step * block_width // width > len(shortfalls):  # a full-width pass's worth
+                if passes > len(shortfalls):
                     shortfalls.append(shortfall)
                     self._check_progress(shortfalls)
             if estimate.exact or not estimate.may_lack_copies(count, self.tolerance):

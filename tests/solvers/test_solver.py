@@ -1,10 +1,9 @@
-"""Spectra that are hard to solve, and the repeat of a pass whose rounding was too coarse."""
+"""Spectra that are hard to solve."""
 
 import numpy as np
 import pytest
 
 import bigpca
-from tests.distributions import power_law, steep_spectrum
 from tests.reference import assert_promises, assert_scores, gaussian
 
 
@@ -57,33 +56,38 @@ def test_a_share_must_be_strictly_exceeded():
     assert [bigpca.PCA(share).fit(X).n_components_ for share in (0.49, 0.5)] == [1, 2]
 
 
-def narrow_fit(X):
-    pca = bigpca.PCA(4).fit(X)
-    if pca.fit_info_.precision == "float64":
-        pytest.skip("this CPU has no reduced-precision kernel for the job")
-    return pca
+@pytest.mark.parametrize("name", SPECTRA)
+@pytest.mark.parametrize(("dtype", "solver"), [("float32", "krylov"), ("float64", "krylov"), ("float32", "auto")])
+def test_more_components_than_a_lanczos_block_is_wide(name, dtype, solver, jit_for_any_job):
+    X = with_exact_spectrum(SPECTRA[name], 700).astype(dtype)
+    assert_promises(bigpca.PCA(34 if solver == "krylov" else 20, svd_solver=solver).fit(X), X)
 
 
-def test_coarse_rounding_repeats_the_pass_in_float64():
-    X = power_law(np.random.default_rng(0), 400_000, 64)
-    assert narrow_fit(X).fit_info_.passes == 1
-    X[:, 1:] = X[:, :1] + 1e-4 * X[:, 1:]
-    pca = bigpca.PCA(4).fit(X)
-    assert (pca.fit_info_.passes, pca.fit_info_.precision) == (2, "float64")
+@pytest.mark.parametrize("solver", ["covariance_eigh", "gram_eigh", "krylov", "full"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_column_that_is_constant_but_for_rounding_is_not_scaled_up(solver, dtype):
+    rows = gaussian(200, 5, dtype)
+    total = np.random.default_rng(0).dirichlet(np.ones(4), 200).astype(dtype).sum(axis=1)
+    assert total.std() > 0
+    pca = bigpca.PCA(5, scale=True, svd_solver=solver).fit(np.c_[rows, total])
+    np.testing.assert_allclose(pca.explained_variance_, np.linalg.eigvalsh(np.corrcoef(rows.T))[::-1], rtol=1e-5)
+    assert pca.scale_[5] == 1
+
+
+def test_whole_numbers_are_never_taken_for_rounding():
+    X = np.random.default_rng(0).integers(0, 2, (200, 3))
+    pca = bigpca.PCA(scale=True).fit(X + 2**60)
+    np.testing.assert_allclose(pca.explained_variance_, np.linalg.eigvalsh(np.corrcoef(X.T))[::-1])
+
+
+@pytest.mark.parametrize("weights", [np.full(20, 1 / 20), np.full(21, 1 / 21), np.full(45, 1 / 45, "f4")])
+def test_weights_that_sum_to_one_are_refused_however_they_round(weights):
+    with pytest.raises(ValueError, match="sums to 1, .* frequencies"):
+        bigpca.PCA(2).fit(gaussian(len(weights)), sample_weight=weights)
+
+
+def test_wide_bytes_are_multiplied_exactly(jit_for_any_job):
+    X = np.random.default_rng(0).binomial(2, np.linspace(0.1, 0.9, 3000), (60, 3000)).astype(np.uint8)
+    pca = bigpca.PCA(5, svd_solver="gram_eigh").fit(X)
     assert_promises(pca, X)
-
-
-def test_a_coarse_fit_is_not_continued_past_what_it_can_give():
-    X = steep_spectrum(np.random.default_rng(0), 400_000, 64)
-    pca = narrow_fit(X)
-    with pytest.raises(ValueError, match='precision="float64"'):
-        pca.set_params(n_components=60).partial_fit(X[:10])
-    with pytest.raises(ValueError, match='precision="float64"'):
-        bigpca.PCA(60).fit(pca.summary_)
-    assert_promises(pca.set_params(n_components=4).partial_fit(X[:10]), np.vstack([X, X[:10]]))
-
-
-def test_what_cannot_be_read_twice_gets_float64_products():
-    X = power_law(np.random.default_rng(0), 400_000, 64)
-    fits = [bigpca.PCA(4).partial_fit(X), bigpca.PCA(4).fit(iter([X])), bigpca.PCA(4, precision="float64").fit(X)]
-    assert [(pca.fit_info_.precision, pca.fit_info_.passes) for pca in fits] == [("float64", 1)] * 3
+    assert pca.fit_info_.precision == "float64"

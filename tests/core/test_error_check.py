@@ -1,0 +1,153 @@
+"""The error check must accept no eigenvalue that breaks a promise, and should accept ordinary data."""
+
+import numpy as np
+import pytest
+
+from bigpca.core.block import Block
+from bigpca.core.error_check import TooCoarseError, check_eigenpairs, least_scatter, worst_from_here_on
+from bigpca.core.rounding import Rounding
+from bigpca.kernels.base import in_turn
+from bigpca.kernels.simd.kernel import SimdKernel
+from bigpca.kernels.simd.targets import best_target
+from bigpca.passes.repair import repaired
+from tests.distributions import DISTRIBUTIONS, whitened
+
+LANES = ["int16", "float32"]
+
+
+needs_simd = pytest.mark.skipif(best_target() is None, reason="this CPU has no generated kernel")
+
+
+def eigenpairs(scatter, scale):
+    factors = np.ones(len(scatter))
+    if scale:
+        factors /= np.sqrt(np.where(scatter.diagonal() > 0, scatter.diagonal(), 1))
+    values, vectors = np.linalg.eigh(scatter * np.outer(factors, factors))
+    return values[::-1], vectors.T[::-1], factors
+
+
+def refusal(rounding, scatter, solved, k):
+    values, components, factors = solved
+    scale = bool(np.any(factors != 1))
+    try:
+        check_eigenpairs(
+            rounding,
+            values[: k + 2],
+            components[: k + 2],
+            k,
+            factors,
+            scatter.diagonal() * factors**2,
+            standardized=scale,
+        )
+    except TooCoarseError as error:
+        return error
+    return None
+
+
+def accepted(X, lanes, scale, seed=0):
+    """The numbers of components that the check accepts, as they are and once repaired, asserting that it is right."""
+    d, centred = X.shape[1], X - X.mean(axis=0, dtype=np.float64)
+    moments, scatter = SimdKernel(lanes).moments([Block(X)], d, in_turn, seed), centred.T @ centred
+    exact, exact_components, _ = eigenpairs(scatter, scale)
+    allowed = np.minimum(1e-5 * exact[0], 1e-4 * np.maximum(exact, 1e-11 * exact[0]))
+
+    def assert_right(solved, k):
+        lean = np.abs(solved[1][:k] @ exact_components.T) * np.abs(exact[:k, None] - exact)
+        assert np.all(np.abs(solved[0] - exact)[:k] <= allowed[:k])
+        assert np.all(lean <= 2 * np.maximum.outer(allowed[:k], allowed))
+
+    solved, plain, mended = eigenpairs(moments.scatter, scale), [], []
+    for k in sorted({1, 2, 3, 5, 8, min(16, d), d // 2, d - 1, d}):
+        if not (error := refusal(moments.rounding, moments.scatter, solved, k)):
+            assert_right(solved, k)
+            plain.append(k)
+        elif error.directions:
+            better = repaired(moments, error.directions, scatter @ error.directions.vectors.T)
+            if not refusal(better.rounding, better.scatter, again := eigenpairs(better.scatter, scale), k):
+                assert_right(again, k)
+                mended.append(k)
+    return plain, mended
+
+
+@needs_simd
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+@pytest.mark.parametrize(
+    ("n_rows", "n_features"), [(4096, 100), (32_768, 24), pytest.param(262_144, 10, marks=pytest.mark.slow)]
+)
+def test_nothing_wrong_is_accepted(name, n_rows, n_features):
+    X = DISTRIBUTIONS[name](np.random.default_rng(0), n_rows, n_features)
+    for lanes in LANES:
+        for scale in (False, True):
+            accepted(X, lanes, scale)
+
+
+@needs_simd
+@pytest.mark.parametrize("lanes", LANES)
+def test_quiet_column_beside_loud_copies(lanes):
+    """The copies' null directions are rounded coarsely, and their noise is about as large as the quiet component."""
+    for seed, size in enumerate(np.geomspace(1e-4, 1e-3, 20)):
+        rows = np.random.default_rng(seed).standard_normal((4096, 2), np.float32)
+        accepted(np.c_[rows[:, :1] * np.float32(size), rows[:, [1] * 23]], lanes, False, seed)
+
+
+@needs_simd
+@pytest.mark.parametrize("lanes", LANES)
+def test_tiny_rows_after_spikes_that_cancel(lanes):
+    """Each tiny product is just too small to change a float32 sum that a spike began."""
+    rng = np.random.default_rng(0)
+    for size in np.geomspace(2e-4, 4e-4, 6):
+        X = rng.choice([-1, 1], (4096, 1)) * np.resize([1.0, -1.0], 100) * size
+        X[:2048:32], X[1:2048:32] = 1, -1
+        X[2048:] *= 0.01 / size
+        accepted(X.astype(np.float32), lanes, False)
+
+
+@needs_simd
+@pytest.mark.parametrize("name", ["power_law", "power_law_plus_one", "large_mean", "binary", "log_counts"])
+@pytest.mark.parametrize(("lanes", "n_rows"), [("int16", 65_536), ("float32", 4096)])
+@pytest.mark.parametrize("scale", [False, True])
+def test_ordinary_data_is_accepted(name, lanes, n_rows, scale):
+    assert 16 in accepted(DISTRIBUTIONS[name](np.random.default_rng(0), n_rows, 48), lanes, scale)[0]
+
+
+@needs_simd
+@pytest.mark.parametrize("name", ["rank_five", "steep_spectrum", "cauchy", "one_huge_row", "period_seven"])
+def test_a_repair_settles_what_was_refused(name):
+    plain, mended = accepted(DISTRIBUTIONS[name](np.random.default_rng(0), 32_768, 24), "int16", False)
+    assert 24 not in plain and 24 in mended
+
+
+@needs_simd
+@pytest.mark.parametrize("lanes", LANES)
+def test_least_scatter_bounds_the_error_of_tied_eigenvalues(lanes):
+    """Whitened rows are the worst case, and come within a factor of ten of the bound."""
+    X = whitened(np.random.default_rng(0), 20_000, 200).astype(np.float32)
+    moments = SimdKernel(lanes).moments([Block(X)], 200, in_turn, 0)
+    error = np.linalg.norm(moments.scatter / (len(X) - 1) - np.cov(X.T), 2)
+    assert (
+        least_scatter(moments.rounding, 200, error).min()
+        > len(X)
+        > least_scatter(moments.rounding, 200, 30 * error).max()
+    )
+
+
+def test_exact_sums_allow_anything():
+    solved = np.array([2.0, 0.0, -1e-20]), np.eye(3), np.ones(3)
+    assert not refusal(Rounding.none(np.zeros(3)), np.diag([2.0, 0, 0]), solved, 3)
+
+
+def test_a_rounded_zero_is_refused_and_named():
+    rounding = Rounding(np.full(2, 1e-9), np.full(2, 1e-16), np.zeros(2))
+    arguments = rounding, np.diag([1.0, 0]), (np.array([1.0, 0.0]), np.eye(2), np.ones(2))
+    assert not refusal(*arguments, 1)
+    np.testing.assert_array_equal(refusal(*arguments, 2).directions.vectors, [[0, 1]])
+
+
+def test_worst_from_here_on_covers_the_unsolved_components():
+    rng = np.random.default_rng(0)
+    shares, terms = np.linalg.qr(rng.standard_normal((9, 9)))[0] ** 2, rng.lognormal(0, 3, 9)
+    truth = np.array([(shares @ terms)[index:].max() for index in range(9)])
+    for solved in range(1, 10):
+        bound = worst_from_here_on(shares[:solved] @ terms, np.maximum(1 - shares[:solved].sum(axis=0), 0), terms)
+        assert np.all((truth[:solved] <= bound * (1 + 1e-12)) & (bound <= terms.max()))
+    np.testing.assert_allclose(bound, truth)
