@@ -1,11 +1,13 @@
 """BLAS's thread count, which usually belongs to the whole process and changes the bits of a result."""
 
 import os
+import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ContextDecorator
 from functools import cache
+from types import FrameType
 from typing import NamedTuple
 
 from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
@@ -25,7 +27,11 @@ class Libraries(NamedTuple):
 
 
 class SharedLimit:
-    """Callers that want the same count share it, others wait, and the last to leave restores the original."""
+    """Callers that want the same count share it, others wait, and the last to leave restores the original.
+
+    Ctrl-C can strike between any two steps, even before `__exit__` has begun. So a hold counts only for as long as the
+    function that took it is still running.
+    """
 
     def __init__(self) -> None:
         self.reset()
@@ -33,28 +39,59 @@ class SharedLimit:
     def reset(self) -> None:
         self.lock = threading.RLock()
         self.changed = threading.Condition(self.lock)
-        self.threads = self.holders = 0
-        self.originals: list[int] = []
+        self.threads = 0
+        self.holds: set[Hold] = set()
+        self.originals: list[int] | None = None
 
-    @contextmanager
-    def __call__(self, threads: int) -> Iterator[None]:
+    def __call__(self, threads: int) -> "Hold":
+        return Hold(self, threads)
+
+    def take(self, hold: "Hold") -> None:
         with self.lock:
-            while self.holders and self.threads != threads:
-                self.changed.wait()
+            while self.holds and self.threads != hold.threads:
+                self.holds = {other for other in self.holds if other.is_running()}
+                if self.holds:
+                    self.changed.wait(1)
             process_wide, per_thread = _libraries()
-            if not self.holders:
-                self.originals, self.threads = _exchange(process_wide, [threads] * len(process_wide)), threads
-            own = _exchange(per_thread, [threads] * len(per_thread))
-            self.holders += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.holders -= 1
-                _exchange(per_thread, own)
-                if not self.holders:
-                    _exchange(process_wide, self.originals)
-                    self.changed.notify_all()
+            if self.originals is None:
+                self.originals = [library.get_num_threads() for library in process_wide]
+            if not self.holds:
+                _exchange(process_wide, [hold.threads] * len(process_wide))
+                self.threads = hold.threads
+            hold.own = _exchange(per_thread, [hold.threads] * len(per_thread))
+            self.holds.add(hold)
+
+    def release(self, hold: "Hold") -> None:
+        with self.lock:
+            self.holds = {other for other in self.holds - {hold} if other.thread != hold.thread or other.is_running()}
+            process_wide, per_thread = _libraries()
+            _exchange(per_thread, hold.own)
+            if not self.holds and self.originals is not None:
+                _exchange(process_wide, self.originals)
+                self.originals = None
+                self.changed.notify_all()
+
+
+class Hold(ContextDecorator):
+    def __init__(self, limit: SharedLimit, threads: int) -> None:
+        self.limit, self.threads = limit, threads
+        self.own: list[int] = []
+
+    def __enter__(self) -> None:
+        self.thread = threading.get_ident()
+        self.caller: FrameType | None = sys._getframe(1)
+        self.limit.take(self)
+
+    def __exit__(self, *_: object) -> None:
+        self.limit.release(self)
+        self.caller = None
+
+    def is_running(self) -> bool:
+        is_here = self.thread == threading.get_ident()
+        frame = sys._getframe(1) if is_here else sys._current_frames().get(self.thread)
+        while frame is not None and frame is not self.caller:
+            frame = frame.f_back
+        return frame is not None
 
 
 def _exchange(libraries: Sequence[LibController], counts: list[int]) -> list[int]:

@@ -62,3 +62,21 @@ def test_counts_of_either_scope_are_set_and_restored(monkeypatch):
         assert seen() == (1, 8)
         worker.submit(held.__exit__, None, None, None).result()
         assert seen() == worker.submit(seen).result() == (8, 8)
+
+
+def test_a_hold_that_ctrl_c_left_behind_blocks_no_one(monkeypatch):
+    shared = Library(SimpleNamespace())
+    monkeypatch.setattr(blas, "_libraries", lambda: blas.Libraries([shared], []))
+
+    def interrupted():
+        blas.blas_threads(1).__enter__()
+
+    def seen(threads):
+        with blas.blas_threads(threads):
+            return shared.num_threads
+
+    with ThreadPoolExecutor(1) as worker:
+        for later, threads in [(seen, 1), (seen, 2), (lambda threads: worker.submit(seen, threads).result(30), 2)]:
+            interrupted()
+            assert later(threads) == threads
+            assert shared.num_threads == 8
