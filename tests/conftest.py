@@ -1,5 +1,6 @@
 """Which tests run, and the fixtures that repeat a test on each container or each arithmetic path."""
 
+import os
 from importlib import import_module
 from pathlib import Path
 
@@ -19,6 +20,11 @@ REGISTRY = {
 }
 ARITHMETIC_PATHS = ["array", "jit", "jit-fortran", "csr-jit", "csc-matrix", "cupy", "gpu-array", "dask", "iterator"]
 """One container for each way to compute and merge. Every other container hands its blocks to one of these."""
+
+
+def pytest_configure(config):
+    """Compiled kernels are kept among pytest's own files, and not in the user's cache folder."""
+    os.environ.setdefault("BIGPCA_CACHE", str(config.rootpath / ".pytest_cache" / "kernels"))
 
 
 def pytest_collection_modifyitems(config, items):

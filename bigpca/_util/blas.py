@@ -48,6 +48,8 @@ class SharedLimit:
 
     def take(self, hold: "Hold") -> None:
         with self.lock:
+            if any(other.thread == hold.thread and other.is_running() for other in self.holds):
+                hold.threads = self.threads  # inside another hold, waiting would never end
             while self.holds and self.threads != hold.threads:
                 self.holds = {other for other in self.holds if other.is_running()}
                 if self.holds:

@@ -59,9 +59,12 @@ def check_eigenpairs(
     counted = np.concatenate([[0], np.cumsum(unrepaired)])
     unsolved = (d - len(values)) * (own - reach <= own[-1])  # any of them may be close
     error = 3 * alone + np.sqrt(2 * (counted[stop] - counted[first] + unsolved)) * mixed + exposed @ rounding.bias
-    if standardized:  # the scales came from the same rounded sums, so their bias shifts every eigenvalue
-        relative_bias = rounding.noise / 6 * factors**2 / np.where(diagonal > 0, diagonal, 1)
-        error += own * (shares @ relative_bias + FLOAT32_SLACK * rounding.slack.any())
+    if standardized:
+        # The scales came from the same rounded sums. Their bias shifts every eigenvalue. Their random error cancels
+        # some of the eigenvalue's own, unless that has been repaired.
+        relative = shares * (factors**2 / np.where(diagonal > 0, diagonal, 1))
+        error += own * (relative @ rounding.noise / 6 + FLOAT32_SLACK * rounding.slack.any())
+        error += own * (1 - unrepaired) * 4.4 * np.sqrt(4 * relative @ rounding.variance)
     size = np.maximum(own, SMALLEST_PROMISED * (shares @ diagonal))
     doubtful = np.flatnonzero(~(error <= np.minimum(SHARE_OF_LARGEST * own[0], SHARE_OF_ITSELF * size))[:kept])
     if not len(doubtful):

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from bigpca._util.arrays import Array, namespace, to_host
+from bigpca._util.arrays import Array, namespace, on_device, to_host
 
 Precision: TypeAlias = Literal["int16", "float32", "float64"]
 """How products were formed, from the coarsest. Exact integer products count as "float64": they are as good."""
@@ -78,7 +78,11 @@ class Rounding:
         return Rounding(step, self.noise + other.noise, self.slack + other.slack, jitter, repaired)
 
     def to_host(self) -> "Rounding":
-        step, noise, slack, jitter = map(to_host, (self.step, self.noise, self.slack, self.jitter))
+        if not on_device(self.step):
+            return self
+        step, noise, slack, jitter = to_host(
+            namespace(self.step).stack([self.step, self.noise, self.slack, self.jitter])
+        )
         return Rounding(step, noise, slack, jitter, self.repaired)
 
     @property

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from bigpca._util.arrays import to_host
+from bigpca._util.arrays import dense, to_host
 from bigpca._util.blas import blas_threads
 from bigpca.core.error_check import error_of_largest, least_scatter
 from bigpca.core.rounding import SHARE_OF_LARGEST, Precision, Rounding
@@ -97,7 +97,7 @@ def _sample(source: TableSource, n_columns: int) -> np.ndarray:
     step, parts = table.schema.n_features // n_columns, []
     for start in range(0, table.n_rows // runs * runs, table.n_rows // runs):
         for piece in table.slice(start, start + length).pieces(max(1, 2**23 // table.schema.stored_bytes)):
-            parts.append(to_host(piece.read()[:, : step * n_columns : step]).astype(np.float64))
+            parts.append(to_host(dense(piece.read()[:, : step * n_columns : step])).astype(np.float64))
             piece.release()
     rows = np.concatenate(parts)
     finite = np.isfinite(rows)

@@ -80,3 +80,9 @@ def test_a_hold_that_ctrl_c_left_behind_blocks_no_one(monkeypatch):
             interrupted()
             assert later(threads) == threads
             assert shared.num_threads == 8
+
+
+def test_an_inner_hold_keeps_the_outer_count():
+    limit = blas.SharedLimit()
+    with limit(2), limit(1):
+        assert limit.threads == 2

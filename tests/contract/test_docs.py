@@ -61,7 +61,7 @@ def test_commands_are_shown_with_their_own_options_and_all_of_those_are_listed()
         "(?m)^bigpca [a-z]+ .*", "\n".join(re.findall("(?s)```sh(.*?)```", "".join(PAGES.values())))
     ):
         _, name, *words = shlex.split(line, comments=True)
-        assert {word for word in words if word[0] == "-"} <= known[name], line
+        assert {word for word in words if word.startswith("-")} <= known[name], line
     listed = set(re.findall(r"(?<!\w)-[\w-]+", PAGES["command-line"]))
     assert set().union(*known.values()) - listed == {"--center", "--progress"}  # the defaults
 

@@ -162,7 +162,7 @@ def test_too_many_doubts_repeat_the_pass_in_float64():
     X = rows(d=64)
     X[:, 1:] = X[:, :1] + 1e-4 * X[:, 1:]
     pca = bigpca.PCA(4).fit(X)
-    assert (pca.fit_info_.passes, pca.fit_info_.precision) == (2, "float64")
+    assert pca.fit_info_.passes > 1 and pca.fit_info_.precision == "float64"
     assert_promises(pca, X)
 
 

@@ -57,7 +57,7 @@ def test_a_share_must_be_strictly_exceeded():
 
 
 @pytest.mark.parametrize("name", SPECTRA)
-@pytest.mark.parametrize(("dtype", "solver"), [("float32", "krylov"), ("float64", "krylov"), ("float32", "auto")])
+@pytest.mark.parametrize(("dtype", "solver"), [("float32", "krylov"), ("float64", "krylov"), ("float32", "covariance_eigh")])
 def test_more_components_than_a_lanczos_block_is_wide(name, dtype, solver, jit_for_any_job):
     X = with_exact_spectrum(SPECTRA[name], 700).astype(dtype)
     assert_promises(bigpca.PCA(34 if solver == "krylov" else 20, svd_solver=solver).fit(X), X)
@@ -82,7 +82,7 @@ def test_whole_numbers_are_never_taken_for_rounding():
 
 @pytest.mark.parametrize("weights", [np.full(20, 1 / 20), np.full(21, 1 / 21), np.full(45, 1 / 45, "f4")])
 def test_weights_that_sum_to_one_are_refused_however_they_round(weights):
-    with pytest.raises(ValueError, match="sums to 1, .* frequencies"):
+    with pytest.raises(ValueError, match=r"sums to 1, .* frequencies"):
         bigpca.PCA(2).fit(gaussian(len(weights)), sample_weight=weights)
 
 
