@@ -94,6 +94,13 @@ def test_dropped_rows_are_not_counted_in_the_key():
     assert [style["n_rows"] for style in data["key"]["styles"]] == [90] * 3
 
 
+def test_q_is_shown_only_if_it_is_more_than_rounding():
+    flat = np.outer(X[:, 0], [1, 2, 3])
+    assert [statistic["name"] for statistic in contents(report_of(flat))["outliers"]] == ["T²"]
+    pca, flat[7, 2] = bigpca.PCA().fit(flat), 0
+    assert contents(report_of(flat, pca=pca))["outliers"][1]["rows"][0] == 7
+
+
 def test_only_wanted_labels_reach_the_page(tmp_path):
     assert "hush-hush" in report("rows.csv")
     for options in (["--exclude", "sec*"], ["--exclude", "grade:secret"], ["--labels", "name"], ["--labels", ""]):
@@ -151,6 +158,23 @@ def test_saved_model_and_filled_values():
     assert (found["Rows"], found["Features"], found["Preparation"]) == ("300", "3 (d, a, b)", "centred, scaled")
     assert "297 rows" in found["Model"]
     assert "brings its own scale" in fails("report", "rows.csv", "--model", "model.npz", "--scale")
+
+
+def test_a_rotated_model_has_its_own_scores_and_the_same_outliers():
+    pca = bigpca.PCA(3).fit(X)
+    rotated = pca.rotated("varimax")
+    data = contents(report_of(X, pca=rotated))
+    np.testing.assert_allclose(data["rows"]["scores"], rotated.transform(X).T, rtol=1e-6)
+    np.testing.assert_allclose(data["loadings"]["values"], rotated.loadings_.T, rtol=1e-6)
+    for statistic, values in zip(data["outliers"], (pca.hotelling_t2(X), pca.reconstruction_error(X)), strict=True):
+        np.testing.assert_allclose(statistic["values"], values, rtol=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1, 1e100])
+def test_the_limits_are_the_estimators(unit):
+    data = contents(report_of(X * unit))
+    limits = bigpca.PCA(data["variances"]["cut"]).fit(X).limits(0.99)
+    np.testing.assert_allclose([statistic["limit"] for statistic in data["outliers"]], [limits.t2, limits.q * unit**2])
 
 
 @pytest.mark.usefixtures("sparse_at_any_density")

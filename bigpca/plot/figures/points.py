@@ -82,7 +82,7 @@ def _scatter(ax: Any, places: np.ndarray, points: Points) -> None:
     ax.computed_zorder = False  # in 3-D, keep this order
     for layer, area in [*layers, (np.flatnonzero(is_rare), max(size, 25))]:
         counts = np.bincount(markers[layer])
-        for index in lowest(-counts, np.count_nonzero(counts)):  # the commonest first, so that it hides no other
+        for index in lowest(-counts, int(np.count_nonzero(counts))):  # the commonest first, so that it hides no other
             chosen, (marker, scale) = layer[markers[layer] == index], list(MARKERS.values())[index]
             shades = colors[chosen] if np.ptp(codes[chosen]) else colors[chosen[:1]]
             edges = {"edgecolors": "white", "linewidths": 0.3 * (area > 15)}

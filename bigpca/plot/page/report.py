@@ -45,7 +45,7 @@ def write_report(
     # Rotated components have no cut of their own: only all of them together span what the principal ones do.
     judged = len(model.components) if model.turn else min(variance_cut.cut(model.ratios) or most, most)
     offered = min(most, max(FEWEST_SCORED, judged))
-    outliers = Outliers(judged, control_limits(model.principal, LEVEL, judged))
+    outliers = Outliers(judged, control_limits(model, LEVEL, judged, fit.summary))
     points = read_points(inputs, model, options, range(most if tsne else offered), outliers=outliers)
 
     # Each part takes what it needs, up to a share of the room that is left.

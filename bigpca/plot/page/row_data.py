@@ -83,11 +83,13 @@ def _rows(points: Points, n_scores: int) -> dict[str, Any]:
 
 def _outliers(points: Points, outliers: Outliers) -> list[dict[str, Any]]:
     """Components that span the rows leave only rounding as Q, which is then not shown."""
+    model = points.model.principal
+    has_q = model.variances[outliers.n_components :].any() or model.unsolved_variance or points.sample.n_beyond[1]
     statistics = zip(("T²", "Q"), points.rows.statistics.T, outliers.limits, points.rows.outliers(), strict=True)
     return [
         {"name": name, "values": packed(values), "limit": limit if np.isfinite(limit) else None, "rows": at.tolist()}
         for name, values, limit, at in statistics
-        if name == "T²" or limit
+        if name == "T²" or has_q
     ]
 
 
