@@ -9,13 +9,15 @@ from bigpca.core.projection import Affine, Projection
 from bigpca.kernels.base import Kernel, Projector
 from bigpca.kernels.centring import subtract
 from bigpca.kernels.distances import spans
-from bigpca.kernels.imputer import filled
+from bigpca.kernels.statistics import contributions, project_filled
 
 
 def projector_for(kernel: Kernel, projection: Projection) -> Projector:
     """As a kernel's, but a NaN that is meant to be in the output does not count against it."""
 
     def applying(affine: Affine) -> Projector:
+        if projection.distance and projection.by_feature:
+            return contributions(affine, projection.distance)
         return kernel.distances(affine, projection.distance) if projection.distance else kernel.projector(affine)
 
     direct = applying(projection.affine)
@@ -37,14 +39,14 @@ def _redo(projection: Projection, values: Array, out: Array, from_centred: Proje
     """Work out again the rows that did not come out finite, this time minding their missing values."""
     xp, affine, missing = namespace(values), projection.affine, projection.missing
     failed = np.flatnonzero(~to_host(xp.isfinite(out).all(axis=1)))
-    mean, mean_low, fill, absent = map(xp.asarray, (affine.mean, affine.mean_low, projection.fill, projection.absent))
+    mean, mean_low, absent = map(xp.asarray, (affine.mean, affine.mean_low, projection.absent))
     finite = True
     for span in spans(len(failed), values):
         rows = xp.asarray(failed[span])
         with np.errstate(over="ignore", invalid="ignore"):
             centred = xp.where(absent, 0.0, subtract(dense(values[rows]), mean) - mean_low)
         lacking, result = xp.isnan(centred).any(axis=1), xp.empty((len(rows), projection.width), out.dtype)
-        finite = from_centred(filled(centred, fill), result) & finite
+        finite = project_filled(projection, centred, result, from_centred) & finite
         if missing == "error":
             finite = ~lacking.any() & finite
         out[rows] = xp.where(lacking[:, None], np.nan, result) if missing == "drop" else result
