@@ -48,7 +48,7 @@ def check_eigenpairs(
         whole = exposed @ rounding.bias
         exposed = rounding.repaired.removed_from(components * factors) ** 2
         unrepaired = np.minimum(exposed @ rounding.bias / np.where(whole > 0, whole, 1), 1)
-    variance, jitter = exposed @ rounding.variance, exposed @ rounding.jitter
+    variance, jitter, bias = (exposed @ term for term in (rounding.variance, rounding.jitter, rounding.bias))
     left = np.maximum(1 - shares.sum(axis=0), 0)
     alone = np.sqrt(4 * own * variance) + jitter
     mixed = np.sqrt(4 * own * worst_from_here_on(variance, left, rounding.variance * factors**2))
@@ -58,7 +58,9 @@ def check_eigenpairs(
     first, stop = np.searchsorted(-own, -own - reach), np.searchsorted(-own, reach - own, "right")
     counted = np.concatenate([[0], np.cumsum(unrepaired)])
     unsolved = (d - len(values)) * (own - reach <= own[-1])  # any of them may be close
-    error = 3 * alone + np.sqrt(2 * (counted[stop] - counted[first] + unsolved)) * mixed + exposed @ rounding.bias
+    error = 3 * alone + np.sqrt(2 * (counted[stop] - counted[first] + unsolved)) * mixed + bias
+    if rounding.repaired:  # what is left of its bias couples a repaired component to those that were not
+        error += (1 - unrepaired) * np.sqrt(bias * worst_from_here_on(bias, left, rounding.bias * factors**2))
     if standardized:
         # The scales came from the same rounded sums. Their bias shifts every eigenvalue. Their random error cancels
         # some of the eigenvalue's own, unless that has been repaired.

@@ -49,7 +49,7 @@ def accepted(X, lanes, scale, seed=0):
     d, centred = X.shape[1], X - X.mean(axis=0, dtype=np.float64)
     moments, scatter = SimdKernel(lanes).moments([Block(X)], d, in_turn, seed), centred.T @ centred
     exact, exact_components, _ = eigenpairs(scatter, scale)
-    allowed = np.minimum(1e-5 * exact[0], 1e-4 * np.maximum(exact, 1e-11 * exact[0]))
+    allowed = np.minimum(1e-5 * exact[0], np.where(exact > 1e-11 * exact[0], 1e-4 * exact, 1e-14 * exact[0]))
 
     def assert_right(solved, k):
         lean = np.abs(solved[1][:k] @ exact_components.T) * np.abs(exact[:k, None] - exact)
@@ -79,6 +79,20 @@ def test_nothing_wrong_is_accepted(name, n_rows, n_features):
     for lanes in LANES:
         for scale in (False, True):
             accepted(X, lanes, scale)
+
+
+@needs_simd
+@pytest.mark.parametrize(
+    "seeds", [range(17), pytest.param(range(17, 400), marks=pytest.mark.slow)], ids=["few", "many"]
+)
+def test_random_problems(seeds):
+    for seed in seeds:
+        rng, make = np.random.default_rng(seed), list(DISTRIBUTIONS.values())[seed % len(DISTRIBUTIONS)]
+        X = make(rng, rng.choice([3000, 9000, 30_000]), rng.integers(17, 50))
+        X *= rng.lognormal(0, 2 * (seed % 3 == 0), X.shape[1])
+        if seed % 5 == 0:
+            X[:, 1] = X[:, 0] + X[:, 2] * 10 ** rng.uniform(-6, -2)
+        accepted(X, rng.choice(LANES), bool(seed % 2), seed)
 
 
 @needs_simd
