@@ -15,6 +15,7 @@ from bigpca.backends import on_host
 from bigpca.backends.base import Backend, Context, Task
 from bigpca.backends.local import Local
 from bigpca.core.moments import Moments, merge
+from bigpca.core.preparation import Preparation
 from bigpca.core.summary import Summary
 from bigpca.engine import storage
 from bigpca.engine.fingerprint import digest, state
@@ -33,7 +34,9 @@ class Checkpoint:
     """A digest of the manifest. It starts each file's name, so that no job can take another's files for its own."""
 
     @classmethod
-    def open(cls, path: PathLike, source: Source, options: Options, shard: tuple[int, int] | None) -> "Checkpoint":
+    def open(
+        cls, path: PathLike, source: Source, options: Options, shard: tuple[int, int] | None, steps: Preparation | None
+    ) -> "Checkpoint":
         """Start a checkpoint in the folder `path`, or go on with the one there if it is of the same job."""
         if not isinstance(source, TableSource):
             raise ValueError(
@@ -44,6 +47,7 @@ class Checkpoint:
             "bigpca version": __version__,
             "shard": shard and "{}/{}".format(*shard),
             **{name: getattr(options, name) for name in SHAPING_OPTIONS},
+            "steps": steps and str(steps),
             "sample_weight": None if source.weights is None else digest(source.weights.dtype.name, [source.weights]),
             "input": state(source),
         }

@@ -84,7 +84,7 @@ def summarize(
     assert isinstance(rows.source, TableSource)
     source, label = take_shard(rows.source, *shard)
     runner = rows.runner(options, source)
-    summary = rows.summary(passes.summarize(runner, _open_checkpoint(checkpoint, source, options, shard)))
+    summary = rows.summary(passes.summarize(runner, _open_checkpoint(checkpoint, rows, source, options, shard)))
     return _unsolved(replace(summary, shards=(label,)), runner, options)
 
 
@@ -102,7 +102,7 @@ def _fit_rows(data: Any, sample_weight: Any, options: Options, checkpoint: PathL
     else:
         _require_covariance(options, "a checkpoint")
         solver, limited = "covariance_eigh", options
-    problem = Problem(rows.runner(limited, source), _open_checkpoint(checkpoint, source, options))
+    problem = Problem(rows.runner(limited, source), _open_checkpoint(checkpoint, rows, source, options))
     solver, model = run(solver, problem)
     gaps = problem.summary.moments.gaps if problem.summary else problem.scaling.profile.gaps
     info = _info(solver, problem.runner).with_missing(gaps, model.absent, model.columns)
@@ -123,7 +123,7 @@ def _summarize(
     if total is None or inputs.data is not None:
         earlier, its_name = (total, "the summary") if total else (so_far, "PCA")
         rows = _open_after(earlier, its_name, inputs.data, sample_weight, options, checkpoint, part)
-        runner, kept = rows.runner(options), _open_checkpoint(checkpoint, rows.source, options)
+        runner, kept = rows.runner(options), _open_checkpoint(checkpoint, rows, rows.source, options)
         joins_float64 = any(each and each.count and each.dtype == np.float64 for each in (total, so_far))
         summary = rows.summary((passes.summarize_in_float64 if joins_float64 else passes.summarize)(runner, kept))
         total = summary if total is None else total + summary
@@ -185,9 +185,9 @@ def _needs_count(options: Options, checkpoint: PathLike | None) -> bool:
 
 
 def _open_checkpoint(
-    path: PathLike | None, source: Source, options: Options, shard: tuple[int, int] | None = None
+    path: PathLike | None, rows: Prepared, source: Source, options: Options, shard: tuple[int, int] | None = None
 ) -> Checkpoint | None:
-    return None if path is None else Checkpoint.open(path, source, options, shard)
+    return None if path is None else Checkpoint.open(path, source, options, shard, rows.preparation)
 
 
 def _total_weight(source: Source) -> float | None:

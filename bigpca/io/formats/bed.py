@@ -29,7 +29,7 @@ OPTIONS = ()
 MAGIC = b"\x6c\x1b\x01"
 FAM = ("FID", "IID", "PAT", "MAT", "SEX", "PHENO1")
 """The columns of a .fam file, by PLINK 2's names."""
-NOT_AUTOSOMES = re.compile(r"(chr)?(X|Y|XY|MT?|PAR[12]|2[3-8])", re.IGNORECASE)
+NOT_AUTOSOMES = re.compile(r"(chr)?(X|Y|XY|MT?|PAR[12]|2[3-6])", re.IGNORECASE)
 CALLS = np.array([2, np.nan, 1, 0], np.float32)[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3]
 """For each byte, its four counts of the first allele."""
 CHUNKS, CHUNK_ROWS = 8, (2**10, 2**15)

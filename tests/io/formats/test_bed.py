@@ -1,0 +1,85 @@
+"""PLINK .bed files."""
+
+import numpy as np
+import pytest
+
+import bigpca
+from bigpca.io.opening import open_table
+from tests.io.files.test_web import server  # noqa: F401
+from tests.steps.formulas import assert_fits, binomial, genotypes
+from tests.writers_raw import write_bed, write_bim, write_fam
+
+X = genotypes(63, 301)
+
+
+@pytest.fixture
+def bed(tmp_path):
+    return write_bed(tmp_path / "cohort.v2.bed", X)
+
+
+def test_the_example_in_the_specification(tmp_path):
+    (bed := tmp_path / "a.bed").write_bytes(bytes.fromhex("6c1b01dc0fe70f6b01"))
+    write_fam(bed, 6), write_bim(bed, 3)
+    expected = [[2, 0, np.nan, 0, 0, 0], [0, np.nan, 1, 0, 0, 0], [0, 1, 1, np.nan, np.nan, 2]]
+    np.testing.assert_array_equal(open_table(bed).read().T, expected)
+
+
+def test_any_rows_and_columns(bed, monkeypatch):
+    monkeypatch.setattr("bigpca.io.formats.bed.BAND_BYTES", 1000)
+    monkeypatch.setattr("bigpca.io.formats.bed.TILE_BYTES", 1)
+    table, rng = open_table(bed), np.random.default_rng(0)
+    for _ in range(30):
+        (start, stop), (low, high) = np.sort(rng.integers(0, 64, 2)), np.sort(rng.integers(0, 302, 2))
+        np.testing.assert_array_equal(table.slice(start, stop).read(), X[start:stop])
+        np.testing.assert_array_equal(table.slice(start, stop).read_columns(low, high), X[start:stop, low:high])
+
+
+@pytest.mark.parametrize("solver", ["covariance_eigh", "gram_eigh", "krylov"])
+def test_fit_in_chunks(bed, solver, monkeypatch):
+    monkeypatch.setattr("bigpca.io.formats.bed.CHUNK_ROWS", (16, 16))
+    pca = bigpca.PCA(3, steps=["binomial"], svd_solver=solver, memory_limit="1GB").fit(bed)
+    assert_fits(pca, pca.transform(bed), binomial(X))
+
+
+def test_names_labels_and_autosomes(bed, tmp_path):
+    pq = pytest.importorskip("pyarrow.parquet")
+    bim = bed.with_suffix(".bim")
+    bim.write_text(bim.read_text().replace("1\trs0\t", "chrX . ").replace("\n", "\r\n") + "\n")
+    pca = bigpca.PCA(3, steps=["binomial"], svd_solver="gram_eigh").fit(bigpca.scan(bed, "autosomes"))
+    assert_fits(pca, pca.transform(bed), binomial(X[:, 1:]))
+    assert open_table(bed).schema.columns[:2] == ("chrX:1:G_A", "rs1_A")
+    pca.transform_to(bed, tmp_path / "scores.parquet", keep=["IID", "SEX"])
+    assert pq.read_table(tmp_path / "scores.parquet", columns=["IID", "SEX"]).to_pylist()[3] == {"IID": "s3", "SEX": 2}
+
+
+def test_a_model_refuses_swapped_alleles(bed):
+    pca, bim = bigpca.PCA(3, steps=["binomial"]).fit(bed), bed.with_suffix(".bim")
+    bim.write_text(bim.read_text().replace("\t8\tA\tG", "\t8\tG\tA"))
+    with pytest.raises(ValueError, match="no column 'rs7_A'"):
+        pca.transform(bed)
+
+
+def test_at_a_url(bed, server):  # noqa: F811
+    pca = bigpca.PCA(3, steps=["binomial"]).fit(url := f"{server.url}/{bed.name}?key=1")
+    assert_fits(pca, pca.transform(url), binomial(X))
+    bed.with_suffix(".fam").unlink()
+    with pytest.raises(ValueError, match=r"needs cohort\.v2\.fam beside it"):
+        pca.transform(url)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda bed: write_fam(bed, 70), r"has 4,819 bytes, but the 70 samples in cohort\.v2\.fam .* take 5,421"),
+        (lambda bed: write_fam(bed, 62), "calls for more than the 62 samples"),
+        (lambda bed: write_bim(bed, 300), "300 variants"),
+        (lambda bed: bed.with_suffix(".bim").unlink(), r"needs cohort\.v2\.bim"),
+        (lambda bed: bed.with_suffix(".fam").write_text("a b 0 0 1 1\na b\n"), "line 2 of .* has 2 fields"),
+        (lambda bed: bed.write_bytes(b"\x6c\x1b\x00"), "stored by sample"),
+        (lambda bed: bed.write_text("chr1\t100\t200\n"), "not a PLINK genotype file"),
+    ],
+)
+def test_files_that_do_not_match(bed, damage, message):
+    damage(bed)
+    with pytest.raises(ValueError, match=message):
+        bigpca.PCA(3, steps=["binomial"]).fit(bed)
