@@ -167,4 +167,5 @@ def _read_grid(archive: Archive, n_features: int, prefix: str) -> Grid | None:
         coords[name] = Coordinate(tuple(along), archive.arrays[f"{prefix}coordinate_{index}"])
         if coords[name].values.shape != tuple(sizes[dim] for dim in along):
             raise ValueError(f"the coordinate {name!r} does not match its grid")
-    return Grid(shape, dims, coords, saved.get("name"), saved.get("units"), saved.get("latitude"))
+    level = None if saved.get("level") is None else float(saved["level"])
+    return Grid(shape, dims, coords, saved.get("name"), saved.get("units"), saved.get("latitude"), level)

@@ -30,7 +30,7 @@ def fit(data: Any, sample_weight: Any, options: Options, checkpoint: PathLike | 
     started = time.perf_counter()
     inputs = separate(data)
     if inputs.summary is None:
-        result = _fit_rows(data, sample_weight, options, checkpoint)
+        result = _fit_rows(inputs.data, sample_weight, options, checkpoint)
     else:
         _require_covariance(options, "a Summary or a saved model")
         check_complete(inputs.summary.shards)
@@ -77,7 +77,7 @@ def summarize(
     if shard is None:
         return _summarize(inputs, sample_weight, options, checkpoint)
     learnt = already_learnt(options)
-    whole = open_source(_matched(data, learnt), sample_weight) if inputs.summary is None else None
+    whole = open_source(_matched(inputs.data, learnt), sample_weight) if inputs.summary is None else None
     if not (isinstance(whole, TableSource) and whole.paths):
         raise ValueError("Only data files can be cut into shards. Add saved summaries and models when you fit.")
     rows = for_fit(whole, options, learnt, part="shard")

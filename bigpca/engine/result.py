@@ -1,5 +1,6 @@
 """Fit: a summary, the model solved from it, and a record of how both were made."""
 
+import reprlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,6 +36,10 @@ class FitInfo:
     """Those that are missing in every row: their names if they have names, or else their numbers."""
     columns_set_aside: tuple[str, ...] = ()
     """The input's columns that were not features."""
+
+    def __repr__(self) -> str:
+        """A land mask may leave out thousands of columns."""
+        return f"FitInfo({', '.join(f'{name}={reprlib.repr(value)}' for name, value in vars(self).items())})"
 
     def with_missing(self, gaps: Gaps | None, absent: np.ndarray, columns: Columns) -> "FitInfo":
         if gaps is None:

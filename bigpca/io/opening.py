@@ -18,6 +18,7 @@ from bigpca.io.files.finding import find_files, names_files
 from bigpca.io.files.versions import unchanged, versions_of
 from bigpca.io.formats.opening import files_source, files_table
 from bigpca.io.reading import converted, read, with_missing
+from bigpca.io.rules.bfloat16 import from_bfloat16
 from bigpca.io.rules.labels import held_labels
 from bigpca.io.scan import Scan, as_scan
 from bigpca.io.views.annotated import AnnotatedTable
@@ -134,7 +135,7 @@ def _open_container(scan: Scan) -> Any:
         rows = replace(scan, data=as_array(tensor.tensor_array(data)))
         if not tensor.is_bfloat16(data):
             return _open_container(rows)
-        widened = converted(_open_container(replace(rows, na_values=())), tensor.from_bfloat16, np.dtype(np.float32))
+        widened = converted(_open_container(replace(rows, na_values=())), from_bfloat16, np.dtype(np.float32))
         return with_missing(widened, scan.na_values, "the Tensor")
     if not (module := _reader_of(data)):
         if not scan.implicit and isinstance(data, list | tuple):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -23,6 +24,8 @@ from bigpca.passes.missing import FindMissing, refuse_missing
 from bigpca.passes.plan import Plan, Resources, plan_pass
 from bigpca.passes.runner import Runner, added
 
+Columns: TypeAlias = Callable[[int, int], Array]
+"""Reads a block from one column to another."""
 TILE_VALUES = 2**20
 """A block on the host is taken in tiles of this size, which threads can share."""
 
@@ -114,7 +117,7 @@ class MeasureColumns:
 
     def __call__(self, partition: Partition, context: Context) -> Measured:
         total = None
-        for n_rows, weights, columns, rows_dropped in self._blocks(partition):
+        for n_rows, weights, columns, rows_dropped in column_blocks(partition, self.imputer):
             stats = self._stats(partition, columns, np.ones(n_rows) if weights is None else weights, context)
             part = Measured(n_rows - rows_dropped, rows_dropped, n_rows if weights is None else weights.sum(), stats)
             total = part if total is None else _merge([total, part])
@@ -124,35 +127,45 @@ class MeasureColumns:
             refuse_missing(partition, self.nan_allowed)
         return total
 
-    def _blocks(self, partition: Partition) -> Iterator[tuple[int, Array, Callable[[int, int], Array], int]]:
-        """Each block's length, its weights, a function that reads some of its columns, and the rows that it drops."""
-        table, rows = partition.table, profile_rows(partition.table.schema)
-        if table.reads_columns and rows < NATIVE_ROWS and not (self.imputer or table.schema.sparse):
-            for piece in partition.split(NATIVE_ROWS):
-                weights = None if piece.weights is None else piece.weights.astype(np.float64)
-                yield piece.table.n_rows, weights, piece.table.read_columns, 0
-            return
-        for block in partition.stored_blocks(rows):
-            rows_dropped = int(self.imputer.dropped(block.values).sum()) if self.imputer else 0
-            block = self.imputer(block) if self.imputer else block
-            yield block.n_rows, block.weights, partial(_columns, block.values), rows_dropped
+    def _stats(self, partition: Partition, columns: Columns, weights: np.ndarray, context: Context) -> np.ndarray:
+        stats = np.empty((len(ColumnStats._fields), partition.table.schema.n_features))
 
-    def _stats(
-        self, partition: Partition, columns: Callable[[int, int], Array], weights: np.ndarray, context: Context
-    ) -> np.ndarray:
-        schema = partition.table.schema
-        d = schema.n_features
-        step = d if schema.sparse or schema.device is not None else max(1, TILE_VALUES // len(weights))
-        stats = np.empty((len(ColumnStats._fields), d))
+        def add_tile(tile: slice, values: Array) -> None:
+            stats[:, tile] = self.kernel.column_stats(values, weights)
 
-        def add_tile(index: int) -> None:
-            start, stop = index * step, min(d, index * step + step)
-            stats[:, start:stop] = self.kernel.column_stats(columns(start, stop), weights)
-            if step < d:
-                partition.table.release()
-
-        context.spread(add_tile, -(-d // step))
+        for_each_tile(add_tile, partition, columns, len(weights), context)
         return stats
+
+
+def column_blocks(partition: Partition, imputer: Imputer | None = None) -> Iterator[tuple[int, Array, Columns, int]]:
+    """Each block's length, its weights, a function that reads some of its columns, and the rows that it drops."""
+    table, rows = partition.table, profile_rows(partition.table.schema)
+    if table.reads_columns and (rows < NATIVE_ROWS or table.encoded) and not (imputer or table.schema.sparse):
+        for piece in partition.split(NATIVE_ROWS):
+            weights = None if piece.weights is None else piece.weights.astype(np.float64)
+            yield piece.table.n_rows, weights, piece.table.read_columns, 0
+        return
+    for block in partition.stored_blocks(rows):
+        rows_dropped = int(imputer.dropped(block.values).sum()) if imputer else 0
+        block = imputer(block) if imputer else block
+        yield block.n_rows, block.weights, partial(_columns, block.values), rows_dropped
+
+
+def for_each_tile(
+    work: Callable[[slice, Array], None], partition: Partition, columns: Columns, n_rows: int, context: Context
+) -> None:
+    """Share a block's columns among the threads."""
+    schema = partition.table.schema
+    d = schema.n_features
+    step = d if schema.sparse or schema.device is not None else max(1, TILE_VALUES // n_rows)
+
+    def run(index: int) -> None:
+        start, stop = index * step, min(d, index * step + step)
+        work(slice(start, stop), columns(start, stop))
+        if step < d:
+            partition.table.release()
+
+    context.spread(run, -(-d // step))
 
 
 def _columns(values: Array, start: int, stop: int) -> Array:

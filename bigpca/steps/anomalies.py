@@ -56,4 +56,4 @@ class Anomalies(Step):
         if own[row := int(own.argmin())] < 0:
             remedy = f"The model has the means of {listed(places)} only. Fit it on rows that have every group."
             raise BadRowError(f"a new group ({self.by} is {groups[codes[row]]!r})", row, None, remedy)
-        return centred(dense(block.values), state["means"][own])
+        return centred(dense(block.values), state["means"][own if len(groups) > 1 else own[0]])

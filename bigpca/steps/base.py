@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from bigpca._util.arrays import Array, score_dtype
+from bigpca._util.arrays import Array, namespace, score_dtype
 from bigpca.core.block import Block
 from bigpca.core.column_stats import ColumnStats
 from bigpca.core.preparation import State
@@ -118,7 +118,7 @@ class Selection(Step):
         )
 
     def apply(self, block: Block, state: State) -> Array:
-        return block.values[:, state["kept"]]
+        return block.values[:, namespace(block.values).asarray(state["kept"])]
 
     def undo(self, values: Array, state: State) -> Array:
         return values

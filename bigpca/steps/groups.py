@@ -1,7 +1,5 @@
 """The group of each row: the text of a label, or of a part of a date such as "time.month"."""
 
-import re
-from datetime import date
 from typing import Any
 
 import numpy as np
@@ -14,8 +12,8 @@ from bigpca.steps.base import BadRowError
 
 PARTS = ("year", "season", "quarter", "month", "dayofyear", "day", "hour")
 SEASONS = ("DJF", "MAM", "JJA", "SON")
-DATE = re.compile(r"(-?\d{4,})-(0[1-9]|1[0-2])(?:-(\d\d)(?:[ T](\d\d))?)?(?!\d)")
-"""Dates are read from their text, which is all that a CSV file or a climate model's calendar gives."""
+DATE = r"^(?P<year>-?\d{4,9})-(?P<month>0[1-9]|1[0-2])(?:-(?P<day>\d\d)(?:[ T](?P<hour>\d\d))?)?(?:\D|$)"
+"""A CSV file and a climate model's calendar give dates as text."""
 
 
 def label_of(by: str, schema: Schema) -> str:
@@ -28,32 +26,33 @@ def groups_of(labels: Labels, by: str) -> tuple[list[str], np.ndarray]:
     """The groups that occur, and for each row the position of its own among them."""
     pa = require("pyarrow", "The step anomalies")
     name, _, part = (by, "", "") if by in labels.column_names else by.rpartition(".")
-    column, remedy = labels[name].cast(pa.string()).combine_chunks(), "Every row needs a group for the step anomalies."
-    if (lacking := labels[name].is_null(nan_is_null=True).to_numpy(False)).any():
-        raise BadRowError(f"no value of {name!r}", int(lacking.argmax()), None, remedy)
-    encoded = column.dictionary_encode()
-    texts, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-    if part == "dayofyear" and not _is_gregorian(pa, labels.schema.field(name)):
-        raise ValueError(f"The calendar of {name!r} is unknown, so give the day of the year as a label of its own.")
-    for code, text in enumerate(texts if part else ()):
-        try:
-            texts[code] = _part_of(text, part)
-        except ValueError:
-            remedy = f"{by} takes dates, or text such as 2024-03-31."
-            raise BadRowError(f"{text!r:.40} for {name!r}", int((codes == code).argmax()), None, remedy) from None
-    groups, merged = np.unique(texts, return_inverse=True)
-    return groups.tolist(), merged[codes]
+    column = labels[name].combine_chunks()
+    if (row := _first(column.is_null(nan_is_null=True))) is not None:
+        raise BadRowError(f"no value of {name!r}", row, None, "Every row needs a group for the step anomalies.")
+    if part in ("season", "quarter"):
+        months = _part_of(column, "month", labels.schema.field(name)).to_numpy()
+        column = pa.array(SEASONS).take(months % 12 // 3) if part == "season" else pa.array((months + 2) // 3)
+    elif part:
+        column = _part_of(column, part, labels.schema.field(name))
+    encoded = (column.dictionary_decode() if pa.types.is_dictionary(column.type) else column).dictionary_encode()
+    return encoded.dictionary.cast(pa.string()).to_pylist(), encoded.indices.to_numpy()
 
 
-def _is_gregorian(pa: Any, field: Any) -> bool:
-    return pa.types.is_temporal(field.type) or field.metadata == UNTYPED
+def _part_of(dates: Any, part: str, field: Any) -> Any:
+    pa, compute = require("pyarrow", "The step anomalies"), require("pyarrow.compute", "The step anomalies")
+    if not (pa.types.is_timestamp(dates.type) or pa.types.is_date(dates.type)):
+        texts = dates.cast(pa.string())
+        if (row := _first((parts := compute.extract_regex(texts, DATE)).is_null())) is not None:
+            remedy = f"{field.name}.{part} takes dates, or text such as 2024-03-31."
+            raise BadRowError(f"{texts[row].as_py()!r:.40} for {field.name!r}", row, None, remedy)
+        if part != "dayofyear":
+            return compute.replace_substring_regex(parts.field(part), "^$", "1" if part == "day" else "0").cast("int64")
+        if field.metadata != UNTYPED:
+            raise ValueError(f"The calendar of {field.name!r} is unknown. Give the day of the year as a label.")
+        dates = compute.utf8_slice_codeunits(texts, 0, 10).cast(pa.date32())
+    dates = dates.cast(pa.timestamp("s")) if pa.types.is_date(dates.type) else dates
+    return getattr(compute, "day_of_year" if part == "dayofyear" else part)(dates)
 
 
-def _part_of(text: str, part: str) -> str:
-    if not (match := DATE.match(text)):
-        raise ValueError
-    year, month, day, hour = int(match[1]), int(match[2]), int(match[3] or 1), int(match[4] or 0)
-    if part == "dayofyear":
-        return str(date(year, month, day).timetuple().tm_yday)
-    season, quarter = SEASONS[month % 12 // 3], (month + 2) // 3
-    return str({"year": year, "season": season, "quarter": quarter, "month": month, "day": day, "hour": hour}[part])
+def _first(flags: Any) -> int | None:
+    return flags.index(True).as_py() if flags.true_count else None

@@ -5,7 +5,6 @@ from typing import Any
 
 from bigpca import steps
 from bigpca.core.preparation import Preparation
-from bigpca.io.scan import several
 from bigpca.steps.base import Step
 
 KINDS: dict[str, Any] = {kind.name: kind for kind in (getattr(steps, name) for name in steps.__all__)}
@@ -16,7 +15,7 @@ def as_steps(given: Any) -> list[Step]:
     """From the option `steps`, whose items may be spelt as for `--step`."""
     if isinstance(given, Preparation):
         return [_made(step.name, step.argument, str(step)) for step in given.steps]
-    return [_parsed(item) for item in several(given)]
+    return [_parsed(item) for item in (given if isinstance(given, list | tuple) else [given])]
 
 
 def _parsed(item: Any) -> Step:

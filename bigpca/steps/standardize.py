@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bigpca._util.arrays import Array, dense, namespace
+from bigpca._util.arrays import Array, dense, is_sparse, namespace
 from bigpca.core.block import Block
 from bigpca.core.preparation import State
 from bigpca.core.schema import Schema
@@ -41,8 +41,12 @@ class Standardize(Step):
         return schema if "shift" in state else replace(schema, sparse=False, density=1.0)
 
     def apply(self, block: Block, state: State) -> Array:
-        values = block.values if "shift" in state else dense(block.values)
-        scores = centred(values, state["mean"])
+        values, mean = block.values if "shift" in state else dense(block.values), state["mean"]
+        if is_sparse(values) and (far := _is_far(state)).any():
+            from bigpca.kernels.sparse import shifted
+
+            values, mean = shifted(values, np.where(far, mean, 0), values.dtype), np.where(far, 0, mean)
+        scores = centred(values, mean)
         scores /= by_column(values, state["scale"])
         if self.clip is not None:
             xp = namespace(scores)
@@ -53,10 +57,16 @@ class Standardize(Step):
         return with_entries(values, scores)
 
     def sparse_shift(self, state: State) -> np.ndarray:
-        return np.clip(-state["mean"] / state["scale"], -(self.clip or np.inf), self.clip or np.inf)
+        zeros = np.where(_is_far(state), 0, -state["mean"] / state["scale"])
+        return zeros.clip(-(self.clip or np.inf), self.clip or np.inf)
 
     def undo(self, values: Array, state: State) -> Array:
         return values * by_column(values, state["scale"]) + by_column(values, state["mean"])
 
     def line(self, state: State) -> tuple[np.ndarray, np.ndarray] | None:
         return None if self.clip else (1 / state["scale"], -state["mean"] / state["scale"])
+
+
+def _is_far(state: State) -> np.ndarray:
+    """A large shift would cost a column its digits. One with such a mean is nearly full, so it is centred as it is."""
+    return np.abs(state["mean"]) > 8 * state["scale"]

@@ -85,7 +85,7 @@ class PreparedTable(Table):
         return LabelQueue(self.table.labels(self.label_names)) if self.label_names else None
 
     def _nothing(self) -> Array:
-        values = self.table.read()[:, np.zeros(self.schema.n_features, int)].astype(self.schema.dtype)
+        values = self.table.read()[:, : self.schema.n_features].astype(self.schema.dtype)
         return values if self.schema.sparse else dense(values)
 
     def _prepared(self, block: Block, start: int, sources: Any = None) -> Array:

@@ -10,8 +10,8 @@ from tests.cupy_double import arrays, cublas, kernels, sparse, streams
 from tests.cupy_double.arrays import STATE, Ledger, on_device
 
 FUNCTIONS = """
-abs add arange ascontiguousarray clip concatenate copyto count_nonzero diag einsum hypot isfinite isinf isnan log1p
-maximum minimum nansum ones outer sqrt stack subtract triu where zeros
+abs add arange ascontiguousarray clip concatenate copyto count_nonzero diag einsum expm1 hypot isfinite isinf isnan
+log1p maximum minimum nansum ones outer sqrt stack subtract triu where zeros
 """
 
 

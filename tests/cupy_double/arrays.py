@@ -84,7 +84,7 @@ def on_device(function):
         stream.synchronize()
         result = run()
         same = [arg for arg in args if isinstance(arg, ndarray) and arg.memory is result]
-        return same[0] if same else wrap(result)
+        return same[0] if same else None if result is None else wrap(result)
 
     return call
 

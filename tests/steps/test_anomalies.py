@@ -36,7 +36,10 @@ def test_parts_of_dates(part):
     assert_agrees_with_xarray(field(), field(), f"time.{part}")
 
 
-def test_days_of_the_year():
+def test_days_of_the_year(tmp_path):
+    frame().assign(day=TIMES.date).to_csv(tmp_path / "rows.csv", index=False)
+    pca = bigpca.PCA(2, steps=[Anomalies("day.dayofyear")]).fit(tmp_path / "rows.csv")
+    assert set(pca.steps_.steps[0].state["groups"]) == set(map(str, TIMES.dayofyear))
     sst = field(times=pd.DatetimeIndex([f"{year}-03-0{day}" for year in range(1990, 2020) for day in range(1, 5)]))
     assert_agrees_with_xarray(sst, sst, "time.dayofyear")
 
@@ -82,6 +85,16 @@ def test_saved_means_are_applied_to_later_rows(tmp_path):
     later = sst[100:].groupby("time.month") - sst[:100].groupby("time.month").mean()
     expected = np.nan_to_num((later * np.sqrt(np.cos(np.deg2rad(sst.lat)))).values.reshape(20, -1)) @ pca.components_.T
     np.testing.assert_allclose(bigpca.load(tmp_path / "model.npz").transform(sst[100:]), expected, atol=1e-10)
+
+
+def test_a_saved_model_knows_the_level_of_its_field(tmp_path):
+    def at(level):
+        return field().assign_coords(level=xr.DataArray(level, attrs={"axis": "Z", "positive": "down"}))
+
+    for steps in (None, [Anomalies("time.month")]):
+        bigpca.PCA(2, steps=steps).fit(at(500.0)).save(tmp_path / "model.npz")
+        with pytest.raises(ValueError, match="vertical level is 850 in X, but 500"):
+            bigpca.load(tmp_path / "model.npz").transform(at(850.0))
 
 
 def test_bad_groups_are_placed():

@@ -152,6 +152,7 @@ def test_command_line_shards_and_checkpoints(raw):
         (lambda: [Keep([40])], "none at position 40"),
         (lambda: [Anomalies([1, 2])], "name of a label"),
         (lambda: [Anomalies("batch")], "no column 'batch'"),
+        (lambda: iter([Log1p()]), "must be a list such as"),
         (lambda: [Log1p], "must be a list such as"),
         *((lambda text=text: [text], "is not a step. The steps are") for text in ("log", "log1p=2", "total", "keep=")),
         (lambda: [Keep([0, 1])], "n_components=3 must be at most"),

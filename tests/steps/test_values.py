@@ -34,7 +34,7 @@ def test_steps_with_every_solver(case, solver, wrap):
     pca = bigpca.PCA(3, steps=steps, svd_solver=solver).fit(X)
     assert_fits(pca, pca.transform(X), formula(counts()))
     assert pca.n_features_in_ == 40
-    assert not (X != wrap(counts())).sum()
+    assert not (wrap(counts()) != X).sum()
 
 
 def check_single_cell(harness, dtype, **options):
@@ -62,6 +62,14 @@ def test_genotypes(arithmetic, solver):
     steps = [Binomial()] if arithmetic.entry.repeatable else bigpca.PCA(steps=[Binomial()]).fit(X).steps_
     pca = arithmetic.pca(3, steps=steps, svd_solver=solver).fit(arithmetic(X))
     assert_fits(pca, arithmetic.transform(pca, X), formulas.binomial(X))
+
+
+@pytest.mark.parametrize("solver", SOLVERS[:2])
+def test_chosen_columns_are_read_in_several_spans(arithmetic, solver, monkeypatch):
+    monkeypatch.setattr("bigpca.io.views.scattered_columns.SPAN_VALUES", 1000)
+    X, kept = counts(), [39, 0, 17, 18, 3]
+    pca = arithmetic.pca(3, steps=[Log1p(), Keep(kept)], svd_solver=solver).fit(arithmetic(X))
+    assert_fits(pca, arithmetic.transform(pca, X), np.log1p(X[:, kept]))
 
 
 def test_a_variant_with_no_calls_counts_for_nothing():

@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 
-from bigpca._util.arrays import Array
 from bigpca._util.text import listed
 
 
@@ -24,13 +22,6 @@ def tensor_array(tensor: Any) -> Any:
 
 def is_bfloat16(tensor: Any) -> bool:
     return tensor.dtype == torch.bfloat16
-
-
-def from_bfloat16(bits: Array) -> Array:
-    """A bfloat16 is the upper half of a float32."""
-    wide = bits.astype(np.int32)
-    wide <<= 16
-    return wide.view(np.float32)
 
 
 def loader_batches(loader: Any, dataset: str | None) -> Iterator[tuple[Any, dict[str, Any]]]:

@@ -14,12 +14,14 @@ from bigpca.io.base import Table
 from bigpca.io.rules.columns import Field, choose, label_names
 from bigpca.io.scan import Mask, Names, Scan
 from bigpca.io.views.decoded import decoded_pieces
+from bigpca.io.views.scattered_columns import columns_at
 
 
 class PickedTable(Table):
     def __init__(self, table: Table, chosen: np.ndarray, schema: Schema) -> None:
         self.table, self.chosen, self.schema = table, chosen, schema
         self.n_rows, self.encoded = table.n_rows, table.encoded
+        self.reads_columns = table.reads_columns and not schema.sparse
         self.step = max(1, max(table.read_bytes, 2**20) // table.schema.stored_bytes)
         self.decode_bytes = table.decode_bytes + 2 * self.step * table.schema.stored_bytes
 
@@ -40,6 +42,14 @@ class PickedTable(Table):
 
     def read(self) -> Array:
         return next(self.pieces(self.n_rows)).read() if self.n_rows else self.table.read()[:, self.chosen]
+
+    def read_columns(self, start: int, stop: int) -> Array:
+        if not self.reads_columns:
+            return super().read_columns(start, stop)
+        return columns_at(self.table, self.chosen[start:stop])
+
+    def release(self) -> None:
+        self.table.release()
 
     def labels(self, names: Sequence[str]) -> Iterator[Labels]:
         return self.table.labels(names)

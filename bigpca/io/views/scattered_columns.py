@@ -15,9 +15,10 @@ def columns_at(table: Table, columns: np.ndarray) -> Array:
     for span in np.unique(spans):
         places = np.flatnonzero(spans == span)
         low, high = int(columns[places].min()), int(columns[places].max()) + 1
-        values = table.read_columns(low, high)[:, columns[places] - low]
+        xp = namespace(values := table.read_columns(low, high))
+        values = values[:, xp.asarray(columns[places] - low)]
         if len(places) == len(columns):
             return values
-        out = namespace(values).empty((table.n_rows, len(columns)), values.dtype, "F") if out is None else out
-        out[:, places] = values
+        out = xp.empty((table.n_rows, len(columns)), values.dtype, "F") if out is None else out
+        out[:, xp.asarray(places)] = values
     return out

@@ -5,6 +5,7 @@ from llvmlite import ir
 
 from bigpca.core.column_stats import ColumnStats
 from bigpca.kernels.column_stats import about_origin, with_missing
+from bigpca.kernels.simd import line_stats
 from bigpca.kernels.simd.jit import compiled
 from bigpca.kernels.simd.read import Window, difference, readable
 from bigpca.kernels.simd.recipe import Recipe
@@ -21,7 +22,10 @@ def column_stats(target: Target, values: np.ndarray, weights: np.ndarray) -> Col
     sums, squares = sums_and_squares(target, values, weights, origin)
     offset = sums / (weights.sum() or 1)
     stats = about_origin(np.full(len(origin), weights.sum()), origin, offset, np.maximum(squares - sums * offset, 0))
-    return stats if np.isfinite(stats.squares).all() else with_missing(values, weights)
+    if np.isfinite(stats.squares).all():
+        return stats
+    turned = np.asfortranarray(values)
+    return line_stats.by_column(target, turned, weights) if line_stats.suits(turned) else with_missing(values, weights)
 
 
 def sums_and_squares(target: Target, values: np.ndarray, weights: np.ndarray, origin: np.ndarray) -> np.ndarray:
