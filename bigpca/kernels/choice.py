@@ -7,11 +7,11 @@ from bigpca.kernels.cuda import choice as cuda
 from bigpca.kernels.portable import PortableKernel
 from bigpca.kernels.simd.targets import best_target
 
-TINY_JOB = 2**29
-"""In products. A larger job is worth compiling for, which takes about 0.1 s once in a process."""
+TINY_JOB = 2**28
+"""In products. A larger job is worth loading the compiler for, which takes about 40 ms once in a process."""
 
 PRODUCTS_PER_VALUE = 1000
-"""Compiled code gains far more on centring a value than on a product: from 2**19 values it takes half the time."""
+"""Compiled code gains far more on centring a value than on a product: from 2**18 values it takes two thirds of the time."""
 
 
 NARROW = 16

@@ -25,6 +25,8 @@ LIKELY_TIES = 24
 """The most eigenvalues that are likely to be closer together than their rounding errors."""
 HEAVY_TAILS = 1.8
 """The largest of 512 Gaussian values is 1.25 times the fifth, and of exponential ones 1.45 times."""
+FEWEST_PRODUCTS = 2**29
+"""A smaller job gains less from rounding than the sample and the checks cost."""
 RUNS = 4
 
 
@@ -60,14 +62,9 @@ def forecast(runner: Runner, need: Need) -> Precision:
     source, d = runner.source, runner.source.schema.n_features
     if not (source.n_rows and source.repeatable and runner.options.precision == "auto"):
         return "float64"
-    is_near = isinstance(source, TableSource) and not any(isinstance(path, Url) for path in source.paths[:1])
-    if not may_round(runner):
-        return by_shape(source) if need == "leading" else "float64"  # a sparse job may have dense blocks
-    if need == "leading" and (runner.resources.gpu or not is_near or source.table.encoded):  # type: ignore[attr-defined]
-        return by_shape(source)
-    if not is_near:  # a second pass would cost more than float64 does
-        return "float64"
-    assert isinstance(source, TableSource)
+    is_near = not any(isinstance(path, Url) for path in source.paths[:1])  # or a second pass costs more than float64
+    if not (is_near and isinstance(source, TableSource) and _repays_a_sample(runner, need)):
+        return by_shape(source) if need == "leading" else "float64"
     rows = _sample(source, min(d, 32 if need == "leading" else max(128, d // 3)))
     n = source.n_rows / (1 if source.weights is None else 4)
     light = not _has_heavy_tails(rows)
@@ -77,6 +74,15 @@ def forecast(runner: Runner, need: Need) -> Precision:
     spectrum = _spectrum(rows, d)
     precisions: tuple[Precision, ...] = ("int16", "float32") if light else ("float32",)
     return next((precision for precision in precisions if _will_do(precision, spectrum, n, d, need)), "float64")
+
+
+def _repays_a_sample(runner: Runner, need: Need) -> bool:
+    """Leading components are seldom in doubt, so they are not worth decoding a chunk or waiting for a GPU."""
+    source, n, d = runner.source, runner.source.n_rows or 0, runner.source.schema.n_features
+    if n * d * d < FEWEST_PRODUCTS or n < (4 if need == "leading" else 16) * d or not may_round(runner):
+        return False
+    is_encoded = isinstance(source, TableSource) and source.table.encoded
+    return need != "leading" or not (runner.resources.gpu or is_encoded)
 
 
 def _will_do(precision: Precision, spectrum: Spectrum, n: float, d: int, need: Need) -> bool:

@@ -13,9 +13,10 @@ N, D = 96_000, 24
 
 
 @pytest.fixture(autouse=True)
-def small_stream_partitions(monkeypatch, jit_for_any_job):
-    """So that a stream has many stages."""
+def as_if_large(monkeypatch, jit_for_any_job):
+    """So that small data is rounded, and a short stream has many stages."""
     monkeypatch.setattr("bigpca.passes.plan.SMALLEST_PARTITION", 2**21)
+    monkeypatch.setattr("bigpca.passes.forecast.FEWEST_PRODUCTS", 0)
 
 
 def rows(name="power_law", n=N, d=D, seed=0):

@@ -13,8 +13,6 @@ import numpy as np
 from bigpca._util.blas import threads_for
 from bigpca.solvers.linalg.qr import orthonormalized
 
-DENSE_WIDTH = 16
-"""For a matrix in memory. A narrower block takes fewer products in all, but is bound by reading the matrix."""
 
 
 @dataclass(eq=False)
@@ -96,12 +94,13 @@ def lanczos_eigenpairs(
     matrix: np.ndarray, trace: float, count: int, tolerance: float, seed: int
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """As `leading_eigenpairs`, or None as soon as a dense solve looks cheaper or the spectrum too steep."""
-    d, width = len(matrix), DENSE_WIDTH
-    most, due = int(0.42 * d), 2 * count + 7 * width
-    if due > 0.75 * most:
+    # A narrower block takes fewer products in all, but is bound by reading a matrix that no cache holds.
+    d, width = len(matrix), 8 if len(matrix) < 1500 else 16
+    worth, due = 0.3 * d, 2 * count + 32 + 5 * width
+    if due > worth:  # the number of products that cost as much as a dense solve
         return None
     start = np.random.default_rng(seed).random((d, width)) - 0.5
-    for estimate in estimates(lambda block: (block.T @ matrix).T / trace, start, np.empty((d, 0)), most + 2 * width):
+    for estimate in estimates(lambda block: (block.T @ matrix).T / trace, start, np.empty((d, 0)), int(2 * worth)):
         if (size := estimate.basis.shape[1]) < due:
             continue
         values = estimate.values[:count]
@@ -110,10 +109,10 @@ def lanczos_eigenpairs(
         excess = (estimate.residuals(count) / np.minimum(tolerance * values[0], 1e-5 * values)).max()
         if excess <= 1:
             return None if estimate.may_lack_copies(count, tolerance) else (values * trace, estimate.vectors(count).T)
-        # Each product divides the residuals by about this, which is more than Chebyshev's bound as the basis grows.
         beyond = max(estimate.values[count + 2 * width], 1e-3 * values[-1])
-        rate = math.acosh(2 * values[-1] / beyond - 1) + 1e-9
-        if (due := size + width * math.ceil(math.log(2 * excess) / rate)) > most:
+        rate = math.acosh(2 * values[-1] / beyond - 1) + 1e-9  # Chebyshev's, which is hopeful while gaps are rough
+        due = size + width * math.ceil(1.4 * math.log(2 * excess) / rate)
+        if due > min(size + 0.6 * worth, 1.8 * worth):
             break
     return None
 
