@@ -1,6 +1,7 @@
 """The little that code shared by NumPy and CuPy needs to know about either."""
 
 import sys
+from copy import copy
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -83,6 +84,6 @@ def summed(rows: Any) -> Any:
 
 def with_values(rows: Any, values: np.ndarray) -> Any:
     """Rows that share a pattern with `rows`. SciPy's constructor would copy it."""
-    result = sys.modules["scipy.sparse"].csr_array(rows.shape, dtype=values.dtype)
-    result.data, result.indices, result.indptr = values, rows.indices, rows.indptr
+    result = copy(rows)
+    result.data = values
     return result

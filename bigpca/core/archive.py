@@ -132,7 +132,7 @@ def _read_preparation(archive: Archive) -> Preparation:
         if any(array.dtype.kind == "f" and array.shape[-1:] != (width,) for array in state.values()):
             raise ValueError(f"its step {name!r} does not match its features")
         if "kept" in state:
-            width = len(np.arange(width)[archive.get(f"{prefix}kept", -1, dtype=np.int64)])
+            width = len(np.unique(np.arange(width)[archive.get(f"{prefix}kept", -1, dtype=np.int64)]))
         steps.append(LearntStep(str(name), tuple(argument) if isinstance(argument, list) else argument, state))
     if width != archive.n_features or not steps:
         raise ValueError("its steps do not match its features")

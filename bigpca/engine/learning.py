@@ -11,7 +11,7 @@ from bigpca.passes.runner import Runner
 from bigpca.steps.base import Need, Stats, Step
 from bigpca.steps.chain import Chain
 from bigpca.steps.groups import label_of
-from bigpca.steps.view import prepared
+from bigpca.steps.source import prepared
 
 ON_HOST = {"cupy": "numpy", "dask-cupy": "dask"}
 """Rows on the host are prepared there, and their sums cost less than their copy to a GPU would."""

@@ -19,7 +19,7 @@ from bigpca.passes.runner import Runner
 from bigpca.steps.base import Step
 from bigpca.steps.chain import Chain
 from bigpca.steps.parsing import as_steps
-from bigpca.steps.view import prepared
+from bigpca.steps.source import prepared
 
 
 @dataclass(frozen=True)

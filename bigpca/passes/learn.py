@@ -19,7 +19,7 @@ from bigpca.passes.runner import Runner
 from bigpca.steps.base import ALL, BadRowError, Need, Stats
 from bigpca.steps.entries import entries, with_entries
 from bigpca.steps.groups import groups_of
-from bigpca.steps.view import located
+from bigpca.steps.table import located
 
 Key: TypeAlias = tuple[Need, str]
 Found: TypeAlias = dict[Key, np.ndarray]

@@ -9,11 +9,12 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from bigpca._util.arrays import Array, namespace, score_dtype
+from bigpca._util.arrays import Array, score_dtype
 from bigpca.core.block import Block
 from bigpca.core.column_stats import ColumnStats
 from bigpca.core.preparation import State
 from bigpca.core.schema import Schema
+from bigpca.kernels.columns import columns_of
 
 Stats: TypeAlias = Mapping[str, ColumnStats]
 """For each group of rows. All the rows together are the group `ALL`."""
@@ -118,7 +119,7 @@ class Selection(Step):
         )
 
     def apply(self, block: Block, state: State) -> Array:
-        return block.values[:, namespace(block.values).asarray(state["kept"])]
+        return columns_of(block.values, state["kept"])
 
     def undo(self, values: Array, state: State) -> Array:
         return values

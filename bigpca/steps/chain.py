@@ -10,6 +10,7 @@ from bigpca._util.arrays import Array, is_sparse, summed
 from bigpca.core.block import Block
 from bigpca.core.preparation import LearntStep, Preparation, State
 from bigpca.core.schema import Schema
+from bigpca.kernels.columns import columns_of
 from bigpca.steps.base import BadRowError, Step
 from bigpca.steps.entries import entries, with_entries
 from bigpca.steps.groups import label_of
@@ -68,11 +69,18 @@ class Chain:
 
     @np.errstate(all="ignore")
     def apply(self, block: Block, schemas: Sequence[Schema], sources: Sequence[Any] | None = None) -> Array:
-        """If the chain works `by_column`, the block may hold only the `sources` of some columns."""
+        """If the chain works `by_column`, the block may hold only the `sources` of some columns.
+
+        Otherwise columns are left out as soon as no step needs whole rows.
+        """
         values = summed(block.values) if is_sparse(block.values) else block.values
+        first = 1 + max((index for index, (step, _) in enumerate(self.links) if not step.by_column), default=-1)
+        is_whole, sources = sources is None, sources or self.sources(EVERY)
         for index, (step, state) in enumerate(self.links):
-            before, after, columns = schemas[index], schemas[index + 1], sources[index] if sources else EVERY
-            if sources and "kept" in state:
+            before, after, columns = schemas[index], schemas[index + 1], sources[index] if index >= first else EVERY
+            if is_whole and index == first and columns is not EVERY:
+                values = columns_of(values, columns)
+            if index >= first and "kept" in state:
                 continue
             if values.dtype != after.dtype:
                 values = with_entries(values, entries(values).astype(after.dtype))

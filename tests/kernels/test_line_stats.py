@@ -1,10 +1,11 @@
-"""Native statistics of column-major and sparse blocks."""
+"""Native statistics of column-major and sparse blocks, and the choice of sparse columns."""
 
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
 from bigpca.kernels.simd import line_stats
+from bigpca.kernels.simd.sparse_columns import kept_columns
 from bigpca.kernels.simd.targets import best_target
 
 pytestmark = pytest.mark.skipif(best_target() is None, reason="this CPU has no generated kernels")
@@ -30,3 +31,11 @@ def test_awkward_columns(measure, dtype):
     np.testing.assert_allclose(stats.squares[:8], (present * (values - mean) ** 2).sum(axis=0), rtol=1e-13, atol=1e-25)
     np.testing.assert_array_equal(stats.missing, np.isnan(X).sum(axis=0))
     assert not stats.squares[[0, 2, 3]].any() and not np.isfinite(stats.squares[8])
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int16, np.float32, np.float64])
+def test_kept_columns(dtype):
+    rng = np.random.default_rng(0)
+    X, kept = rng.poisson(0.3, (50, 30)).astype(dtype), rng.permutation(30)[:11]
+    X[[0, 20, 49]] = 0
+    np.testing.assert_array_equal(kept_columns(best_target(), csr_array(X), kept).toarray(), X[:, kept])

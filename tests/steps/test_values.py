@@ -106,7 +106,7 @@ def test_repeated_and_unsorted_sparse_entries_are_summed_first():
 
 
 def test_many_runs_and_partitions_give_the_same_bits_on_any_threads(monkeypatch):
-    monkeypatch.setattr("bigpca.steps.view.RUN_BYTES", 2**12)
+    monkeypatch.setattr("bigpca.steps.table.RUN_BYTES", 2**12)
     X = counts(60_000, dtype=np.float64)
     one, two = (bigpca.PCA(3, steps=SINGLE_CELL, n_jobs=n_jobs).fit(X) for n_jobs in (1, 2))
     np.testing.assert_array_equal(one.components_, two.components_)

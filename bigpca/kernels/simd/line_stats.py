@@ -13,8 +13,9 @@ from bigpca.kernels.simd.recipe import Recipe
 from bigpca.kernels.simd.targets import Target
 from bigpca.kernels.simd.vectors import Code, Value, Variable
 
+SAMPLE_ROWS = 8
 LEAST_SHARE = 0.25
-"""A sparse column's squares are summed about zero. It is done again if centring leaves less of them than this."""
+"""A sparse column is measured again, with more care, if centring leaves less than this share of its squares."""
 
 
 def suits(values: Array) -> bool:
@@ -67,15 +68,20 @@ def write_by_column(module: ir.Module, recipe: Recipe) -> None:
 
 @np.errstate(over="ignore", invalid="ignore")
 def of_sparse(target: Target, values: Array, weights: np.ndarray) -> ColumnStats:
-    rows, found = summed(values), np.zeros((values.shape[1], 2))
+    """A column that looks nearly full is summed about the mean of a few rows, and any other about zero."""
+    rows, found = summed(values), np.zeros((values.shape[1], 4))
     data = np.ascontiguousarray(rows.data, np.float32 if rows.dtype == np.float32 else np.float64)
     indices, starts = np.ascontiguousarray(rows.indices, np.int32), np.ascontiguousarray(rows.indptr, np.int64)
-    arrays = data, indices, starts, np.ascontiguousarray(weights, np.float64), found
+    weights, (origin, stored, sums, squares) = np.ascontiguousarray(weights, np.float64), found.T
+    sample = slice(0, starts[min(SAMPLE_ROWS, rows.shape[0])])
+    counts, totals = (np.bincount(indices[sample], each, len(found)) for each in (None, data[sample]))
+    origin[:] = np.where(2 * counts > SAMPLE_ROWS, totals / SAMPLE_ROWS, 0)
     program = compiled(write_of_sparse, Recipe(target, "float64", data.dtype))
-    program.run("of_sparse", rows.shape[0], *(array.ctypes.data for array in arrays))
-    (sums, squares), weight = found.T, weights.sum()
-    mean, zeros = sums / (weight or 1), np.zeros(len(found))
-    stats = ColumnStats(zeros + weight, mean, zeros, squares - sums * mean, zeros.copy())
+    program.run("of_sparse", rows.shape[0], *(array.ctypes.data for array in (data, indices, starts, weights, found)))
+    weight = np.cumsum(weights)[-1]  # in the same order as `stored`, so a full column has no zeros at all
+    sums, squares = sums - (weight - stored) * origin, squares + (weight - stored) * origin * origin
+    offset = sums / (weight or 1)
+    stats = about_origin(np.full(len(found), weight), origin, offset, squares - sums * offset)
     if (again := np.flatnonzero(~(stats.squares >= LEAST_SHARE * squares))).size:
         for field, careful in zip(stats, column_stats(rows[:, again], weights), strict=True):
             field[again] = careful
@@ -90,10 +96,11 @@ def write_of_sparse(module: ir.Module, recipe: Recipe) -> None:
         for row in code.range(0, n_rows):
             weight = weights[row]
             for entry in code.range(starts[row], starts[row + 1]):
-                value, place = data[entry].astype(np.float64), found + indices.index(entry) * 2
-                weighted = value * weight
-                place.store(place[0] + weighted)
-                (place + 1).store(weighted.fma(value, place[1]))
+                place = found + indices.index(entry) * 4
+                centred = data[entry].astype(np.float64) - place[0]
+                weighted = centred * weight
+                for field, term in enumerate((weight, weighted, weighted * centred), 1):
+                    (place + field).store(place[field] + term)
 
 
 def _folded(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:

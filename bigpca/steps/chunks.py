@@ -12,7 +12,7 @@ from bigpca.core.block import Labels
 from bigpca.io.base import Partition
 from bigpca.io.containers.chunked import ChunkedSource
 from bigpca.steps.chain import Chain
-from bigpca.steps.view import PreparedTable
+from bigpca.steps.table import PreparedTable
 
 
 class PreparedChunks(ChunkedSource):

@@ -1,16 +1,15 @@
-"""A source whose rows are prepared as they are read, so that every solver and backend sees only prepared rows."""
+"""A table whose rows are prepared as they are read, a few at a time."""
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from bigpca._util.arrays import Array, dense, stacked
+from bigpca._util.arrays import Array, dense, row_range, stacked
 from bigpca.core.block import Block, Labels
-from bigpca.io.base import LabelQueue, Partition, Source, Table, TableSource
-from bigpca.io.containers.stream import StreamSource
+from bigpca.io.base import LabelQueue, Partition, Table
 from bigpca.io.views.decoded import decoded_pieces
 from bigpca.io.views.scattered_columns import columns_at
 from bigpca.steps.base import BadRowError
@@ -44,10 +43,9 @@ class PreparedTable(Table):
 
     def runs(self) -> Iterator[Array]:
         queue, start = self._labels(), 0
-        for piece in self.table.pieces(self.run_rows):
-            yield self._prepared(Block(piece.read(), None, queue and queue.take(piece.n_rows)), start)
-            piece.release()
-            start += piece.n_rows
+        for values in self._raw_runs():
+            yield self._prepared(Block(values, None, queue and queue.take(values.shape[0])), start)
+            start += values.shape[0]
 
     def pieces(self, rows: int) -> Iterator[Table]:
         return decoded_pieces(self, rows)
@@ -81,6 +79,17 @@ class PreparedTable(Table):
     def labels(self, names: Sequence[str]) -> Iterator[Labels]:
         return self.table.labels(names)
 
+    def _raw_runs(self) -> Iterator[Array]:
+        """Decoded runs are cut into equal parts, and never joined, which would copy them."""
+        if not self.table.encoded:
+            for piece in self.table.pieces(self.run_rows):
+                yield piece.read()
+                piece.release()
+            return
+        for run in self.table.runs():
+            edges = np.linspace(0, run.shape[0], 1 + -(-2 * run.shape[0] // (3 * self.run_rows)), dtype=int).tolist()
+            yield from (row_range(run, *span) for span in pairwise(edges)) if len(edges) != 2 else [run]
+
     def _labels(self) -> LabelQueue | None:
         return LabelQueue(self.table.labels(self.label_names)) if self.label_names else None
 
@@ -100,38 +109,3 @@ def located(error: BadRowError, partition: Partition, start: int) -> ValueError:
     column = "" if error.column is None else f", column {error.column!r}"
     place = partition.locate(start + error.row) + column
     return ValueError(f"Found {error.found} in {place}. {error.remedy} Rows and columns count from 0.")
-
-
-def prepared(source: Source, chain: Chain) -> Source:
-    """`source` is in Dask, is an iterator, or has been counted. An iterator is changed, since it is read only once."""
-    if not chain.links:
-        return source
-    _keep_freed_memory()
-    if source.lazy:
-        from bigpca.steps.dask_view import PreparedChunks
-
-        return PreparedChunks(source, chain)
-    if isinstance(source, StreamSource):
-        source.tables, source.schema = _in_turn(source.tables, chain), chain.schemas(source.schema)[-1]
-        return source
-    assert isinstance(source, TableSource)
-    result = copy(source)
-    TableSource.__init__(result, PreparedTable(source.table, chain))
-    result.reading = f"{source.reading} {chain.preparation(source.schema).digest}"
-    return result
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Once glibc has freed a block this large, it reuses smaller ones and does not map them afresh: see mallopt(3).
-
-    Until then, page faults on each run's copies take four times as long as the steps do.
-    """
-    np.empty(2**24, np.uint8)
-
-
-def _in_turn(tables: Iterator[Table], chain: Chain) -> Iterator[Table]:
-    first_row = 0
-    for table in tables:
-        yield PreparedTable(table, chain, first_row)
-        first_row += table.n_rows
