@@ -2,7 +2,9 @@
 
 import json
 import math
+import zipfile
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -41,6 +43,7 @@ class Archive:
         return {**self.arrays, "format_version": np.array(FORMAT_VERSION), "header": np.array(header)}
 
     def save(self, path: PathLike) -> None:
+        _check_replaceable(Path(path).expanduser())
         with atomic_path(path) as draft, open(draft, "wb") as file:
             np.savez(file, **self.packed())
 
@@ -121,6 +124,21 @@ def read_moments(archive: Archive) -> Moments:
         *(archive.number("count", int), archive.number("weight"), get("summary_mean"), get("summary_mean_low")),
         *(get("summary_scatter", d, d), archive.choice("precision", "int16", "float32", "float64"), rounding, gaps),
     )
+
+
+def _check_replaceable(file: Path) -> None:
+    """An earlier model or summary may go, even a damaged one, but data may not."""
+    if not file.is_file() or not file.stat().st_size:
+        return
+    try:
+        with zipfile.ZipFile(file) as archive:
+            is_data = "format_version.npy" not in archive.namelist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        is_data = file.suffix.lower() not in (".npz", ".part")
+    if is_data:
+        raise FileExistsError(
+            f"{file} holds data, which saving would replace. Choose another name, or delete it first."
+        )
 
 
 def _read_preparation(archive: Archive) -> Preparation:

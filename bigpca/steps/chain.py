@@ -78,7 +78,7 @@ class Chain:
         is_whole, sources = sources is None, sources or self.sources(EVERY)
         for index, (step, state) in enumerate(self.links):
             before, after, columns = schemas[index], schemas[index + 1], sources[index] if index >= first else EVERY
-            if is_whole and index == first and columns is not EVERY:
+            if is_whole and index == first and not isinstance(columns, slice):
                 values = columns_of(values, columns)
             if index >= first and "kept" in state:
                 continue

@@ -16,7 +16,8 @@ def prepared(source: Source, chain: Chain) -> Source:
     """`source` is in Dask, is an iterator, or has been counted. An iterator is changed, since it is read only once."""
     if not chain.links:
         return source
-    _keep_freed_memory()
+    if not source.schema.sparse:
+        _keep_freed_memory()
     if source.lazy:
         from bigpca.steps.chunks import PreparedChunks
 
@@ -35,7 +36,7 @@ def prepared(source: Source, chain: Chain) -> Source:
 def _keep_freed_memory() -> None:
     """Once glibc has freed a block this large, it reuses smaller ones and does not map them afresh: see mallopt(3).
 
-    Until then, page faults on each run's copies take four times as long as the steps do.
+    Until then, page faults on the copies of dense runs take four times as long as the steps do.
     """
     np.empty(2**24, np.uint8)
 

@@ -25,7 +25,7 @@ def write_kept_columns(module: ir.Module, recipe: Recipe) -> None:
     """Every entry is written, and the next one overwrites it unless it is kept."""
     with Code(module, "kept_columns", 8) as code:
         n_rows, *addresses = code.arguments
-        types = np.int32, *(recipe.stored, np.int32, np.int32) * 2
+        types = map(np.dtype, ("i4", *(recipe.stored.str, "i4", "i4") * 2))
         places, data, indices, starts, new_data, new_indices, new_starts = map(code.pointer, addresses, types)
         count = Variable(code.index(0))
         for row in code.range(0, n_rows):
