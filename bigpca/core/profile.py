@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from bigpca._util.arrays import namespace, to_host
+from bigpca._util.arrays import device_of, to_host
+from bigpca._util.devices import namespace_on
 from bigpca.core.grid import Grid
 from bigpca.core.missing import Gaps, worst_column
 from bigpca.core.schema import Columns
@@ -33,8 +34,8 @@ class Profile:
     @classmethod
     def of(cls, summary: Summary) -> Self:
         moments = summary.moments
-        vectors = namespace(moments.mean).concatenate([moments.mean, moments.mean_low, moments.scatter.diagonal()])
-        mean, mean_low, squares = to_host(vectors).reshape(3, -1)
+        with namespace_on(device_of(moments.mean)) as xp:
+            mean, mean_low, squares = to_host(xp.stack([moments.mean, moments.mean_low, moments.scatter.diagonal()]))
         return cls(
             *(summary.count, summary.weight, mean, mean_low, squares, moments.absent, moments.gaps),
             *(summary.dtype, summary.missing, summary.columns, summary.grid, summary.resolution),

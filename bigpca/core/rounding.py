@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from bigpca._util.arrays import Array, namespace, on_device, to_host
+from bigpca._util.arrays import Array, device_of, namespace, on_device, to_host
+from bigpca._util.devices import namespace_on
 
 Precision: TypeAlias = Literal["int16", "float32", "float64"]
 """How products were formed, from the coarsest. Exact integer products count as "float64": they are as good."""
@@ -68,7 +69,8 @@ class Rounding:
         return cls(zeros, zeros, FLOAT32_SLACK * squares, FLOAT32_JITTER * (CHUNK_ROWS / n_rows) ** 0.5 * squares)
 
     def any(self) -> bool:
-        return bool((self.step + self.slack).any())
+        terms = self.to_host()
+        return bool((terms.step + terms.slack).any())
 
     def __add__(self, other: "Rounding") -> "Rounding":
         xp, repaired = namespace(self.step), None
@@ -80,9 +82,8 @@ class Rounding:
     def to_host(self) -> "Rounding":
         if not on_device(self.step):
             return self
-        step, noise, slack, jitter = to_host(
-            namespace(self.step).stack([self.step, self.noise, self.slack, self.jitter])
-        )
+        with namespace_on(device_of(self.step)) as xp:
+            step, noise, slack, jitter = to_host(xp.stack([self.step, self.noise, self.slack, self.jitter]))
         return Rounding(step, noise, slack, jitter, self.repaired)
 
     @property

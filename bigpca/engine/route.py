@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from bigpca._util.devices import namespace_on
 from bigpca._util.machine import usable_memory
 from bigpca._util.memory import DEFAULT_MEMORY, check_memory, in_megabytes
 from bigpca.core.model import Model
@@ -73,7 +74,8 @@ def _counted(source: Source, options: Options, gpu: bool) -> tuple[Source, int]:
         source.count_rows()
         return source, 0
     room = (limit or DEFAULT_MEMORY) / 2  # joining the blocks copies them
-    source = source.gathered(min(room, spare, 8 * d * d) if may_stream else room)
+    with namespace_on(source.schema.device):
+        source = source.gathered(min(room, spare, 8 * d * d) if may_stream else room)
     if source.n_rows is None and not may_stream:
         streaming = f", to {in_megabytes(limit - spare)} to stream them" if limit and options.solver == "auto" else ""
         raise MemoryError(

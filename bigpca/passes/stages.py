@@ -1,7 +1,7 @@
 """Rounded products for rows that cannot be read again, judged against the scatter of the rows before them.
 
 Scatter only grows, so rounding that is small beside it in every direction stays small. The rows are taken in stages
-that double their number. Each task checks its partition against the stage's allowance while it still has the rows.
+that about double their number. Each task checks its partition against the stage's allowance while it still has the rows.
 """
 
 from collections.abc import Iterator
@@ -26,6 +26,8 @@ from bigpca.passes.weak_directions import check_largest, most_repaired, weak_dir
 
 ROWS_PER_COLUMN = 12
 """With fewer rows so far, their smallest eigenvalues are far below those of the data."""
+SHORT_STAGES_FROM = 64
+"""With this many rows a column, 16-bit lanes may soon do, so it is worth looking again before the rows double."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,14 +56,18 @@ class Allowance:
         return bool(np.all(within & (found.jitter <= share**0.5 * most.jitter))) and not moments.absent.any()
 
 
-def allowance_after(so_far: Moments, last: Allowance | None, precisions: tuple[Precision, ...]) -> Allowance:
-    """For as many rows again as `so_far` has, with the first of `precisions` that its scatter bears."""
-    d, rows = len(so_far.mean), so_far.count
-    if rows < ROWS_PER_COLUMN * d or so_far.absent.any():
-        return Allowance(max(rows, ROWS_PER_COLUMN * d - rows))
+def allowance_after(
+    so_far: Moments, last: Allowance | None, precisions: tuple[Precision, ...], fewest_rows: int
+) -> Allowance:
+    """For up to as many rows again as `so_far` has, with the first of `precisions` that its scatter bears."""
+    d, count = len(so_far.mean), so_far.count
+    if count < ROWS_PER_COLUMN * d or so_far.absent.any():
+        return Allowance(max(count, ROWS_PER_COLUMN * d - count))
     scatter = to_host(so_far.scatter)
     for precision in precisions:
-        most = Rounding.typical(precision, scatter.diagonal() / rows, rows)
+        may_improve = precision != precisions[0] and count >= SHORT_STAGES_FROM * d
+        rows = max(count // 2, fewest_rows) if may_improve else count
+        most = Rounding.typical(precision, scatter.diagonal() / count, rows)
         if precision == "int16" and last and last.step is not None:
             step = np.maximum(most.step, 1.15 * last.step)
             most = replace(most, step=step, noise=rows * step**2)
@@ -71,7 +77,7 @@ def allowance_after(so_far: Moments, last: Allowance | None, precisions: tuple[P
         with suppress(TooCoarseError):
             check_largest(scatter, halved)
             return Allowance(rows, precision, most, weak_directions(scatter, least_scatter(halved, d), few))
-    return Allowance(rows)
+    return Allowance(count)
 
 
 @dataclass(frozen=True, eq=False)

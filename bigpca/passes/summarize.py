@@ -67,7 +67,7 @@ def summarize_after(
     with runner.one_pass("Summarizing", source) as progress:
         while total is None or (stages and not stages.ended):
             if allowance is None or allowance.spent + (source.n_rows or 1) > allowance.rows:
-                allowance = allowance_after(_merged(earlier, total) or empty, allowance, precisions)
+                allowance = allowance_after(_merged(earlier, total) or empty, allowance, precisions, source.n_rows or 1)
             if stages:
                 stages.rows = allowance.rows - allowance.spent
             plan, task = _job(runner, allowance.precision)

@@ -51,9 +51,8 @@ def solve(problem: Problem) -> Model:
 
 def model_of(summary: Summary, options: Options) -> Model:
     """Raises `TooCoarseError` if the summary's products were rounded too coarsely for the components asked for."""
-    with namespace_on(device_of(summary.moments.scatter)):
-        scaling = Scaling(Profile.of(summary), options)
-        rounding = None if summary.precision == "float64" else summary.moments.rounding.to_host()
+    scaling = Scaling(Profile.of(summary), options)
+    rounding = None if summary.precision == "float64" else summary.moments.rounding.to_host()
     rounded, count = bool(rounding and rounding.any()), options.n_axes or scaling.most
     values, axes = eigenpairs(summary, scaling, count + rounded * NEIGHBOURS, options, options.share)
     values, axes = scaling.completed(values, axes, min(count, len(values) or 1) if options.share else count)
