@@ -1,5 +1,6 @@
 """Control limits for Hotelling's T-squared and for Q, the reconstruction error, of new rows like the fitted ones."""
 
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ def control_limits(
 ) -> Limits:
     """The values that a share `level` of new Gaussian rows stay under, judged on the first `n_components`.
 
-    Without the model's `summary`, directions that were not solved for are taken to have equal variances.
+    Unless it `knows_residuals`, directions that were not solved for are taken to have equal variances.
     """
     from scipy.special import fdtri
 
@@ -39,21 +40,23 @@ def control_limits(
     powers = np.array([np.sum((others / total) ** power) for power in (2, 3)])
     if rest:
         powers += _unsolved_powers(model, summary) * (rest / total) ** np.array([2, 3])
-    return Limits(float(t2), float(total * _q_limit(*powers, n, k, level)))
+    return Limits(float(t2), float(total * _q_limit(powers[0], powers[1], n, k, level)))
 
 
 def check_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.99, but is {level!r}.")
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise ValueError(f"level must be between 0 and 1, such as 0.99, but is {level!r:.40}.")
 
 
 def knows_residuals(model: Model, summary: Summary | None) -> bool:
     """Whether `control_limits` has no need to assume how the variance that the components leave is spread."""
-    return summary is not None or not model.unsolved_variance
+    return summary is not None or model.residual_powers is not None or not model.unsolved_variance
 
 
 def _unsolved_powers(model: Model, summary: Summary | None) -> np.ndarray:
     """The sums of the squares and of the cubes of the other eigenvalues, once they are scaled to sum to 1."""
+    if model.residual_powers:
+        return np.array(model.residual_powers)
     if summary is None:
         return (model.noise_variance / model.unsolved_variance) ** np.array([1, 2])
     scatter, components = summary.to_host().scatter, model.components
@@ -73,7 +76,7 @@ def _q_limit(squares: float, cubes: float, n: float, k: int, level: float) -> fl
     Q is a weighted sum of chi-squares, and is taken to be the shifted, scaled chi-square with the same three moments
     (Pearson). Unlike Jackson and Mudholkar's normal approximation, that holds when a few weights dominate.
     """
-    from scipy.special import chdtri
+    from scipy.special import fdtri
 
     freedom = n - 1 - k
     if freedom <= 2:
@@ -84,7 +87,8 @@ def _q_limit(squares: float, cubes: float, n: float, k: int, level: float) -> fl
     squares = max(shrink * (squares - 1 / freedom), 0.0)
     # New rows lie further from the components than those that they were fitted to, by an amount that varies itself.
     growth = (1 + 1 / n) * (n - 1) * (n - 2) / (freedom * (freedom - 1))
-    squares += (squares + (k + 1) / freedom) / freedom
+    squares += (k + 1) / freedom**2
     cubes = min(max(cubes, squares**2), squares**1.5)
     chi_freedom = squares**3 / cubes**2
-    return growth * (1 + cubes / squares * (chdtri(chi_freedom, 1 - level) - chi_freedom))
+    ratio = fdtri(chi_freedom, chi_freedom * freedom, level)  # F and not chi-square, since the scale is an estimate
+    return growth * (1 + squares**2 / cubes * (ratio - 1))

@@ -49,6 +49,8 @@ class Model:
     grid: Grid | None
     remainder: float | None = None
     """The variance that the components leave, if it is too small a share to be found by subtracting theirs."""
+    residual_powers: tuple[float, float] | None = None
+    """The sums of the squares and cubes of the other eigenvalues, scaled to sum to 1, if a solver recorded them."""
     turn: Turn | None = None
     preparation: Preparation | None = None
     """Applied to the rows first. The other fields describe the prepared rows."""
@@ -59,6 +61,8 @@ class Model:
         archive.header |= {"remainder": self.remainder, "model_missing": self.missing}
         archive.put("model", axes=self.principal.components, variances=self.principal.variances, absent=self.absent)
         archive.put("model", **{name: getattr(self, name) for name in SAVED_VECTORS})
+        if self.residual_powers:
+            archive.put("model", residual_powers=np.array(self.residual_powers))
         if self.turn:
             self.turn.write_to(archive)
 
@@ -68,6 +72,8 @@ class Model:
         vectors: dict[str, Any] = {name: archive.get(f"model_{name}") for name in SAVED_VECTORS}
         if "model_missing" in archive.header:
             layout["missing"] = archive.choice("model_missing", "error", "drop", "mean")
+        if "model_residual_powers" in archive.arrays:
+            vectors["residual_powers"] = tuple(archive.get("model_residual_powers", 2))
         model = cls(
             components=archive.get("model_axes", len(variances), archive.n_features),
             variances=variances,
@@ -127,13 +133,14 @@ class Model:
     def turned(self, turn: Turn) -> "Model":
         return replace(self, components=turn.inverse @ turn.components, variances=turn.turned_variances, turn=turn)
 
-    def taken(self, components: Sequence[int]) -> "Model":
+    def taken(self, numbers: Sequence[int]) -> "Model":
         """The model that gives only these scores."""
-        kept = np.array(components, int)
+        kept = np.array(numbers, int)
         if self.turn:
             return self.turned(replace(self.turn, rotation=self.turn.rotation[:, kept], shift=self.turn.shift[kept]))
         remainder = None if self.remainder is None else self.remainder + float(np.delete(self.variances, kept).sum())
-        return replace(self, components=self.components[kept], variances=self.variances[kept], remainder=remainder)
+        components, variances = self.components[kept], self.variances[kept]
+        return replace(self, components=components, variances=variances, remainder=remainder, residual_powers=None)
 
     def forward(self, whiten: bool, missing: str = "error") -> Projection:
         """Rows to scores. With `missing="error"`, missing values are treated as `self.missing` says."""

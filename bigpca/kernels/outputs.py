@@ -62,24 +62,25 @@ class _Statistics:
             weights = each.score_weights
             found = measured[each.projection][:, 0] if weights is None else _squares(scores, weights)
             if each.limit is None:
-                out[:, column] = found.astype(out.dtype)
+                out[:, column] = found = found.astype(out.dtype)
+                finite = ~xp.isinf(found).any() & finite
             else:
-                out[:, column : column + each.width] = xp.asarray(self._largest(each, values, found > each.limit))
+                self._name_largest(each, values, found > each.limit, out[:, column : column + each.width])
             column += each.width
-        return ~xp.isinf(out).any() & finite
+        return finite
 
-    def _largest(self, statistic: Statistic, values: Array, is_alarm: Array) -> np.ndarray:
-        xp, width = namespace(is_alarm), statistic.width
-        features, alarms = np.full((len(is_alarm), width), -1, np.float64), np.flatnonzero(to_host(is_alarm))
+    def _name_largest(self, statistic: Statistic, values: Array, is_alarm: Array, out: Array) -> None:
+        xp, alarms = namespace(out), np.flatnonzero(to_host(is_alarm))
+        for place in range(statistic.width):  # several times as fast as filling the short rows
+            out[:, place] = -1
         for span in spans(len(alarms), values):
-            parts = xp.empty((span.stop - span.start, values.shape[1]), np.float64)
-            self.splits[statistic.name](values[xp.asarray(alarms[span])], parts)
-            parts, rows = to_host(parts), np.arange(len(parts))
-            for place in range(width):
+            rows, parts = xp.asarray(alarms[span]), xp.empty((span.stop - span.start, values.shape[1]), np.float64)
+            self.splits[statistic.name](values[rows], parts)
+            parts, each = to_host(parts), np.arange(len(parts))
+            for place in range(statistic.width):
                 largest = parts.argmax(axis=1)
-                features[alarms[span], place] = np.where(parts[rows, largest] > 0, largest, -1)
-                parts[rows, largest] = 0
-        return features
+                out[rows, place] = xp.asarray(np.where(parts[each, largest] > 0, largest, -1).astype(out.dtype))
+                parts[each, largest] = 0
 
 
 def _finishing(kernel: Kernel, projection: Projection) -> Projector:

@@ -32,6 +32,7 @@ from bigpca.solvers.linalg.qr import orthonormalized
 from bigpca.solvers.plans import gram_bytes
 from bigpca.solvers.problem import Problem
 from bigpca.solvers.remainder import with_remainder
+from bigpca.solvers.residuals import residual_powers
 from bigpca.solvers.rotated import ROTATION_NOISE, about_zero, refined
 from bigpca.solvers.scaling import SUBTRACTED_FROM_NARROW
 from bigpca.solvers.standardize import Standardize
@@ -49,6 +50,7 @@ class Gram:
         self.rank = min(int(np.count_nonzero(self.weights)) - self.options.center, self.scaling.rank)
         self.level = np.sqrt(self.weights / self.weights.sum()) * self.options.center
         """Centred columns are orthogonal to this. Projecting it out finishes what centring a sparse one leaves."""
+        self.residual_powers: tuple[float, float] | None = None
 
     def model(self, *, rotate: bool) -> Model:
         """With `rotate`, one more pass resolves the eigenvalues that squaring would lose."""
@@ -63,7 +65,7 @@ class Gram:
         scores, count = precise_enough(self.runner, self.columns, coarsest, self._read, lambda _: self.standardize, use)
         null = ROTATION_NOISE if rotate else NULL
         model = scaling.model(*scaling.completed(*self._components(scores, count, null), count))
-        return with_remainder(self.runner, scaling, model, null)
+        return with_remainder(self.runner, scaling, replace(model, residual_powers=self.residual_powers), null)
 
     def _read(self, coarsest: Precision) -> Moments:
         """Bytes that need only centring are multiplied exactly as they are, and centred afterwards."""
@@ -98,6 +100,9 @@ class Gram:
                     raise TooCoarseError
                 check_eigenpairs(moments.rounding.to_host(), values, vectors, solved, np.ones(n), diagonal)
             if not rotate and values[solved - 1] >= RESOLVED * values[0] and not self.options.mle:
+                if solved < self.rank:
+                    known = np.vstack([vectors[:solved], *[self.level] * self.options.center])
+                    self.residual_powers = residual_powers(matrix, values[:solved], known)
                 return self._levelled(vectors[:solved].T), kept
             basis = self._levelled(np.linalg.eigh(to_host(matrix))[1])
         del matrix, vectors

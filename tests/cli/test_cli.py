@@ -202,7 +202,7 @@ def test_a_signal_leaves_no_file(number):
         from bigpca.cli import main
         from bigpca.io.writers.npy import NpySink
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        NpySink.finish = lambda *_: (print("written"), [time.sleep(0.1) for _ in range(3000)])
+        NpySink.finish = lambda *_, **__: (print("written"), [time.sleep(0.1) for _ in range(3000)])
         main()
     """
     with started(code, "transform", "model.npz", "rows.npy", "-o", "scores.npy") as process:

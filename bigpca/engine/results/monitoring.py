@@ -24,7 +24,7 @@ def limits_of(fit: Fit, level: float) -> Limits:
     if not knows_residuals(fit.model, fit.summary):
         check_level(level)
         raise ValueError(
-            f"Q's limit depends on the components that were not kept, and the {fit.info.solver} solver keeps no "
+            f"Q's limit depends on the components that were not kept, and the {fit.info.solver} solver kept no "
             "record of them. Measure the limits on ordinary rows with limits(level, X), "
             "or fit with svd_solver='covariance_eigh'."
         )
@@ -85,9 +85,8 @@ def statistics_table(columns: np.ndarray, outputs: Outputs, features: Sequence[s
         if statistic.limit is None:
             table[statistic.name] = pa.array(np.ascontiguousarray(own[:, 0]))
             continue
-        names, numbers = names or pa.array(features, pa.string()), own[own >= 0].astype(np.int64)
-        counts = np.count_nonzero(own >= 0, axis=1)
-        offsets = pa.array(np.r_[0, counts.cumsum()], pa.int32())
-        lists = pa.ListArray.from_arrays(offsets, names.take(numbers), mask=pa.array(counts == 0))
-        table[statistic.name] = compute.binary_join(lists, ", ")
+        names, is_alarm = names or pa.array(features, pa.string()), own[:, 0] >= 0
+        places = [names.take(pa.array(place, mask=place < 0)) for place in own[is_alarm].astype(np.int64).T]
+        texts = compute.binary_join_element_wise(*places, ", ", null_handling="skip")
+        table[statistic.name] = compute.replace_with_mask(pa.nulls(len(own), pa.string()), pa.array(is_alarm), texts)
     return pa.table(table)

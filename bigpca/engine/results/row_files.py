@@ -81,7 +81,7 @@ def write_rows(data: Any, path: PathLike, fit: Fit, options: Options, contents: 
             sink.finish(*layout.rows.shape, cells=layout.cells.shape)
             return n_rows, len(names)
         sink.finish(n_rows)
-        labels = writer.read_labels(data, source, keep) if keep else None
+        labels = writer.read_labels(source, keep) if keep else None
         with Progress("Writing", n_rows, options.progress) as progress, unchanged(source.versions):
             writer.write(draft, _batches(scratch, labels, progress, options, outputs, model, stored), layout)
     return n_rows, len(names)

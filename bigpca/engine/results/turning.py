@@ -20,7 +20,7 @@ from bigpca.solvers.finish import with_signs_fixed
 from bigpca.steps.base import Step
 from bigpca.steps.parsing import as_steps
 
-MOST_ITERATIONS = 5000
+MOST_ITERATIONS, NUDGE, DAMPING = 5000, 1e-3, 0.25
 TOLERANCE = 1e-14
 """The gain in varimax's criterion, as a share of it, at which it has converged."""
 LOOSEST_TOLERANCE = 1e-8
@@ -60,10 +60,10 @@ def aligned(fit: Fit, older: Fit) -> Fit:
     weights = np.sqrt(model.variances) if whiten else model.variances
     with threads_for(model.components.size * k):
         covariance = (weights[:, None] * model.components * model.units) @ target.matrix
-        left, _, right = np.linalg.svd(covariance[:rank, :rank])
+        rotation = _padded(_nearest_rotation(covariance[:rank, :rank]), k)
         older_basis = older.model.principal.components * older.model.factors * model.units
         angles = np.degrees(subspace_angles(model.components.T, older_basis.T))[::-1] if k else np.empty(0)
-    rotation, shift = _padded(left @ right, k), target.bias_about(model.mean) + model.mean_low @ target.matrix
+    shift = target.bias_about(model.mean) + model.mean_low @ target.matrix
     if whiten:
         shift = shift * np.sqrt(model.variances @ rotation**2)
     return _turned(fit, rotation, whiten, shift=shift, angles=np.ascontiguousarray(angles))
@@ -96,34 +96,44 @@ def _check_scores(n_components: Any, whiten: bool, older: Fit) -> None:
         raise ValueError("Only one of the two models is whitened, so no turn can match their scores. Set whiten alike.")
 
 
-def _turned(fit: Fit, rotation: np.ndarray, whitened: bool, **more: np.ndarray) -> Fit:
-    model = fit.model.principal
-    turn = Turn(model.components, model.variances, rotation, np.zeros(len(rotation)), bool(whitened))
-    return replace(fit, solved=model.turned(replace(turn, **more)))
+def _turned(
+    fit: Fit, rotation: np.ndarray, whitened: bool, shift: np.ndarray | None = None, angles: np.ndarray | None = None
+) -> Fit:
+    model, shift = fit.model.principal, np.zeros(len(rotation)) if shift is None else shift
+    turn = Turn(model.components, model.variances, rotation, shift, bool(whitened), angles)
+    return replace(fit, solved=model.turned(turn))
 
 
 def _varimax(loadings: np.ndarray) -> np.ndarray:
-    """The rotation of (d, k) loadings, after Kaiser's normalisation gives each feature's row length 1."""
+    """The rotation of (d, k) loadings, after Kaiser's normalisation gives each feature's row length 1.
+
+    Each step takes the rotation nearest to the gradient. Two equal clusters of features would defeat that: their
+    principal components are a stationary point, and a whole step swings from one side of the answer to the other.
+    So it starts a little to one side, and its steps are damped.
+    """
     lengths = np.linalg.norm(loadings, axis=1)
-    rows = (loadings * reciprocal(lengths)[:, None])[lengths > 0]
-    rotation, criterion = np.eye(rows.shape[1]), 0.0
+    rows, k = (loadings * reciprocal(lengths)[:, None])[lengths > 0], loadings.shape[1]
+    rotation, criterion = _nearest_rotation(np.eye(k) + NUDGE / k * np.tri(k, k, -1)), 0.0
     for _ in range(MOST_ITERATIONS):
         turned = rows @ rotation
         squares = turned * turned
-        turned *= squares - squares.mean(axis=0)
-        left, values, right = np.linalg.svd(rows.T @ turned)
-        if values.sum() <= TOLERANCE * len(rows):  # the gradient is only rounding
+        squares -= squares.mean(axis=0)
+        before, criterion = criterion, float(np.vdot(squares, squares))
+        if (gain := abs(criterion - before)) <= TOLERANCE * criterion:
             return rotation
-        rotation, gain, criterion = left @ right, 1 - criterion / values.sum(), values.sum()
-        if abs(gain) <= TOLERANCE:
-            return rotation
-    if abs(gain) > LOOSEST_TOLERANCE:
+        rotation = _nearest_rotation(rows.T @ (turned * squares) + DAMPING * criterion / k * rotation)
+    if gain > LOOSEST_TOLERANCE * criterion:
         raise np.linalg.LinAlgError(f"Varimax did not converge in {MOST_ITERATIONS:,} steps. Keep fewer components.")
     return rotation
 
 
+def _nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(matrix)
+    return left @ right
+
+
 def _checked(rotation: Any, k: int, rank: int) -> np.ndarray:
-    """It is made orthogonal to the last bit, so that the model still inverts exactly."""
+    """One Newton step makes it orthogonal to ten digits or more, so that the model still inverts."""
     matrix = np.asarray(rotation, np.float64)
     if matrix.shape != (k, k) or not is_orthogonal(matrix):
         raise ValueError(f"rotation must be 'varimax' or an orthogonal matrix of shape ({k}, {k}).")

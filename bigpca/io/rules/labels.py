@@ -26,18 +26,13 @@ def held_labels(columns: Any, names: Sequence[str], start: int, stop: int) -> La
     return require("pyarrow", "Reading label columns").table({name: columns[name][start:stop] for name in names})
 
 
-def stored_labels(data: Any, source: Source, names: Sequence[str]) -> Iterator[Labels]:
-    """Those columns of `data`, which `source` was opened from, in batches. CSV gives text."""
-    return source.labels(names)
-
-
-def typed_labels(data: Any, source: Source, names: Sequence[str]) -> Iterator[Labels]:
-    """The same with one schema throughout, in which a CSV column that holds only numbers is numeric."""
+def typed_labels(source: Source, names: Sequence[str]) -> Iterator[Labels]:
+    """Those columns in batches of one schema, in which a CSV column that holds only numbers is numeric."""
     pa, compute = require("pyarrow", "keep"), require("pyarrow.compute", "keep")
-    if (first := next(stored_labels(data, source, names), None)) is None:
+    if (first := next(source.labels(names), None)) is None:
         return
     fitting = {field.name: list(SPELLINGS) for field in first.schema if field.metadata == UNTYPED}
-    for batch in stored_labels(data, source, list(fitting)) if fitting else ():
+    for batch in source.labels(list(fitting)) if fitting else ():
         for name, kinds in fitting.items():
             texts = batch[name].cast(pa.string())
             tests = {kind: compute.match_substring_regex(texts, SPELLINGS[kind]) for kind in kinds}
@@ -55,5 +50,5 @@ def typed_labels(data: Any, source: Source, names: Sequence[str]) -> Iterator[La
         except pa.ArrowException:
             raise ValueError(f"Column {name!r} starts as {kind}, but is {column.type} further on.") from None
 
-    for batch in stored_labels(data, source, names):
+    for batch in source.labels(names):
         yield pa.table({name: converted(batch[name], name) for name in names})

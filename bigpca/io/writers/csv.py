@@ -1,6 +1,6 @@
 """Results as CSV or TSV, in UTF-8, with as many digits as it takes to read them back exactly."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,8 @@ import numpy as np
 from bigpca._util.ahead import ahead
 from bigpca._util.extras import require
 from bigpca.core.block import Labels
+from bigpca.io.base import Source
 from bigpca.io.files.urls import File
-from bigpca.io.rules.labels import stored_labels as read_labels  # noqa: F401
 from bigpca.io.writers.formats import Batch, Batches, Layout, by_column, ends_with_scores
 
 pl = require("polars", "Writing CSV")
@@ -39,6 +39,11 @@ def holds_results(file: File, width: int | None) -> bool:
     with file.open("rb") as stream:
         names = stream.readline(2**24).decode().rstrip().replace("\t", ",").split(",")
     return ends_with_scores(names) or names in TABLE_HEADERS
+
+
+def read_labels(source: Source, names: Sequence[str]) -> Iterator[Labels]:
+    """As they are stored, so that text from CSV keeps its spelling."""
+    return source.labels(names)
 
 
 def label_columns(labels: Labels | None) -> list[Any]:

@@ -26,9 +26,9 @@ def write(path: Path, batches: Batches, layout: Layout) -> None:
         for dim, size in dimensions(rows, cells).items():
             if dim not in file.dimensions:
                 file.dimensions[dim] = size
-        start, variables = 0, {}
+        start, variables, implied = 0, {}, {*rows.coords, *(dimensions(rows) if len(rows.shape) > 1 else ())}
         for values, labels, statistics in batches:
-            columns = {name: each for name, each in label_columns(labels).items() if name not in rows.coords}
+            columns = {name: each for name, each in label_columns(labels).items() if name not in implied}
             columns |= label_columns(statistics) | {layout.variable: values.reshape(len(values), *cells.shape)}
             for name, column in columns.items():
                 if name not in variables:

@@ -50,6 +50,8 @@ def check_suits(
     if not names and kind != "npy":
         raise ValueError("The model has no components, so there are no scores to write.")
     own = [vector] if vector else names if kind in ("csv", "parquet") else ()
+    if len(set(own)) < len(own):
+        raise ValueError("Some features share a name, so they cannot be columns. Give vector, or write .npy.")
     if taken := set(keep) & {*own, *statistics}:
         what = "a statistic" if min(taken) in statistics else "a score" if "pca0" in own else "another column"
         raise ValueError(f"The column {min(taken)!r} cannot be kept, since {what} has that name.")

@@ -33,6 +33,22 @@ def test_about_one_new_row_in_a_hundred_raises_an_alarm(spectrum, n_rows, n_fits
     np.testing.assert_allclose(rates, 0.01, atol=0.0025 if n_rows > 100 else 0.005)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("residuals", [np.ones(400), 1 / np.arange(1, 401), np.r_[1, np.full(399, 0.005)]])
+def test_so_it_does_with_more_features_than_rows(residuals):
+    np.testing.assert_allclose(alarm_rates(residuals, 80, 80, 3000, svd_solver="gram_eigh"), 0.01, atol=0.005)
+
+
+@pytest.mark.parametrize("center", [True, False])
+@pytest.mark.parametrize("loudness", [1, 1000])
+def test_the_gram_solver_saves_what_the_limits_need(center, loudness):
+    rows = np.random.default_rng(0).standard_normal((60, 200)) / np.arange(1, 201)
+    rows[:, :3] *= loudness
+    bigpca.PCA(3, svd_solver="gram_eigh", center=center).fit(rows).save("model.npz")
+    expected = bigpca.PCA(3, svd_solver="covariance_eigh", center=center).fit(rows).limits()
+    np.testing.assert_allclose(bigpca.load("model.npz").limits(), expected, rtol=0.03)
+
+
 @pytest.mark.parametrize("options", [{"scale": True}, {"center": False}, {"feature_weights": [1, 0, 2, 1, 3, 1]}])
 def test_the_summary_gives_the_limits_that_all_the_eigenvalues_give(options):
     from bigpca.core.limits import control_limits
@@ -59,7 +75,7 @@ def test_limits_measured_on_rows_hold_for_any_distribution():
     t2, q = pca.limits(0.99, known)
     rates = np.mean(pca.hotelling_t2(new) > t2), np.mean(pca.reconstruction_error(new) > q)
     np.testing.assert_allclose(rates, 0.01, atol=0.003)
-    for arguments, message in ((0.99, known[:50]), "at least 100 rows"), ((99,), "level must"), ((), "keeps no record"):
+    for arguments, message in ((0.99, known[:50]), "at least 100 rows"), ((99,), "level must"), ((), "kept no record"):
         with pytest.raises(ValueError, match=message):
             pca.limits(*arguments)
 

@@ -1,5 +1,6 @@
 """Vectors, statistics, rebuilt rows, images and NetCDF, from `transform_to` and `bigpca transform`."""
 
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,32 @@ def test_every_arithmetic_path(arithmetic):
     assert_statistics(table, pca, rows, [f"x{index}" for index in range(6)])
     assert table["q_features"].notna().sum() >= 6
     np.testing.assert_allclose(np.load("clean.npy"), scores @ pca.components_ * pca.scale_ + pca.mean_)
+
+
+@pytest.mark.slow
+def test_on_a_cluster(client, tmp_path):
+    np.save(path := tmp_path / "rows.npy", rows := X + 9 * np.eye(300, 6))
+    pca = bigpca.PCA(2, backend="dask").fit(X).rotated()
+    pca.transform_to(path, "z.parquet", statistics=ALL, reconstruct=True)
+    table, pca = pandas.read_parquet("z.parquet"), pca.set_params(backend="numpy")
+    assert_statistics(table, pca, rows, [f"x{index}" for index in range(6)])
+    np.testing.assert_allclose(table.iloc[:, :6], pca.inverse_transform(pca.transform(rows)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("output", "options"),
+    [("z.nc", {"reconstruct": True}), ("z.parquet", {"vector": "v", "normalize": True, "statistics": ALL})],
+)
+def test_memory_does_not_grow_with_the_rows(output, options, monkeypatch):
+    monkeypatch.setattr("bigpca.io.writers.output.BATCH_BYTES", 2**20)
+    pca, peaks = bigpca.PCA(16, n_jobs=1).fit(block := gaussian(10_000, 32)), []
+    for n_blocks in 10, 20, 60:
+        tracemalloc.start()
+        pca.transform_to(iter([block] * n_blocks), output, **options)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < peaks[1] + 2**21
 
 
 @pytest.mark.parametrize("suffix", ["csv", "zarr", "nc"])
@@ -138,8 +165,8 @@ def test_scores_of_pixels_have_the_shape_of_the_image(shape):
     cube = bigpca.scan(X.reshape(*shape, 6), rows=range(len(shape)))
     pca = bigpca.PCA(2).fit(cube)
     expected = ((X - X.mean(0)) @ pca.components_.T).reshape(*shape, 2)
-    for name in "z.npy", "z.npy", "z.nc":
-        pca.transform_to(cube, name)
+    for name, keep in ("z.npy", None), ("z.npy", None), ("z.nc", "dim_0"):
+        pca.transform_to(cube, name, keep=keep)
     for found in np.load("z.npy"), netcdf("z.nc")["scores"], pca.transform_xarray(cube):
         np.testing.assert_allclose(found, expected, atol=1e-12)
     pca.transform_to(cube, "clean.npy", reconstruct=True)

@@ -47,6 +47,16 @@ def test_varimax(whiten):
     assert pca.rotation_ is turned.principal_angles_ is None
 
 
+@pytest.mark.parametrize("correlation", [0.05, 0.3, 0.8])
+@pytest.mark.parametrize("copies", [1, 3])
+def test_varimax_separates_two_equal_clusters(correlation, copies):
+    white = np.linalg.qr(X - X.mean(axis=0))[0][:, :2]
+    pair = white @ np.linalg.cholesky([[1, correlation], [correlation, 1]]).T
+    loadings = bigpca.PCA(2, scale=True).fit(np.repeat(pair, copies, axis=1)).rotated().loadings_
+    angle = np.arcsin(correlation) / 2
+    np.testing.assert_allclose(np.sort(loadings), [[np.sin(angle), np.cos(angle)]] * 2 * copies, atol=1e-6)
+
+
 @pytest.mark.parametrize("whiten", [False, True])
 @pytest.mark.parametrize("options", [{}, {"scale": True, "feature_weights": [1, 2, 3, 1, 2, 3]}])
 @pytest.mark.parametrize("older_turn", ["none", "varimax", "aligned"])
