@@ -178,7 +178,13 @@ def _plain_codecs(array: Any) -> Sequence[Any] | None:
 
     Zarr hands each chunk from thread to thread and copies it, which takes as long again as decompressing it.
     """
-    if array.shards or array.filters or array.order != "C" or array.dtype.kind not in "biuf":
+    if (
+        array.shards
+        or array.filters
+        or array.order != "C"
+        or array.dtype.kind not in "biuf"
+        or not array.dtype.isnative
+    ):
         return None
     if array.metadata.zarr_format == 2:
         return array.compressors

@@ -12,14 +12,21 @@ from bigpca.io.scan import Mask, Names, Scan
 
 Kind: TypeAlias = Literal["number", "integer", "list", "index", "label", "unread", "unknown"]
 
-ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|rownames|__index_level_\d+__|__null_dask_index__")
+ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|rownames|\.\.\.1|__index_level_\d+__|__null_dask_index__")
 """What pandas, R and Dask call an index that has no name."""
-ID_NAMES = re.compile(r"id|index|.*_id", re.IGNORECASE | re.DOTALL)
+ID_NAMES = re.compile(r"(?i:index|(.*[-_. ])?id)|.*[a-z]I[Dd]", re.DOTALL)
+"""Such as id, user_id, Sample ID and userId, but not lipid or GRID."""
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 VECTOR_TEXT = re.compile(
     rf"\s*(\w*\(?\[+|[{{(])\s*{NUMBER}[\s,]+\[?{NUMBER}[\s,\])}}]|\s*{NUMBER}([\s,;|]+{NUMBER}){{7}}", re.ASCII
 )
 """The start of numbers in brackets, as Python, NumPy, Spark and PostgreSQL print them, or eight bare numbers."""
+MEASURED = re.compile(
+    r"([a-z][\w.]*\(|\d+:)?\W*(\d[\d,]*[.,]\d+(e[-+]?\d+)?|\d+e[-+]\d+)"
+    r"( ?[a-zµ°][a-z/²³]{0,4}| ?± ?[\d.,]+|[-+][\d.e-]+j|, \w+=.*)?[^\w.]*|[-+<>~$€£\s]*\d+\s*[%€$£]",
+    re.IGNORECASE,
+)
+"""A quantity and not a code, even if it cannot be read: 1,5, $5.00, 12%, 1.5 kg, 0.3*, tensor(1.5) or LIBSVM's 7:0.5."""
 
 
 class Field(NamedTuple):
@@ -165,7 +172,7 @@ def _by_default(fields: Sequence[Field], excluded: set[int], owner: object) -> l
     for name, kind, held in left.values():
         if kind == "unread":
             raise ValueError(
-                f"Column {name!r} of {owner} holds {shortened(held or 'vectors written as text')}, which may be "
+                f"Column {name!r} of {owner} holds {shortened(held or 'numbers or vectors written as text')}, which may be "
                 "features but cannot be read as they are. Convert it to numbers or lists of numbers, or leave it out "
                 "with exclude (--exclude)."
             )

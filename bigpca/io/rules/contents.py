@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from bigpca.io.rules.columns import ID_NAMES, NUMBER, ROW_NAMES, Field, Kind, holds_vectors, positions
+from bigpca.io.rules.columns import ID_NAMES, MEASURED, NUMBER, ROW_NAMES, Field, Kind, holds_vectors, positions
 from bigpca.io.rules.missing import missing_words
 from bigpca.io.scan import Scan
 
@@ -20,9 +20,7 @@ SAMPLES = (64, 4096, 100_000)
 NUMBER_TYPES = (Real, Decimal, np.bool_)
 PLAIN = re.compile(rf"(?!0\d){NUMBER}", re.ASCII)
 """Not 007, which is an id."""
-MEASURED = re.compile(r"[-+<>~$€£\s]*(\d[\d,]*[.,]\d+(e[-+]?\d+)?\s*[%€$£]?|\d+\s*[%€$£])", re.ASCII)
-"""A quantity and not a code, even if it cannot be read: 1.5, 1,5, $5.00 or 12%."""
-STARTS_AS_NUMBER = re.compile(r"^(\w*[(\[])?[^\w\n]*\d", re.MULTILINE)
+STARTS_AS_NUMBER = re.compile(r"^([\w.]*[(\[])?[^\w\n]*\d", re.MULTILINE)
 PACKED_BYTES = 128
 """Binary values that all have one length of at least this are taken for packed vectors. Hashes are shorter."""
 

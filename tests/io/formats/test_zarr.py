@@ -135,3 +135,10 @@ def test_zipped(with_folder, tmp_path):
 def test_a_zipped_dataset_keeps_its_dimensions(tmp_path):
     pytest.importorskip("xarray").Dataset({"v": (("site", "time"), X.T)}).to_zarr(tmp_path / "a.zarr")
     np.testing.assert_array_equal(rows_of(shutil.make_archive(tmp_path / "a.zarr", "zip", tmp_path, "a.zarr")), X)
+
+
+def test_an_open_array_whose_type_has_another_byte_order_than_its_chunks(tmp_path):
+    values = np.random.default_rng(0).random((20, 3))
+    array = zarr.create_array(tmp_path / "a.zarr", shape=values.shape, chunks=(8, 3), dtype=">f8")
+    array[:] = values
+    np.testing.assert_allclose(bigpca.summarize(array).mean, values.mean(0))

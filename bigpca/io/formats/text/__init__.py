@@ -8,6 +8,7 @@ dialect   the separator, and a sample of the first rows
 header    the titles, the header and the first row of data in that sample
 suspects  the signs that a row of numbers holds names
 chunks    all the rows below the header and above the footer, counted
+totals    the signs that a row sums up the others
 checks    the cells of a chunk, with each row checked
 parser    the fields, and their values in a chunk
 table     the chunks as a `Table` or a `Source`

@@ -1,9 +1,7 @@
 """The rows between the header and the footer, in chunks, counted without being parsed."""
 
-import re
 from collections import deque
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import NamedTuple
 
 from bigpca._util.ahead import ahead
@@ -12,15 +10,10 @@ from bigpca.io.formats.text.dialect import open_quote
 from bigpca.io.formats.text.header import Layout
 from bigpca.io.formats.text.rows import Rows
 from bigpca.io.formats.text.stream import LONGEST_ROW, Text
+from bigpca.io.formats.text.totals import check_last_labels
 
 CHUNK_BYTES = 2**20
 """Larger chunks leave the cache, and their arrays are mapped and unmapped each time."""
-TOTAL = re.compile(
-    r'(?:^|[,;|\t])[ "]*((?:grand |sub)?totals?|sum|summe|gesamt|mean|average|median|std|sd|min|max):?[ "]*'
-    r"(?:[,;|\t]|$| +[-+.\d])",
-    re.IGNORECASE,
-)
-LAST_ROWS = 8
 
 
 class Chunk(NamedTuple):
@@ -44,7 +37,7 @@ def chunks(text: Text, dialect: Dialect, layout: Layout, footer: int | None) -> 
         while held[0].first_row + held[0].n_rows < n_rows - left_out:
             yield held.popleft()
     if held and footer is None:
-        _check_no_total(held[-1].rows, text.file)
+        check_last_labels(held[-1].rows, text.file)
     if held and held[0].first_row < n_rows - left_out:
         yield held[0]._replace(n_rows=n_rows - left_out - held[0].first_row)
 
@@ -60,15 +53,3 @@ def _counted(text: Text, dialect: Dialect, layout: Layout, size: int) -> Iterato
             break
     if rest:
         raise open_quote(text.file, line)
-
-
-def _check_no_total(rows: Rows, owner: object) -> None:
-    """A word that labels other rows too, as in a column of statistics or names, is no sign."""
-    found = (TOTAL.search(rows.text(row)[:1000]) for row in range(len(rows) - 1, -1, -1)[:LAST_ROWS])
-    words = [match[1] for match in takewhile(bool, found) if match and rows.data.count(match[1].encode()) == 1]
-    if any(word.lower() != "max" for word in words):
-        last = "last row of {} is" if len(words) == 1 else f"last {len(words)} rows of {{}} are"
-        raise ValueError(
-            f"The {last.format(owner)} labelled {', '.join(map(repr, reversed(words)))}, and may sum up the others. "
-            f"Give skip_footer={len(words)} (--skip-footer) to leave that out, or 0 to use it."
-        )

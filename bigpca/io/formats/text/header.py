@@ -146,7 +146,8 @@ def _is_header(row: Row) -> bool:
     in_numbers, in_labels = unlike_data(head.body(row.index), head.numeric)
     if row.cells == positions and head.width > 3 and in_numbers:
         return True
-    if n_words or in_numbers or in_labels or len(row.cells) == head.width - 1 > 0:
+    may_be_names = len(row.cells) == head.width - 1 > 0 or (row.cells == positions and head.width > 1)
+    if n_words or in_numbers or in_labels or may_be_names:
         raise row.error("could be names or data", "Give header=True (--header) or header=False (--no-header).")
     return False
 

@@ -17,6 +17,7 @@ from bigpca.io.formats.text.header import Head, find_layout
 from bigpca.io.formats.text.numbers import MISSING, NUMBER, WHOLE, WORD, Spelling, are_numeric, decimal_mark, is_number
 from bigpca.io.formats.text.stream import Text
 from bigpca.io.rules.columns import (
+    MEASURED,
     ROW_NAMES,
     Field,
     Kind,
@@ -38,12 +39,8 @@ class Parser:
     """Picklable. It is made from the first lines, as a rule, and does not know how many rows there are."""
 
     def __init__(self, text: Text, scan: Scan) -> None:
-        self.text, self.file, self.footer, self.trusts_quotes = (
-            text,
-            text.file,
-            scan.skip_footer,
-            scan.quote is not None,
-        )
+        self.text, self.file, self.footer = text, text.file, scan.skip_footer
+        self.trusts_quotes, self.trusts_header = scan.quote is not None, scan.header is not None
         sample, self.spelling = first_rows(text, scan), Spelling(scan.na_values)
         self.dialect = sample.rows.dialect
         self.layout, body = find_layout(Head(sample, self.spelling, self.file), scan)
@@ -147,13 +144,12 @@ class Parser:
             kinds[empty[is_filled]] = np.where((found == NUMBER).any(0), "number", "integer")[is_filled]
             for column in np.flatnonzero((found == WORD).any(0)).tolist():
                 texts = cells[found[:, column] != MISSING, column][:SAMPLED_CELLS].tolist()
-                if holds_vectors(texts[:FIRST_WORDS]):
-                    kinds[empty[column]] = "unread"
-                elif not are_numeric(texts):
-                    kinds[empty[column]] = "index"
-                    words[int(empty[column])] = [text for text in dict.fromkeys(texts) if not is_number(text)][
-                        :FIRST_WORDS
-                    ]
+                index, first, is_numeric = int(empty[column]), texts[:FIRST_WORDS], are_numeric(texts)
+                if holds_vectors(first) or (not is_numeric and all(map(MEASURED.fullmatch, first))):
+                    kinds[index] = "unread"
+                elif not is_numeric:
+                    distinct = [text for text in dict.fromkeys(texts) if not is_number(text)]
+                    kinds[index], words[index] = "index", distinct[:FIRST_WORDS]
             empty = np.delete(empty, np.flatnonzero(is_filled))
             if not (search and len(empty) and (chunk := next(rest, None))):
                 return kinds.tolist(), words, ~np.isin(np.arange(len(kinds)), empty)

@@ -19,7 +19,7 @@ pa = require("pyarrow", "Reading CSV")
 
 SAMPLE_BYTES = 2**16
 LONGEST_ROW = 2**26
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 
 
 class Text:
@@ -62,9 +62,10 @@ class Text:
 def file_text(file: File, encoding: str | None) -> Text:
     encoding = encoding or _detected_encoding(file)
     try:
-        encoding = codecs.lookup(encoding).name.replace("utf-8-sig", "utf-8")  # the sample passes over the mark
+        encoding = codecs.lookup(encoding).name
     except LookupError:
         raise ValueError(f"{file} cannot be read with encoding {encoding!r}. Give one such as cp1252.") from None
+    encoding = "utf-8" if encoding in ("ascii", "utf-8-sig") else encoding  # the sample passes over the mark
     seekable = encoding == "utf-8" and not file.name.lower().endswith(COMPRESSED)
     return Text(file, partial(_opened, file, encoding), seekable=seekable)
 
@@ -72,8 +73,6 @@ def file_text(file: File, encoding: str | None) -> Text:
 def _detected_encoding(file: File) -> str:
     with _opened(file, "utf-8") as stream:
         sample = stream.read(SAMPLE_BYTES)
-    if sample.isascii() and b"\0" not in sample:  # there is nothing to detect, and loading the detector takes 60 ms
-        return "utf-8"
     found = require("chardet", "Reading CSV").detect(sample, include_encodings=ENCODINGS)
     if not found["encoding"]:
         raise ValueError(f"{file} is not text in UTF-8, UTF-16 or Windows-1252. Give its encoding (--encoding).")

@@ -11,6 +11,7 @@ from bigpca.io.formats.encoded import EncodedTable, reading
 from bigpca.io.formats.text.chunks import CHUNK_BYTES, Chunk
 from bigpca.io.formats.text.parser import Parser
 from bigpca.io.formats.text.rows import Rows
+from bigpca.io.formats.text.totals import check_values
 
 CHUNKS_PER_TASK = 6
 
@@ -25,12 +26,16 @@ class TextTable(EncodedTable):
             rows.append(chunk.first_row + chunk.n_rows)
             places.append((chunk.start, chunk.start + chunk.rows.size, chunk.first_line))
         super().__init__(parser.file, rows)
-        self.places = np.array([*places, (0, 0, 0)])
+        self.places, self.is_one_chunk = np.array([*places, (0, 0, 0)]), len(places) == 1
         most_bytes = int((self.places[:, 1] - self.places[:, 0]).max())
         self.decode_bytes = _decode_bytes(most_bytes, int(np.diff(rows).max(initial=0)) * len(parser.names))
 
     def decode(self) -> Iterator[np.ndarray]:
-        return map(self.parser.values, self._chunks())
+        parser = self.parser
+        for values in map(parser.values, self._chunks()):
+            if self.is_one_chunk:
+                check_values(values, self.file, first=not parser.trusts_header, last=parser.footer is None)
+            yield values
 
     def decode_labels(self, names: Sequence[str]) -> Iterator[Labels]:
         return (self.parser.labels(chunk, names) for chunk in self._chunks())

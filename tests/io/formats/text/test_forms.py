@@ -141,3 +141,61 @@ def test_a_forked_child_reads_after_its_parent(tmp_path):
         child.join(60)
     """
     assert output_of(script, path).split() == ["4000", "4000"]
+
+
+def table_with(label, row, *, on_top=False):
+    lines = [",".join([name, *map(str, values)]) for name, values in zip(map("s{}".format, range(200)), X, strict=True)]
+    lines.insert(0 if on_top else 200, ",".join([label, *map(str, row.round(3))]))
+    return "\n".join([",".join(["name", *"abcdefghijklmnopqrst"]), *lines])
+
+
+@pytest.mark.parametrize("label", ["", "Gesamtergebnis", "合计"])
+@pytest.mark.parametrize(("name", "row"), [("sums", X.sum(0)), ("means", X.mean(0))])
+def test_totals_are_known_by_their_values(label, name, row, read):
+    with pytest.raises(ValueError, match=f"last row .* {name} of the others.*skip_footer=1"):
+        read(table_with(label, row)).read()
+    np.testing.assert_array_equal(read(table_with(label, row), skip_footer=1).read(), X)
+    assert len(read(table_with(label, row), skip_footer=0).read()) == 201
+
+
+def test_totals_on_top(read):
+    with pytest.raises(ValueError, match=r"first row .* sums of the others"):
+        read(table_with("World", X.sum(0), on_top=True)).read()
+    assert len(read(table_with("World", X.sum(0), on_top=True), header=True).read()) == 201
+
+
+@pytest.mark.parametrize("label", ["All", "Total sales", "TOTAL (n=200)", "Avg"])
+def test_more_words_for_totals(label, read):
+    with pytest.raises(ValueError, match=r"labelled.*skip_footer=1"):
+        read(table_with(label, X[0]))
+
+
+def test_ordinary_rows_are_no_totals(read):
+    rng = np.random.default_rng(0)
+    for n_rows, width in [(8, 2), (9, 3), (30, 4), (300, 6)] * 5:
+        shape = n_rows, width
+        for values in (rng.poisson(0.2, shape), rng.normal(300, 1, shape), rng.lognormal(0, 3, shape)):
+            text = "\n".join(",".join(map(str, row)) for row in [[*"abcdef"[:width]], *values.tolist()])
+            np.testing.assert_array_equal(read(text, header=True, sep=",").read(), values)
+
+
+@pytest.mark.parametrize(
+    "form", ["tensor({})", "np.float64({})", "[{}]", "'{}", '="{}"', "{}*", "¥{}", "3:{}", "{} kg"]
+)
+def test_wrapped_numbers_are_no_labels_in_text_or_in_a_frame(form, read):
+    frame = pytest.importorskip("pandas").DataFrame({"x": X[:, 0], "y": [form.format(value) for value in X[:, 1]]})
+    with pytest.raises(ValueError, match=r"'y'.*exclude"):
+        read(frame.to_csv(index=False)).read()
+    with pytest.raises(ValueError, match=r"'y'.*exclude"):
+        bigpca.summarize(bigpca.scan(frame))
+
+
+@pytest.mark.parametrize("form", ["v1.{}", "ENSG0001.{}", "1.2.{}", "Site 1.{}", "12:30:05.{}", "{}E12"])
+def test_codes_with_digits_stay_labels_in_a_frame(form):
+    frame = pytest.importorskip("pandas").DataFrame({"x": X[:, 0], "y": [form.format(row) for row in range(200)]})
+    assert bigpca.PCA(1).fit(bigpca.scan(frame)).n_features_in_ == 1
+
+
+def test_spellings_of_an_id(read):
+    text = "...1,Sample ID,userId,sample.id,lipid,GRID\n1,901,7,3,5,1\n2,907,9,4,3,8\n"
+    assert read(text).schema.columns == ("lipid", "GRID")

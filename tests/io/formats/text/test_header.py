@@ -70,3 +70,11 @@ def test_data_without_a_header_is_not_doubted(fmt, read):
         for values in (rng.lognormal(size=(60, width)), rng.poisson(3, (60, width)), np.sin(time * rng.random(width))):
             np.savetxt(text := io.StringIO(), values, fmt, ",")
             np.testing.assert_allclose(read(text.getvalue()).read(), values, atol=1e-3)
+
+
+@pytest.mark.parametrize("values", [X[:, :2], COUNTS[:, :3] % 4])
+def test_the_names_that_pandas_gives_to_few_columns(values, read):
+    text = pd.DataFrame(values).to_csv(index=False)
+    with pytest.raises(ValueError, match="names or data"):
+        read(text)
+    np.testing.assert_array_equal(read(text, header=True).read(), values)
