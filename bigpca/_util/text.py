@@ -9,11 +9,18 @@ MOST_CHARACTERS = 300
 """In a list of names. A header that was split in the wrong places can have names of any length."""
 ITEM = re.compile(r"(.*)\[\d+\]", re.DOTALL)
 """The name of one feature in a list column, such as embedding[3]."""
+PASSWORD = re.compile(r"(\w\w:/+)(?:[^/\s]*|[^/\s:@]+:(?!\d+/)[^\s@]*)@")
+QUERY = re.compile(r"""(https?:/+[^?#\s]*)[?#][^\s'"]*|(\w\w:/+[^?\s]*)\?[^\s'"=/]*=[^\s'"]*""")
 
 
 def capitalized(owner: object) -> str:
     """For the start of a sentence. The name of a file stays as it is."""
     return re.sub("^the ", "The ", str(owner))
+
+
+def redacted(text: object) -> str:
+    """Without the passwords and signed queries of the URLs in it."""
+    return QUERY.sub(r"\1\2", PASSWORD.sub(r"\1", str(text)))
 
 
 def shortened(text: str, most: int = 60) -> str:

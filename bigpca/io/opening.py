@@ -24,28 +24,28 @@ from bigpca.io.scan import Scan, as_scan
 from bigpca.io.views.annotated import AnnotatedTable
 
 CONTAINERS = {
-    "pandas.DataFrame": "pandas",
-    "pandas.Series": "pandas",
-    "polars.DataFrame": "polars",
-    "polars.Series": "polars",
-    "pyarrow.Table": "arrow",
-    "pyarrow.RecordBatch": "arrow",
-    "pyarrow.Array": "arrow",
-    "pyarrow.ChunkedArray": "arrow",
-    "dask.dataframe.DataFrame": "dask_frame",
-    "dask.dataframe.Series": "dask_frame",
-    "xarray.DataArray": "xarray",
-    "xarray.Dataset": "xarray",
-    "anndata.AnnData": "anndata",
-    "anndata.abc.CSRDataset": "anndata",
-    "anndata.abc.CSCDataset": "anndata",
-    "h5py.Dataset": "hdf5",
-    "h5py.Group": "hdf5",
-    "zarr.Array": "zarr",
-    "zarr.Group": "zarr",
-    "netCDF4.Variable": "netcdf4",
+    "pandas.DataFrame": "containers.pandas",
+    "pandas.Series": "containers.pandas",
+    "polars.DataFrame": "containers.polars",
+    "polars.Series": "containers.polars",
+    "pyarrow.Table": "containers.arrow",
+    "pyarrow.RecordBatch": "containers.arrow",
+    "pyarrow.Array": "containers.arrow",
+    "pyarrow.ChunkedArray": "containers.arrow",
+    "dask.dataframe.DataFrame": "containers.dask_frame",
+    "dask.dataframe.Series": "containers.dask_frame",
+    "xarray.DataArray": "containers.xarray",
+    "xarray.Dataset": "containers.xarray",
+    "anndata.AnnData": "containers.anndata",
+    "anndata.abc.CSRDataset": "containers.anndata",
+    "anndata.abc.CSCDataset": "containers.anndata",
+    "h5py.Dataset": "formats.hdf5",
+    "h5py.Group": "formats.hdf5",
+    "zarr.Array": "formats.zarr",
+    "zarr.Group": "formats.zarr",
+    "netCDF4.Variable": "containers.netcdf4",
 }
-"""For each type, its reader in `containers`. Anything else is an array, or is refused by the reader of arrays."""
+"""For each type, its reader. An open HDF5 or Zarr array is read as its file is. The rest is left to that of arrays."""
 MATCHED_TYPES = ("anndata.AnnData", "pyarrow.Table", "pyarrow.RecordBatch", "pyarrow.RecordBatchReader")
 DASK_TYPES = ("dask.array.Array", "dask.dataframe.DataFrame", "dask.dataframe.Series")
 
@@ -100,13 +100,9 @@ def _loaded_type(name: str) -> Any:
     return getattr(sys.modules.get(library), kind, ())
 
 
-def _reader_of(data: Any) -> str:
-    """Its module in `containers`, or "" if it is left to the reader of arrays."""
-    return _reader_of_type(data.__class__)
-
-
 @cache
-def _reader_of_type(kind: type) -> str:
+def _reader_of(kind: type) -> str:
+    """Its module, or "" if it is left to the reader of arrays."""
     return next((module for name, module in CONTAINERS.items() if issubclass(kind, _loaded_type(name))), "")
 
 
@@ -137,15 +133,15 @@ def _open_container(scan: Scan) -> Any:
             return _open_container(rows)
         widened = converted(_open_container(replace(rows, na_values=())), from_bfloat16, np.dtype(np.float32))
         return with_missing(widened, scan.na_values, "the Tensor")
-    if not (module := _reader_of(data)):
+    if not (module := _reader_of(data.__class__)):
         if not scan.implicit and isinstance(data, list | tuple):
             data = from_rows(data)
         is_grid = (
             not scan.implicit and hasattr(data, "dtype") and getattr(data, "ndim", 0) > (2 if scan.rows is None else 1)
         )
-        module = "gridded" if is_grid else "dask_array" if is_dask(data) else "array"
+        module = "containers." + ("gridded" if is_grid else "chunked" if is_dask(data) else "array")
     owner = "the array" if isinstance(data, np.ndarray) else f"the {type(data).__name__}"
-    return read(import_module(f"bigpca.io.containers.{module}"), data, scan, owner)
+    return read(import_module(f"bigpca.io.{module}"), data, scan, owner)
 
 
 def _block_tables(scan: Scan) -> Iterator[Table]:
@@ -154,8 +150,8 @@ def _block_tables(scan: Scan) -> Iterator[Table]:
         if scan.implicit and isinstance(block, np.ndarray):  # there may be one for each row
             yield array_table(block)
             continue
-        if _reader_of(block) in ("pandas", "polars", "arrow") and not len(block):  # it may not show its features
-            continue
+        if _reader_of(block.__class__).endswith(("pandas", "polars", "arrow")) and not len(block):
+            continue  # it may not show its features
         if hasattr(type(block), "__dask_graph__") and block.__dask_graph__() is not None:
             block = block.compute()
         each = _scan_of(block) if scan.implicit else replace(scan, data=block)

@@ -14,7 +14,7 @@ from typing import Any
 from bigpca.io.base import Table
 from bigpca.io.rules.columns import positions
 from bigpca.io.rules.missing import dtype_with_nan, sentinels, without_sentinels
-from bigpca.io.scan import Scan
+from bigpca.io.scan import DEFAULTS, Scan
 from bigpca.io.views.converted import ConvertedTable
 from bigpca.io.views.picked import picked
 from bigpca.io.views.samples_in_columns import columns_as_rows
@@ -24,21 +24,31 @@ FOR_FILES = ("format", "storage_options")
 
 
 def read(reader: ModuleType, data: Any, scan: Scan, owner: object) -> Any:
-    """`data` as `scan` asks for it: a `Table`, or a lazy `Source` if it is in Dask. Messages call it `owner`."""
+    """`data` as `scan` asks for it: a `Table`, or a lazy `Source` if it is in Dask. Messages call it `owner`.
+
+    A file is its own `owner`.
+    """
     own = reader.OPTIONS
-    scan.allow([*own, *COMMON, *(FOR_FILES if ".formats." in reader.__name__ else ())], owner)
+    refuse_others(reader, scan, owner, is_file=owner is data)
     na_values = () if "na_values" in own else scan.na_values
     if "rows" not in own and _has_samples_in_columns(scan, owner):
         rows, scan = _transposed(reader, data, scan, owner)
     elif "columns" in own:
-        rows, scan = reader.open_table(data, scan), Scan(data)
+        return with_missing(reader.open_table(data, scan), na_values, owner, has_text=True)
     else:
         rows = reader.open_table(data, replace(scan, columns=None, exclude=()))
     return with_missing(picked(rows, scan, owner), na_values, owner, has_text="columns" in own)
 
 
+def refuse_others(reader: ModuleType, scan: Scan, owner: object, *, is_file: bool) -> None:
+    taken = {*reader.OPTIONS, *COMMON, *(FOR_FILES if is_file else ())}
+    scan.refuse((name for name in DEFAULTS if name not in taken), owner)
+
+
 def with_missing(rows: Any, na_values: Sequence[str], owner: object, *, has_text: bool = False) -> Any:
     """With NaN for the numbers among `na_values`. A reader of text has dealt with the words."""
+    if not na_values:
+        return rows
     numbers, words = sentinels(na_values)
     if words and not has_text:
         raise ValueError(f"na_values has {words[0]!r}, but {owner} holds no text. Give numbers, such as -9999.")

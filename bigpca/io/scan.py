@@ -1,14 +1,12 @@
 """Scan: some data, and how to read it."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral
 from reprlib import Repr
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from bigpca.io.files.urls import redacted
+from bigpca._util.text import redacted
 
 
 @dataclass(frozen=True)
@@ -70,13 +68,16 @@ class Scan:
         return f"scan({_Short().repr(self.data)}{options})"
 
     def given(self) -> list[str]:
-        """The options that the user set."""
         return [name for name, default in DEFAULTS.items() if vars(self)[name] != default]
 
-    def allow(self, options: Collection[str], owner: object) -> None:
-        """Refuse every option but these, since one that is ignored would give the wrong numbers."""
-        for name in self.given():
-            if name not in options:
+    def allow(self, options: list[str], owner: object) -> None:
+        self.refuse((name for name in DEFAULTS if name not in options), owner)
+
+    def refuse(self, options: Iterable[str], owner: object) -> None:
+        """Raise if the user set one of these, since an option that is ignored would give the wrong numbers."""
+        given = vars(self)
+        for name in options:
+            if given[name] != DEFAULTS[name]:
                 raise ValueError(
                     f"{name} (--{name.replace('_', '-')}) does not apply to {owner}. {HINTS.get(name, TEXT_HINT)}"
                 )
@@ -196,7 +197,7 @@ def column_choice(given: Any, option: str) -> Names:
     if isinstance(given, slice) or getattr(given, "ndim", 1) > 1:
         raise TypeError(f"{option} takes names, positions such as range(1, 10), or a mask with one dimension.")
     items = several(next((getattr(given, name)() for name in ("to_pylist", "tolist") if hasattr(given, name)), given))
-    is_flag = [isinstance(item, bool | np.bool_) for item in items]
+    is_flag = [isinstance(item, bool) or getattr(item, "dtype", None) == "bool" for item in items]
     if not any(is_flag):
         return tuple(int(item) if isinstance(item, Integral) else str(item) for item in items)
     if not all(is_flag):

@@ -10,8 +10,8 @@ from bigpca.core.block import Labels
 from bigpca.io.containers.gridded import held_table
 from bigpca.io.formats.anndata import Matrix, annotated, choose_matrix, stored_sparse
 from bigpca.io.formats.store import Store
+from bigpca.io.rules.columns import check_names
 from bigpca.io.scan import Scan
-from bigpca.io.views.annotated import check_names
 
 OPTIONS = ("rows", "dataset", "fill_chunks")
 OWNER = "AnnData"
@@ -39,7 +39,7 @@ class HeldFrame:
 
 def open_table(data: Any, scan: Scan) -> Any:
     if not hasattr(data, "obs"):
-        scan.allow([name for name in scan.given() if name != "dataset"], "one matrix")
+        scan.refuse(["dataset"], "one matrix")
         return _matrix_table(data, scan)
     path = _chosen(data, scan.dataset)
     shelf, _, key = path.partition("/")
@@ -60,7 +60,7 @@ def _matrix_table(matrix: Any, scan: Scan) -> Any:
     if matrix is None:
         raise ValueError(f"{OWNER} has no X. Choose a layer or an entry of obsm with dataset.")
     if (store := _store_of(on_disk := getattr(matrix, "group", matrix), scan)) is None:
-        scan.allow([name for name in scan.given() if name != "fill_chunks"], "AnnData in memory")
+        scan.refuse(["fill_chunks"], "AnnData in memory")
         return held_table(matrix.to_numpy() if hasattr(matrix, "to_numpy") else matrix, scan, OWNER)
     return store.table(on_disk, "", scan) if on_disk is matrix else stored_sparse(store, on_disk, "", scan)
 

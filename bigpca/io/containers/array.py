@@ -85,11 +85,7 @@ def array_table(data: Any, columns: Columns = None) -> Table:
         from bigpca.io.containers.sparse import sparse_table
 
         return sparse_table(data, columns)
-    if (
-        data is not None
-        and not isinstance(data, PLAIN_TYPES)
-        and not any(hasattr(type(data), name) for name in ARRAY_PROTOCOLS)
-    ):
+    if not isinstance(data, PLAIN_TYPES) and not any(hasattr(type(data), name) for name in ARRAY_PROTOCOLS):
         raise ValueError(
             f"X is a {type(data).__name__}, which bigpca cannot read. Pass a 2D array, a data frame, "
             "the path of a file or an iterator of blocks."

@@ -6,8 +6,8 @@ from typing import Any
 
 from bigpca.io.base import Table
 from bigpca.io.containers.array import array_table
-from bigpca.io.containers.batches import field_of, pa
 from bigpca.io.containers.frame import Frame, frame_table
+from bigpca.io.formats.batches import field_of, fields_of, pa
 from bigpca.io.rules.columns import Field
 from bigpca.io.scan import Scan
 
@@ -39,15 +39,3 @@ def open_table(data: Any, scan: Scan) -> Table:
             return array_table(data)  # which refuses it
         data = {"vector": data}
     return frame_table(ArrowFrame(pa.table(data)), replace(scan, implicit=False))
-
-
-def fields_of(schema: Any) -> list[Field]:
-    """An index that pandas stored is no feature, nor are its categories, which Parquet gives back as numbers."""
-    stored = schema.pandas_metadata or {}
-    categories = [column["name"] for column in stored.get("columns", []) if column["pandas_type"] == "categorical"]
-    index = {name for name in (*stored.get("index_columns", []), *categories) if isinstance(name, str)}
-    described = {kind: field_of("", kind) for kind in set(schema.types)}
-    return [
-        Field(name, "index" if name in index else described[kind].kind, described[kind].type)
-        for name, kind in zip(schema.names, schema.types, strict=True)
-    ]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from operator import methodcaller
 from typing import Any
@@ -18,24 +18,18 @@ from bigpca._util.arrays import Array, is_sparse, on_device
 from bigpca.core.block import Labels
 from bigpca.core.grid import Grid
 from bigpca.core.schema import Schema
-from bigpca.io.base import Partition, Source, Table
+from bigpca.io.base import Partition, Source
 from bigpca.io.checks import checked_weights, schema_of
-from bigpca.io.containers.array import array_table, as_array
-from bigpca.io.rules.labels import held_labels
-from bigpca.io.views.annotated import LABEL_ROWS, AnnotatedTable, Labeller
+from bigpca.io.containers.array import as_array
+from bigpca.io.containers.chunk import Work, converted_chunk, on_chunk
+from bigpca.io.scan import Scan
+from bigpca.io.views.annotated import LABEL_ROWS, Labeller
 
 JOINED_BYTES = 2**27
 """Chunks that hold only some of the columns are joined into whole rows, in chunks of at most this size."""
 ASSUMED_DENSITY = 0.02
 """How full sparse chunks are taken to be. Computing one to find out would compute it twice."""
-ROW_STRIDE = 1_000_000_007
-"""Chunks of unknown length are numbered as if they began this far apart, since row numbers seed the dither."""
-
-
-@dataclass(frozen=True)
-class LabelledChunk:
-    values: Array
-    labels: Labels
+OPTIONS = ()
 
 
 class ChunkedSource(Source):
@@ -85,7 +79,7 @@ class ChunkedSource(Source):
         source = copy(self)
         meta = meta_from_array(self.rows, dtype=schema.dtype)
         rows = self.rows.map_blocks(
-            partial(_converted, convert), chunks=(self.rows.chunks[0], (schema.n_features,)), meta=meta
+            partial(converted_chunk, convert), chunks=(self.rows.chunks[0], (schema.n_features,)), meta=meta
         )
         source.rows, source.given, source.schema, source.conversions = rows, rows, schema, (*self.conversions, convert)
         return source
@@ -121,11 +115,11 @@ class ChunkedSource(Source):
             rows = da.Array(self.labelled_rows.dask, self.labelled_rows.name, chunks, meta=self.labelled_rows)
         row_labels = self.row_labels if self.requested else None
         return da.map_blocks(
-            _on_chunk,
+            on_chunk,
             rows,
             None if self.weights is None else self.weights[:, None],
             dask.delayed(
-                _Work(work, self.n_rows is not None, self.schema, conversions, row_labels),
+                Work(work, self.n_rows is not None, self.schema, conversions, row_labels),
                 name=f"bigpca-work-{uuid4().hex}",
                 traverse=False,
             ),
@@ -154,62 +148,8 @@ class ChunkedSource(Source):
         self.weights = lazy
 
 
-class ChunkTable(Table):
-    """The rows of a chunk whose place in the whole input is unknown."""
-
-    def __init__(self, table: Table, chunk: int, start: int = 0) -> None:
-        self.table, self.chunk, self.start = table, chunk, start
-        self.schema, self.n_rows, self.column_major = table.schema, table.n_rows, table.column_major
-
-    def slice(self, start: int, stop: int) -> Table:
-        return ChunkTable(self.table.slice(start, stop), self.chunk, self.start + start)
-
-    def read(self) -> Array:
-        return self.table.read()
-
-    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
-        return self.table.labels(names)
-
-    def locate(self, row: int) -> str:
-        return f"chunk {self.chunk}, row {self.start + row}"
-
-
-@dataclass(frozen=True)
-class _Work:
-    run: Callable[[Partition], Any]
-    lengths_known: bool
-    schema: Schema
-    conversions: tuple[Callable[[Array], Array], ...]
-    row_labels: Labeller | None
-
-
-def _converted(convert: Callable[[Array], Array], chunk: Array) -> Array:
-    return convert(array_table(chunk).read())
-
-
-def _on_chunk(values: Array, weights: Array | None, work: _Work, block_info: Any = None) -> Any:
-    chunk, (start, stop) = block_info[0]["chunk-location"][0], block_info[0]["array-location"][0]
-    labels = None
-    if isinstance(values, LabelledChunk):
-        values, labels = values.values, values.labels
-    for convert in work.conversions:
-        values = convert(values)
-    table = array_table(values, work.schema.columns)
-    if labels is not None:
-        table = AnnotatedTable(table, table.schema, partial(held_labels, labels))
-    elif work.row_labels:
-        table = AnnotatedTable(table, table.schema, work.row_labels, start)
-    expected = stop - start if work.lengths_known else table.n_rows, work.schema.n_features
-    if values.shape != expected:
-        raise ValueError(f"Chunk {chunk} has shape {values.shape}, but its Dask array declares {expected}.")
-    if weights is not None:
-        try:
-            weights = checked_weights(weights[:, 0], table.n_rows)
-        except ValueError as error:
-            raise ValueError(f"In chunk {chunk}, {error}") from None
-    if work.lengths_known:
-        return work.run(Partition(table, start, weights))
-    return work.run(Partition(ChunkTable(table, chunk), chunk * ROW_STRIDE, weights))
+def open_table(data: da.Array, scan: Scan) -> ChunkedSource:
+    return ChunkedSource(data)
 
 
 def _array_rows(array: da.Array) -> tuple[da.Array, Schema]:

@@ -17,9 +17,10 @@ from bigpca.core.block import Labels
 from bigpca.core.schema import Columns, Schema
 from bigpca.io.base import Table
 from bigpca.io.checks import schema_of
-from bigpca.io.rules.columns import Field, choose, label_names, no_such_column
+from bigpca.io.rules.columns import Field, check_names, choose, label_names
 from bigpca.io.rules.contents import examined
 from bigpca.io.scan import Scan
+from bigpca.io.views.view import View
 
 OWNER = "the data frame"
 BATCH_ROWS = 2**16
@@ -66,24 +67,19 @@ class Frame(ABC):
 
     def labels(self, names: Sequence[str]) -> Labels:
         pa, stored = require("pyarrow", "Reading label columns"), self.stored()
-        for name in names:
-            if name not in stored:
-                raise no_such_column(name, list(stored), OWNER)
+        check_names(names, list(stored), OWNER)
         return pa.table({name: _as_arrow(pa, stored[name]) for name in names})
 
 
-class FrameTable(Table):
+class FrameTable(View):
     """A frame's features, with its other columns as labels."""
 
     def __init__(self, features: Table, frame: Frame, schema: Schema) -> None:
-        self.features, self.frame, self.schema = features, frame, schema
-        self.n_rows, self.read_bytes, self.column_major = features.n_rows, features.read_bytes, features.column_major
+        super().__init__(features, schema)
+        self.frame, self.reads_columns = frame, False
 
     def slice(self, start: int, stop: int) -> Table:
-        return FrameTable(self.features.slice(start, stop), self.frame.rows(start, stop), self.schema)
-
-    def read(self) -> Array:
-        return self.features.read()
+        return FrameTable(self.table.slice(start, stop), self.frame.rows(start, stop), self.schema)
 
     def labels(self, names: Sequence[str]) -> Iterator[Labels]:
         return (part.labels(names) for part in self.frame.parts())
@@ -157,7 +153,7 @@ def warn_of_rounding(first_row: Iterable[tuple[object, object]]) -> None:
 
 
 def _batch_table(frame: Frame, fields: dict[int, Field], scan: Scan) -> Table:
-    from bigpca.io.containers import batches  # it needs pyarrow
+    from bigpca.io.formats import batches  # it needs pyarrow
 
     named = {field.name: {index: field} for index, field in fields.items()}
     types = dict(zip(named, frame.rows(0, 0).batch(fields).schema.types, strict=True))

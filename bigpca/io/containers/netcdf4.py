@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from bigpca._util.extras import require
 from bigpca.io.base import Table
-from bigpca.io.containers.xarray import described
-from bigpca.io.formats.netcdf import opened
+from bigpca.io.formats.data_array import described
+from bigpca.io.formats.netcdf import opened, xarray
 from bigpca.io.formats.slabs import Box, Reader, slab_table
 from bigpca.io.rules import cf
 from bigpca.io.scan import Scan
@@ -33,11 +32,7 @@ class VariableReader(Reader):
 
 def open_table(variable: Any, scan: Scan) -> Table:
     """xarray decodes the coordinates, and is given a stand-in for the values."""
-    xarray, attrs, siblings = (
-        require("xarray", "Reading a netCDF4 variable"),
-        variable.__dict__,
-        variable.group().variables,
-    )
+    attrs, siblings = variable.__dict__, variable.group().variables
     names = [name for name in (*variable.dimensions, *cf.text(attrs, "coordinates").split()) if name in siblings]
     coords = {
         name: (siblings[name].dimensions, _stored(siblings[name], ...), siblings[name].__dict__) for name in names

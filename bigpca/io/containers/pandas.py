@@ -85,7 +85,7 @@ class PandasFrame(Frame):
 
     def _other_field(self, position: int, name: str, dtype: Any) -> Field:
         if isinstance(dtype, pd.ArrowDtype):
-            from bigpca.io.containers.batches import field_of  # it needs pyarrow
+            from bigpca.io.formats.batches import field_of  # it needs pyarrow
 
             return field_of(name, dtype.pyarrow_dtype)
         if dtype == np.dtype(object) and _is_numeric(self.data.iloc[:, position]):

@@ -43,7 +43,7 @@ class PolarsFrame(Frame):
         return _matrix(features, feature_names(self.data.columns) and tuple(features.columns))
 
     def batch(self, fields: dict[int, Field]) -> Any:
-        from bigpca.io.containers.batches import pa
+        from bigpca.io.formats.batches import pa
 
         columns = [self.data.to_series(position).to_arrow() for position in fields]
         return pa.record_batch(columns, [field.name for field in fields.values()])

@@ -1,18 +1,17 @@
 """xarray's DataArrays and Datasets: in memory, backed by Dask, or opened from a file and not yet loaded."""
 
-import re
 from typing import Any
+
+import numpy as np
 
 from bigpca.core.grid import is_data_array
 from bigpca.io.containers.gridded import variable_table
+from bigpca.io.formats.data_array import described
 from bigpca.io.formats.store import choose_array
 from bigpca.io.rules import cf
-from bigpca.io.rules.dimensions import CoordinateVariable, Variable
 from bigpca.io.scan import Scan
 
 OPTIONS = ("rows", "dataset")
-NO_NAME = re.compile(r"None|__xarray_dataarray_variable__|.*[0-9a-f]{32}.*")
-"""A DataArray that was given no name takes that of its Dask array."""
 
 
 class Unloaded:
@@ -29,34 +28,19 @@ def open_table(data: Any, scan: Scan) -> Any:
     if not is_data_array(data):
         arrays = {str(name): array for name, array in data.data_vars.items() if not _is_bounds(name, data)}
         data = arrays[choose_array(arrays, scan.dataset, "The Dataset")]
-    elif scan.dataset is not None:
-        scan.allow([name for name in scan.given() if name != "dataset"], "a DataArray")
-    variable = described(data, cf.Packing.left_by_xarray(data.attrs, data.encoding, data.dtype))
-    return variable_table(data.data if _is_held(data) else Unloaded(data.variable), variable, scan, "X")
-
-
-def described(array: Any, packing: cf.Packing) -> Variable:
-    stacked = {
-        name for name in array.dims if name in array.indexes and array.indexes[name].nlevels > 1
-    }  # levels remain
-    coords = {
-        str(name): CoordinateVariable(tuple(map(str, each.dims)), each, each.attrs)
-        for name, each in array.coords.variables.items()
-        if name not in stacked
-    }
-    chunks = None
-    if not _is_held(array) and (stored := array.encoding.get("preferred_chunks")):
-        chunks = tuple(
-            int(max(stored[dim]) if isinstance(stored.get(dim), tuple) else stored.get(dim, 1)) for dim in array.dims
-        )
-    name = None if NO_NAME.fullmatch(str(array.name)) else str(array.name)
-    dims, units = tuple(map(str, array.dims)), cf.text(array.attrs, "units") or None
-    return Variable(array.shape, packing, chunks, dims=dims, coords=coords, name=name, units=units)
+    else:
+        scan.refuse(["dataset"], "a DataArray")
+    is_held = _is_held(data)
+    variable = described(data, cf.Packing.left_by_xarray(data.attrs, data.encoding, data.dtype), is_held=is_held)
+    return variable_table(data.data if is_held else Unloaded(data.variable), variable, scan, "X")
 
 
 def _is_held(array: Any) -> bool:
-    """Whether `data` is there for the asking. xarray has no public way to tell, so in doubt it is not."""
-    return array.chunks is not None or getattr(array.variable, "_in_memory", False)
+    """Whether asking for `data` loads nothing. Two readings of one value share memory only if it has been loaded."""
+    if array.chunks is not None or not array.encoding:  # whatever comes from a file has an encoding
+        return True
+    corner = (slice(1),) * array.ndim
+    return np.may_share_memory(array.variable[corner].data, array.variable[corner].data)
 
 
 def _is_bounds(name: Any, dataset: Any) -> bool:

@@ -2,12 +2,13 @@
 
 import gc
 import io
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
+
+from bigpca._util.text import redacted
 
 T = TypeVar("T")
 
@@ -19,13 +20,6 @@ BROKEN_REPLIES = {
     *("ResponseStreamingError", "ReadTimeoutError"),
 }
 """aiohttp's and botocore's, by name, since neither need be installed."""
-PASSWORD = re.compile(r"(\w\w:/+)(?:[^/\s]*|[^/\s:@]+:(?!\d+/)[^\s@]*)@")
-QUERY = re.compile(r"""(https?:/+[^?#\s]*)[?#][^\s'"]*|(\w\w:/+[^?\s]*)\?[^\s'"=/]*=[^\s'"]*""")
-
-
-def redacted(text: object) -> str:
-    """Without the passwords and signed queries of the URLs in it."""
-    return QUERY.sub(r"\1\2", PASSWORD.sub(r"\1", str(text)))
 
 
 def asked(request: Callable[[], T], file: object) -> T:

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO, TypeAlias
 from urllib.parse import urlsplit
 
 from bigpca._util.extras import require
+from bigpca._util.text import redacted
 from bigpca.io.files.remote import RangeReader, asked
-from bigpca.io.files.remote import redacted as redacted
 
 REQUEST_BYTES = 2**22
 """The least that a request asks for. The file systems' own defaults, up to 50 MB, would be held by every thread."""

@@ -22,7 +22,11 @@ def each(request: Callable[[File], T], files: Sequence[File]) -> list[T]:
     """`request` for each file. Servers are asked for several at once."""
     if len(files) < 2 or all(isinstance(file, Path) for file in files):
         return list(map(request, files))
-    pool = ThreadPoolExecutor(ASKED_AT_ONCE, "bigpca")
+    return in_threads(request, files, ASKED_AT_ONCE)
+
+
+def in_threads(request: Callable[[File], T], files: Sequence[File], n_threads: int) -> list[T]:
+    pool = ThreadPoolExecutor(n_threads, "bigpca")
     try:
         return list(pool.map(request, files))
     finally:

@@ -6,7 +6,8 @@ from typing import Any
 from aiohttp import ClientTimeout
 from fsspec.implementations.http import HTTPFileSystem
 
-from bigpca.io.files.remote import PAUSES, explained, is_passing, redacted
+from bigpca._util.text import redacted
+from bigpca.io.files.remote import PAUSES, explained, is_passing
 
 TIMEOUT = ClientTimeout(sock_connect=30, sock_read=30)
 """In seconds of silence. aiohttp's own waits five minutes for a stalled reply, and then ends a slow one too."""

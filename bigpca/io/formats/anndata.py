@@ -11,9 +11,10 @@ from bigpca.core.block import Labels
 from bigpca.io.base import Table
 from bigpca.io.formats.sparse import VECTORS, Vector, sparse_on_disk
 from bigpca.io.formats.store import Store, choose_array, item_at
+from bigpca.io.rules.columns import check_names
 from bigpca.io.rules.dimensions import samples_in_columns
 from bigpca.io.scan import Scan
-from bigpca.io.views.annotated import AnnotatedTable, check_names
+from bigpca.io.views.annotated import AnnotatedTable
 
 SHELVES = ("layers", "obsm")
 

@@ -5,8 +5,8 @@ from itertools import islice
 from typing import Any
 
 from bigpca.io.base import Table
-from bigpca.io.containers.batches import has_nulls, is_exact, pa
 from bigpca.io.files.urls import File
+from bigpca.io.formats.batches import has_nulls, is_exact, pa
 from bigpca.io.formats.columnar import ColumnarTable, Description, arrow_file
 from bigpca.io.scan import Scan
 

@@ -12,11 +12,10 @@ import numpy as np
 
 from bigpca.core.block import Labels
 from bigpca.io.checks import schema_of
-from bigpca.io.containers.arrow import fields_of
-from bigpca.io.containers.batches import Batches, Layout, first_values, pa, widths_of
 from bigpca.io.files.urls import File
+from bigpca.io.formats.batches import Batches, Layout, fields_of, first_values, pa, widths_of
 from bigpca.io.formats.encoded import EncodedTable, NoRowsError
-from bigpca.io.rules.columns import Field, choose, no_such_column
+from bigpca.io.rules.columns import Field, check_names, choose
 from bigpca.io.rules.contents import examined
 from bigpca.io.scan import Scan
 
@@ -65,9 +64,7 @@ class ColumnarTable(EncodedTable):
 
     def decode_labels(self, names: Sequence[str]) -> Iterator[Labels]:
         stored, keys = self.stored, self.keys
-        for name in names:
-            if name not in stored and name not in keys:
-                raise no_such_column(name, [*stored, *keys], self.file)
+        check_names(names, [*stored, *keys], self.file)
         for batch in self.batches([name for name in names if name in stored] or stored[:1]):
             yield pa.table(
                 {name: batch[name] if name in stored else pa.repeat(keys[name], len(batch)) for name in names}

@@ -8,9 +8,10 @@ from copy import copy
 import numpy as np
 
 from bigpca._util.arrays import Array, row_range
+from bigpca._util.text import redacted
 from bigpca.core.block import Labels
 from bigpca.io.base import Table
-from bigpca.io.files.urls import File, Url, redacted
+from bigpca.io.files.urls import File, Url
 from bigpca.io.views.decoded import decoded_pieces, joined
 
 

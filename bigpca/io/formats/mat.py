@@ -1,18 +1,20 @@
 """MATLAB's .mat files. Version 7.3 is HDF5, and is streamed. SciPy loads a variable of an earlier version whole."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from scipy.io import matlab
 
+from bigpca._util.arrays import checked_indices
 from bigpca.io.base import Table
-from bigpca.io.containers import gridded
 from bigpca.io.files.urls import File
 from bigpca.io.formats.anndata import Matrix
+from bigpca.io.formats.slabs import Box, Reader, slab_table
 from bigpca.io.formats.sparse import Vector, sparse_on_disk
 from bigpca.io.formats.store import choose_array
-from bigpca.io.rules.cf import text
+from bigpca.io.rules.cf import Packing, text
+from bigpca.io.rules.dimensions import Variable, samples_in_columns
 from bigpca.io.scan import Scan
 
 OPTIONS = ("rows", "dataset", "fill_chunks")
@@ -20,12 +22,30 @@ NUMERIC = ("double", "single", "logical", "sparse", *(f"{u}int{bits}" for u in (
 SPARSE_VECTORS = {"data": "data", "indices": "ir", "indptr": "jc"}
 
 
+class LoadedReader(Reader):
+    file, encoded, lends = None, False, True
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    def slabs(self, boxes: Iterable[Box]) -> Iterator[np.ndarray]:
+        return (self.values[box] for box in boxes)
+
+
 def open_table(file: File, scan: Scan) -> Table:
     with file.open("rb") as stream:
         if matlab.matfile_version(stream)[0] == 2:
             return _hdf5_table(file, scan)
         name = _choose({name: (shape, kind) for name, shape, kind in matlab.whosmat(stream)}, scan, file)
-        return gridded.held_table(matlab.loadmat(stream, variable_names=[name])[name], scan, f"{name} in {file}")
+        values = matlab.loadmat(stream, variable_names=[name])[name]
+    if isinstance(values, np.ndarray):
+        variable = Variable(values.shape, Packing(values.dtype), fortran=True)
+        return slab_table(LoadedReader(values), variable, scan, f"{name} in {file}")
+    values = checked_indices(values.tocsc())
+    values = values if samples_in_columns(scan.rows, values.shape, file) else values.tocsr()
+    arrays = {key: getattr(values, key) for key in SPARSE_VECTORS}
+    vectors = {key: Vector(LoadedReader(each), each.shape, each.dtype) for key, each in arrays.items()}
+    return sparse_on_disk(values.format, values.shape, vectors, scan, file)
 
 
 def _hdf5_table(file: File, scan: Scan) -> Table:

@@ -11,8 +11,8 @@ import numpy as np
 
 from bigpca._util.extras import require
 from bigpca.io.base import Table
-from bigpca.io.containers.xarray import described
 from bigpca.io.files.urls import File
+from bigpca.io.formats.data_array import described
 from bigpca.io.formats.slabs import Box, Reader, slab_table
 from bigpca.io.formats.store import choose_array
 from bigpca.io.rules.cf import Packing

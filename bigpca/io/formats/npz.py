@@ -46,7 +46,7 @@ def open_table(file: File, scan: Scan) -> Table:
         return next(RawReader(header, file, reader(name).compressed).slabs([(slice(0, header.shape[0]),)]))
 
     if {"format", "shape", "data"} <= set(headers):
-        scan.allow([name for name in scan.given() if name != "dataset"], file)
+        scan.refuse(["dataset"], file)
         vectors = {name: Vector(reader(name), *header[:2]) for name, header in headers.items()}
         return sparse_on_disk(small("format", ()).astype(str)[0], small("shape", (2,)), vectors, scan, file)
     name = choose_array(headers, scan.dataset, file)

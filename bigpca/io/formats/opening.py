@@ -1,7 +1,6 @@
 """Files of any formats as one table, with their columns matched by name."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
@@ -15,8 +14,9 @@ from bigpca.io.base import Source, Table, TableSource
 from bigpca.io.files.formats import SUFFIXES, format_by_name, format_of, is_npy_of_scores
 from bigpca.io.files.urls import File
 from bigpca.io.files.versions import check_distinct, marks, versions_of
+from bigpca.io.files.walk import in_threads
 from bigpca.io.formats.encoded import NoRowsError, reading
-from bigpca.io.reading import FOR_FILES, read
+from bigpca.io.reading import read, refuse_others
 from bigpca.io.scan import Scan
 from bigpca.io.views.stack import StackedTable
 
@@ -38,7 +38,7 @@ def files_source(files: Sequence[File], scan: Scan, *, counted: bool) -> Source:
         source: Source = TableSource(files_table(files, scan))
     else:
         csv = import_module("bigpca.io.formats.csv")
-        scan.allow([*csv.OPTIONS, "exclude", *FOR_FILES], file)
+        refuse_others(csv, scan, file, is_file=True)
         with reading(file):
             source = csv.open_uncounted(file, scan)
     source.versions, source.marks = versions, known_by
@@ -52,11 +52,7 @@ def files_table(files: Sequence[File], scan: Scan) -> Table:
     if len(files) == 1:
         return first
     later = replace(scan, expected=first.schema.columns, like=files[0]) if scan.expected is None else scan
-    pool = ThreadPoolExecutor(OPENED_AT_ONCE, "bigpca")
-    try:
-        tables = [first, *pool.map(lambda file: _open(file, later), files[1:])]
-    finally:
-        pool.shutdown(cancel_futures=True)
+    tables = [first, *in_threads(lambda file: _open(file, later), files[1:], OPENED_AT_ONCE)]
     schemas = [table.schema for table in tables]
     _check_alike(files, schemas)
     dtype = np.result_type(*{schema.dtype for schema in schemas})
@@ -95,5 +91,5 @@ def _open(file: File, scan: Scan) -> Table:
     name = scan.format or format_of(file)
     if name not in SUFFIXES:
         raise ValueError(f"format must be one of {', '.join(SUFFIXES)}, but is {name!r}.")
-    with reading(file):
-        return read(import_module(f"bigpca.io.formats.{name}"), file, scan, file)
+    with reading(file):  # AnnData's layout is recognised in any HDF5 file
+        return read(import_module(f"bigpca.io.formats.{'hdf5' if name == 'h5ad' else name}"), file, scan, file)

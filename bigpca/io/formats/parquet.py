@@ -7,8 +7,8 @@ from typing import Any
 
 from bigpca._util.extras import require
 from bigpca.io.base import Table
-from bigpca.io.containers.batches import is_exact
 from bigpca.io.files.urls import REQUEST_BYTES, File, Url
+from bigpca.io.formats.batches import is_exact
 from bigpca.io.formats.columnar import ColumnarTable, Description, arrow_file
 from bigpca.io.scan import Scan
 

@@ -26,7 +26,7 @@ MEASURED = re.compile(
     r"( ?[a-zµ°][a-z/²³]{0,4}| ?± ?[\d.,]+|[-+][\d.e-]+j|, \w+=.*)?[^\w.]*|[-+<>~$€£\s]*\d+\s*[%€$£]",
     re.IGNORECASE,
 )
-"""A quantity and not a code, even if it cannot be read: 1,5, $5.00, 12%, 1.5 kg, 0.3*, tensor(1.5) or LIBSVM's 7:0.5."""
+"""A quantity and not a code, even if it cannot be read: 1,5, $5.00, 12%, 1.5 kg, 0.3*, tensor(1.5) or 7:0.5."""
 
 
 class Field(NamedTuple):
@@ -115,6 +115,12 @@ def no_such_column(name: str, names: Sequence[str], owner: object) -> ValueError
     return ValueError(f"{capitalized(owner)} has no column {shortened(name)!r}.{hint} Its columns are {listed(names)}.")
 
 
+def check_names(names: Sequence[str], known: Sequence[str], owner: object) -> None:
+    for name in names:
+        if name not in known:
+            raise no_such_column(name, known, owner)
+
+
 def label_names(names: Sequence[str], chosen: Iterable[int]) -> tuple[str, ...]:
     """The columns that are not features."""
     features = set(chosen)
@@ -172,9 +178,9 @@ def _by_default(fields: Sequence[Field], excluded: set[int], owner: object) -> l
     for name, kind, held in left.values():
         if kind == "unread":
             raise ValueError(
-                f"Column {name!r} of {owner} holds {shortened(held or 'numbers or vectors written as text')}, which may be "
-                "features but cannot be read as they are. Convert it to numbers or lists of numbers, or leave it out "
-                "with exclude (--exclude)."
+                f"Column {name!r} of {owner} holds {shortened(held or 'numbers or vectors written as text')}, "
+                "which may be features but cannot be read as they are. Convert it to numbers or lists of numbers, or "
+                "leave it out with exclude (--exclude)."
             )
     return [index for index, field in left.items() if _is_feature(field)]
 

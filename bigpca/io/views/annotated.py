@@ -13,22 +13,18 @@ from bigpca.core.block import Labels
 from bigpca.core.grid import Grid
 from bigpca.core.schema import Schema
 from bigpca.io.base import Table
-from bigpca.io.rules.columns import no_such_column
+from bigpca.io.rules.columns import check_names
+from bigpca.io.views.view import View
 
 Labeller: TypeAlias = Callable[[Sequence[str], int, int], Labels]
 """It reads some label columns from one row to another. That of a file is picklable."""
 LABEL_ROWS = 2**16
 
 
-class AnnotatedTable(Table):
+class AnnotatedTable(View):
     def __init__(self, table: Table, schema: Schema, labeller: Labeller, start: int = 0) -> None:
-        self.table, self.schema, self.labeller, self.start = table, schema, labeller, start
-        self.n_rows, self.encoded, self.column_major = table.n_rows, table.encoded, table.column_major
-        self.read_bytes, self.decode_bytes, self.reads_columns = (
-            table.read_bytes,
-            table.decode_bytes,
-            table.reads_columns,
-        )
+        super().__init__(table, schema)
+        self.labeller, self.start = labeller, start
 
     def slice(self, start: int, stop: int) -> Table:
         return AnnotatedTable(self.table.slice(start, stop), self.schema, self.labeller, self.start + start)
@@ -42,9 +38,6 @@ class AnnotatedTable(Table):
         for start in range(self.start, max(stop, self.start + 1), LABEL_ROWS):
             yield self.labeller(names, start, min(start + LABEL_ROWS, stop))
 
-    def read(self) -> Array:
-        return self.table.read()
-
     def read_columns(self, start: int, stop: int) -> Array:
         return self.table.read_columns(start, stop)
 
@@ -53,15 +46,6 @@ class AnnotatedTable(Table):
 
     def runs(self) -> Iterator[Array]:
         return self.table.runs()
-
-    def chunk_around(self, row: int) -> tuple[int, int]:
-        return self.table.chunk_around(row)
-
-    def release(self) -> None:
-        self.table.release()
-
-    def locate(self, row: int) -> str | None:
-        return self.table.locate(row)
 
 
 def with_coordinates(table: Table, schema: Schema) -> Table:
@@ -76,12 +60,6 @@ def coordinate_labels(grid: Grid, names: Sequence[str], start: int, stop: int) -
     """Coordinates of the rows from `start` to `stop` of a `Schema.row_grid`."""
     check_names(names, list(dict.fromkeys([*(grid.dims or ()), *grid.coords])), "The array")
     return arrow_table({name: grid.at(name, np.arange(start, stop)) for name in names})
-
-
-def check_names(names: Sequence[str], known: Sequence[str], owner: object) -> None:
-    for name in names:
-        if name not in known:
-            raise no_such_column(name, known, owner)
 
 
 def arrow_table(columns: Mapping[str, Any]) -> Labels:

@@ -139,6 +139,8 @@ def test_a_zipped_dataset_keeps_its_dimensions(tmp_path):
 
 def test_an_open_array_whose_type_has_another_byte_order_than_its_chunks(tmp_path):
     values = np.random.default_rng(0).random((20, 3))
-    array = zarr.create_array(tmp_path / "a.zarr", shape=values.shape, chunks=(8, 3), dtype=">f8")
+    array = pytest.importorskip("zarr").create_array(
+        tmp_path / "a.zarr", shape=values.shape, chunks=(8, 3), dtype=">f8"
+    )
     array[:] = values
     np.testing.assert_allclose(bigpca.summarize(array).mean, values.mean(0))

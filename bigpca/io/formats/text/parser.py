@@ -21,10 +21,10 @@ from bigpca.io.rules.columns import (
     ROW_NAMES,
     Field,
     Kind,
+    check_names,
     choose,
     holds_vectors,
     label_names,
-    no_such_column,
     positions,
 )
 from bigpca.io.rules.labels import UNTYPED
@@ -95,9 +95,8 @@ class Parser:
     def labels(self, chunk: Chunk, names: Sequence[str]) -> Labels:
         """As text, so that 007 stays 007."""
         cells, quote, columns = self._cells(chunk), self.dialect.quote, []
+        check_names(names, self.names, self.file)
         for name in names:
-            if name not in self.names:
-                raise no_such_column(name, self.names, self.file)
             strings = cells[:, self.names.index(name)].strings()
             try:
                 strings.validate(full=True)

@@ -43,7 +43,7 @@ class Text:
         with self.open() as stream:
             for done in range(0, start, size):
                 stream.read(min(size, start - done))
-            rest = b""
+            held = rest = b""  # a run is held back, so that a last line without a line break joins it
             while more := stream.read(min(max(size, len(rest)), LONGEST_ROW // 8)):
                 feed = more.rfind(b"\n")
                 end = max(feed, more.rfind(b"\r", feed + 1, -1)) + 1  # a last \r may be half of \r\n
@@ -52,11 +52,12 @@ class Text:
                         f"{self.file} has a line of over {LONGEST_ROW // 2**20} MiB, which is the limit for text. "
                         "If it is a table, save it as .npy, Parquet or Zarr."
                     )
-                if end:
-                    yield rest + memoryview(more)[:end]
+                if end and held:
+                    yield held
+                held = rest + memoryview(more)[:end] if end else held
                 rest = more[end:] if end else rest + more
-            if rest:
-                yield rest
+            if held or rest:
+                yield held + rest
 
 
 def file_text(file: File, encoding: str | None) -> Text:

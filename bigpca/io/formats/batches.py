@@ -134,6 +134,18 @@ def field_of(name: str, kind: Any) -> Field:
     return Field(name, found, str(kind))
 
 
+def fields_of(schema: Any) -> list[Field]:
+    """An index that pandas stored is no feature, nor are its categories, which Parquet gives back as numbers."""
+    stored = schema.pandas_metadata or {}
+    categories = [column["name"] for column in stored.get("columns", []) if column["pandas_type"] == "categorical"]
+    index = {name for name in (*stored.get("index_columns", []), *categories) if isinstance(name, str)}
+    described = {kind: field_of("", kind) for kind in set(schema.types)}
+    return [
+        Field(name, "index" if name in index else described[kind].kind, described[kind].type)
+        for name, kind in zip(schema.names, schema.types, strict=True)
+    ]
+
+
 def widths_of(types: dict[str, Any], scan: Scan, owner: object, batches: Batches) -> dict[str, int | None]:
     """For `Layout`. The width is 0 for a list column that has only nulls, unless earlier input gave it one."""
     widths: dict[str, int | None] = {}
