@@ -111,7 +111,7 @@ class ndarray:
     def __getattr__(self, name):
         if name in {"shape", "dtype", "ndim", "size", "strides", "itemsize", "nbytes", "flags"}:
             return getattr(self.memory, name)
-        if name in {"all", "any", "argmax", "astype", "clip", "copy", "max", "min", "std", "sum", "take"}:
+        if name in {"all", "any", "argmax", "argmin", "clip", "copy", "max", "min", "std", "sum", "take"}:
             return lambda *args, **options: on_device(getattr(np.ndarray, name))(self, *args, **options)
         raise AttributeError(name)
 
@@ -136,14 +136,19 @@ class ndarray:
         return len(self.memory)
 
     def __getitem__(self, index):
+        """As in CuPy, an index may be a host array or a list."""
         parts = index if isinstance(index, tuple) else (index,)
-        if any(isinstance(part, ndarray) for part in parts):
-            return on_device(operator.getitem)(self, index)
+        if any(isinstance(part, ndarray | np.ndarray | list) for part in parts):
+            parts = tuple(asarray(part) if isinstance(part, np.ndarray) else part for part in parts)
+            return on_device(operator.getitem)(self, parts)
         return wrap(self.memory[index if Ellipsis in parts else (*parts, ...)], self)
 
     def __setitem__(self, index, value):
         index, value = unwrap(index), unwrap(value)
         get_current_stream().defer(lambda: self.memory.__setitem__(index, value))
+
+    def astype(self, dtype, copy=True):
+        return self if dtype == self.dtype and not copy else on_device(np.ndarray.astype)(self, dtype)
 
     def set(self, arr, stream=None):
         assert self.flags.c_contiguous and arr.flags.c_contiguous
@@ -187,7 +192,7 @@ def empty(shape, dtype=float, order="C"):
 
 
 def asarray(a, dtype=None):
-    return a if isinstance(a, ndarray) else ndarray(np.array(a, dtype))
+    return a.astype(dtype or a.dtype, copy=False) if isinstance(a, ndarray) else ndarray(np.array(a, dtype))
 
 
 def empty_pinned(shape, dtype=float):

@@ -25,7 +25,7 @@ class Download(Sink):
     def write(self, first_row: int, rows: Array) -> None:
         ring = self.ring
         ring.follow_kernels()
-        slot_rows = ring.slot_bytes // (self.width * self.dtype.itemsize)
+        slot_rows = ring.slot_bytes // max(1, self.width * self.dtype.itemsize)
         for start in range(0, len(rows), slot_rows):
             slot = ring.free.get()
             piece = self.held[slot] = rows[start : start + slot_rows]
