@@ -57,7 +57,7 @@ def modules():
     )
     runtime = SimpleNamespace(
         CUDARuntimeError=CUDARuntimeError,
-        getDeviceCount=lambda: 1,
+        getDeviceCount=lambda: 2,
         getDeviceProperties=lambda device: {"name": b"Double", "totalGlobalMem": STATE.ledger.capacity},
         memGetInfo=lambda: (STATE.ledger.capacity - STATE.ledger.used, STATE.ledger.capacity),
     )

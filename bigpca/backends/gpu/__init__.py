@@ -45,6 +45,7 @@ class Gpu(Backend):
             for partition in partitions:
                 result = task(partition, context)
                 total = result if total is None else combine([total, result])
+            require_cupy().cuda.get_current_stream().synchronize()  # the result may be read on another stream
         return total
 
     @contextmanager

@@ -1,6 +1,6 @@
 """No kernel of ours is trusted on a device until it has solved a small problem there whose answer NumPy knows.
 
-The problems have ragged sizes, several runs and several bands, so that they take every branch that a large one does.
+The problems have ragged sizes, several runs and several bands, so that they take the branches that a large one does.
 """
 
 import threading
@@ -20,6 +20,8 @@ from bigpca.kernels.cuda.expand import expand
 from bigpca.kernels.cuda.project import FusedProjector
 
 ROWS, FEATURES = 531, 37
+EARLIER = 2.0**-10
+"""What a sum holds before a kernel adds to it."""
 Check = Callable[..., None]
 VERDICTS: dict[tuple[Hashable, ...], str] = {}
 """By check, device and variant: what went wrong, or "" if nothing did."""
@@ -60,25 +62,33 @@ def int8_product(cupy: Any, dtype: np.dtype) -> None:
     _require(np.triu(upper_products(cupy.asarray(levels), True, 32).get()), np.triu(exact), 0)
 
     for rows, block, mean, scatter in _problems(cupy, dtype, weighted=dtype.itemsize > 1):
-        found, errors = cupy.zeros(scatter.shape), cupy.zeros((2, FEATURES))
-        origin, offset = int8.add_block(found, errors, block, Tiling(256, 32), 0)
-        _require((origin + offset).get(), mean, 1e-11)
+        found_mean, found, errors = _on_tensor_cores(cupy, block)
+        _require(found_mean, mean, 1e-11)
         weights = np.ones(ROWS) if block.weights is None else block.weights
-        reach = np.abs((rows - mean) * np.sqrt(weights)[:, None]).max(axis=0)
+        reach = np.abs((rows - mean.astype(np.float32)) * np.sqrt(weights)[:, None]).max(axis=0)
         step = reach / int8.LARGEST_LEVEL * 1.5**0.5 * (dtype.itemsize > 1)
         noise = np.count_nonzero(weights) * step**2
-        _require(errors.get(), np.stack([step, noise]), 1e-3 * np.stack([step, noise]))
+        terms = np.stack([np.maximum(step, EARLIER), noise + EARLIER])
+        _require(errors, terms, 1e-3 * terms)
         half = np.outer(np.sqrt(scatter.diagonal() / 6), step)  # each side's share of the dither's standard error
-        _require(np.triu(found.get()), np.triu(scatter + np.diag(noise / 6)), 7 * (half + half.T) + 1e-7)
+        _require(np.triu(found), np.triu(EARLIER + scatter + np.diag(noise / 6)), 7 * (half + half.T) + 1e-7)
+        if dtype.kind == "f":  # twin columns differ only by their dither, which must have the variance that is claimed
+            _require(found[6, 6] + found[7, 7] - 2 * found[6, 7], noise[6] / 3, noise[6] / 12)
+
+    if dtype.kind == "f":  # what cannot be rounded must show, or the caller would not do the rows again
+        rows[0, 0], rows[1, 1], rows[:, 2] = np.nan, np.inf, rows[:, 2] * 1e-35 if dtype.itemsize == 4 else np.nan
+        found_mean, found, _ = _on_tensor_cores(cupy, Block(cupy.asarray(rows), None))
+        if (np.isfinite(found_mean) & np.isfinite(found.diagonal()))[:3].any():
+            raise ArithmeticError("it hides values that it cannot round")
 
 
 def float64_product(cupy: Any, dtype: np.dtype) -> None:
     for rows, block, mean, scatter in _problems(cupy, dtype, weighted=True):
         for band in (16, 0):
-            found = cupy.zeros(scatter.shape)
+            found = cupy.zeros(scatter.shape) + EARLIER
             origin, offset = float64.add_block(found, block, Tiling(200, band))
             _require((origin + offset).get(), mean, 1e-11)
-            _require(np.triu(found.get()), np.triu(scatter), 1e-13 * scatter.max())
+            _require(np.triu(found.get()), np.triu(EARLIER + scatter), 1e-13 * scatter.max())
         roots = 1 if block.weights is None else np.sqrt(block.weights)[:, None]
         _require(float64.centred(block, origin, offset).get(), (rows - mean) * roots, 1e-11)
 
@@ -90,9 +100,10 @@ def projection(cupy: Any, dtype: np.dtype, lanes: np.dtype, out_dtype: np.dtype,
     finite = FusedProjector(Affine(mean, 0 * mean, matrix, bias), lanes)(values, out)
     exact = (rows - mean) @ matrix + bias
     _require(out.get(), exact, 50 * max(np.finfo(lanes).eps, np.finfo(out_dtype).eps) * np.abs(exact).max())
-    bias[-1] = np.nan
-    if not finite or FusedProjector(Affine(mean, 0 * mean, matrix, bias), lanes)(values, out):
-        raise ArithmeticError("it does not tell finite results from others")
+    for value in np.nan, np.inf:
+        bias[-1] = value
+        if not finite or FusedProjector(Affine(mean, 0 * mean, matrix, bias), lanes)(values, out):
+            raise ArithmeticError("it does not tell finite results from others")
 
 
 def sparse_expansion(cupy: Any, dtype: np.dtype) -> None:
@@ -105,11 +116,20 @@ def sparse_expansion(cupy: Any, dtype: np.dtype) -> None:
     _require(out.get().astype(float), rows.astype(float), 0)
 
 
+def _on_tensor_cores(cupy: Any, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The block's mean, and the scatter and the error terms once it has been added to them."""
+    scatter, errors = cupy.zeros((FEATURES, FEATURES)) + EARLIER, cupy.zeros((2, FEATURES)) + EARLIER
+    origin, offset = int8.add_block(scatter, errors, block, Tiling(256, 32), 0)
+    return (origin + offset).get(), scatter.get(), errors.get()
+
+
 def _rows(dtype: np.dtype) -> np.ndarray:
     """Each column has its own mean and spread, and one is constant. Bytes take both ends of their range."""
     rng = np.random.default_rng(0)
     rows = rng.uniform(0, 255.99, (ROWS, FEATURES)) * np.linspace(1, 0.1, FEATURES) - 128 * (dtype.kind in "if")
     rows[:, 5] = 3
+    if dtype.kind == "f":  # twins, whose mean falls between their only two values
+        rows[:, 6] = rows[:, 7] = 1024 * (1 + np.arange(ROWS) % 2 * float(np.finfo(dtype).eps))
     return rows > 20 if dtype.kind == "b" else rows.astype(dtype)
 
 
@@ -123,7 +143,9 @@ def _problems(cupy: Any, dtype: np.dtype, *, weighted: bool) -> Iterator[tuple[A
 
 
 def _on_device(cupy: Any, rows: np.ndarray, columnar: bool) -> Array:
-    return cupy.asarray(np.ascontiguousarray(rows.T)).T if columnar else cupy.asarray(rows)
+    """A view of every second value, so that neither stride follows from the shape."""
+    view = cupy.asarray(np.repeat(rows.T if columnar else rows, 2, axis=1))[:, 1::2]
+    return view.T if columnar else view
 
 
 def _require(found: np.ndarray, exact: np.ndarray, allowed: Any) -> None:

@@ -50,11 +50,19 @@ def test_every_variant_passes(cupy, dtype):
         pytest.param("(level + 128) >> 8", "level >> 8", marks=slow),
         pytest.param("roots[first + 8 * i]", "roots[first + i]", marks=slow),
         pytest.param("1.5 * table", "table", marks=slow),
+        pytest.param("dither(key + 8 * i)", "0.0f", marks=slow),
+        pytest.param("- int(key >> 16))", "- 32768)", marks=slow),
+        pytest.param("column * n + first", "first", marks=slow),
+        pytest.param("scatter[i * d + j] +=", "scatter[i * d + j] =", marks=slow),
+        pytest.param("errors[d + i] +=", "errors[d + i] =", marks=slow),
+        pytest.param(" - weight * offset_i * offset_j", "", marks=slow),
+        pytest.param("x[8 * i * down]", "x[8 * i * (by_column ? 1 : d)]", marks=slow),
+        pytest.param("__uint_as_float(0x7FC00000u)", "0", marks=slow),
     ],
 )
 def test_a_wrong_int8_kernel(double, cupy, monkeypatch, right, wrong):
     miscompile(monkeypatch, cupy, right, wrong)
-    with pytest.warns(RuntimeWarning, match="int8 product kernel failed its check on GPU 0.*answer is off"):
+    with pytest.warns(RuntimeWarning, match="int8 product kernel failed its check on GPU 0.*ArithmeticError"):
         pca = bigpca.PCA(3, backend="cupy").fit(X)
     for fitted in (pca, bigpca.PCA(3, backend="cupy").fit(X)):  # the second does not warn again
         assert (fitted.fit_info_.kernel, fitted.fit_info_.precision) == ("cuda float64 (fallback)", "float64")
@@ -85,7 +93,9 @@ def test_nothing_of_ours_can_run(double, cupy, monkeypatch, broken):
     [
         ("projection", "__syncthreads();\n        fetch", "fetch"),
         ("projection", "*finite = false", ""),
+        ("projection", "!isfinite(score)", "score != score"),
         ("float64 product", "batch < batches", "batch < 1"),
+        ("float64 product", "scatter[at] +=", "scatter[at] ="),
         ("sparse expansion", "at += 32", "at += 64"),
     ],
 )
