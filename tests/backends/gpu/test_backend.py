@@ -135,8 +135,8 @@ def test_tf32_changes_no_bit(real_cupy):
     script = """
 import bigpca, cupy, hashlib
 X = cupy.random.default_rng(0).standard_normal((50_000, 256), dtype="f4")
-pca = bigpca.PCA(32).fit(X)
-print(hashlib.sha256(pca.inverse_transform(pca.transform(X)).get()).hexdigest())
+for pca in bigpca.PCA(32).fit(X), bigpca.PCA(100).fit(X):  # by the fused kernel, and by cuBLAS
+    print(hashlib.sha256(pca.inverse_transform(pca.transform(X)).get()).hexdigest())
 """
     plain, fast = (
         subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"CUPY_TF32": flag}) for flag in "01"

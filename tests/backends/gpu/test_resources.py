@@ -113,7 +113,7 @@ def test_no_driver_or_no_device(double, cupy, status, cause):
     def fail():
         raise CUDARuntimeError(status)
 
-    assert devices.describe() == "Double (9 GB)"
+    assert devices.describe() == "Double (9 GB), Double (9 GB)"
     cupy.cuda.runtime.getDeviceCount = fail
     with pytest.raises(RuntimeError, match=f"{cause}.*backend='numpy'"):
         bigpca.PCA(backend="cupy").fit(gaussian())

@@ -108,7 +108,8 @@ def test_eigensolve_on_the_device(cupy, spectrum, n_components):
     assert_promises(bigpca.PCA(n_components).fit(cupy.asarray(X)), X)
 
 
-def test_a_direction_in_doubt_is_repaired_on_the_device(cupy):
+def test_a_direction_in_doubt_is_repaired_on_the_device(cupy, monkeypatch):
+    monkeypatch.setattr("bigpca.passes.forecast.FEWEST_PRODUCTS", 0)
     X = np.random.default_rng(0).standard_normal((70_000, 64), np.float32)
     X[:, :8] += 2 * X[:, [8]]
     X[:, -1] = X[:, -2] + 1e-3 * X[:, -1]
@@ -121,3 +122,16 @@ def test_an_iterator_of_device_blocks_is_precise_enough_for_any_fit(cupy):
     X = np.random.default_rng(0).standard_normal((120_000, 24), np.float32) + 5
     summary = bigpca.summarize(map(cupy.asarray, np.split(X, 12)))
     assert_promises(bigpca.PCA().fit(summary), X)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("order", "CF")
+def test_values_further_apart_than_an_int32_reaches(cupy, order):
+    """Only the ends of the array's lines are touched, so on a CPU it takes little memory."""
+    X = np.random.default_rng(0).integers(0, 256, (40, 40), np.uint8)
+    view = cupy.zeros((40, 2**31 // 36), np.uint8)[:, -40:]
+    view = view if order == "C" else view.T
+    view[...] = cupy.asarray(X)
+    for weights in (None, np.arange(1.0, 41)):  # on tensor cores, and in float64
+        pca = bigpca.PCA(3, svd_solver="covariance_eigh").fit(view, sample_weight=weights)
+        assert_scores(pca.transform(view).get(), pca, assert_promises(pca, X, sample_weight=weights))
