@@ -70,7 +70,9 @@ def checking_command(group: str, rehearse: bool) -> list[str] | None:
 
 def timing_command(group: str, size: str, results: Path, rehearse: bool) -> list[str]:
     plugins = ["-p", "pytest_benchmark.plugin", *(["-p", "tests.cupy_double.rehearsal"] if rehearse else [])]
-    return [*PYTEST, *plugins, f"--size={size}", "--benchmark-quiet", f"--benchmark-json={results}", *TIMINGS[group]]
+    warnings = "-Wdefault"  # as an error, the warning that no case ran would keep their tracebacks out of the log
+    output = "--benchmark-quiet", f"--benchmark-json={results}"
+    return [*PYTEST, *plugins, warnings, f"--size={size}", *output, *TIMINGS[group]]
 
 
 def print_table(results: Path) -> None:

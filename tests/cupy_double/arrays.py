@@ -147,8 +147,9 @@ class ndarray:
         index, value = unwrap(index), unwrap(value)
         get_current_stream().defer(lambda: self.memory.__setitem__(index, value))
 
-    def astype(self, dtype, copy=True):
-        return self if dtype == self.dtype and not copy else on_device(np.ndarray.astype)(self, dtype)
+    def astype(self, dtype, order="K", copy=True):
+        unchanged = dtype == self.dtype and order == "K" and not copy  # which CuPy allows from any device
+        return self if unchanged else on_device(np.ndarray.astype)(self, dtype, order, copy=copy)
 
     def set(self, arr, stream=None):
         assert self.flags.c_contiguous and arr.flags.c_contiguous
@@ -177,7 +178,7 @@ def _define_operators():
         function = getattr(operator, f"__{name}__")
         setattr(ndarray, f"__{name}__", on_device(function))
         setattr(ndarray, f"__r{name}__", on_device(lambda right, left, function=function: function(left, right)))
-    for name in ("iadd", "isub", "imul", "itruediv", "abs", "neg", "invert"):
+    for name in ("iadd", "isub", "imul", "itruediv", "ilshift", "abs", "neg", "invert"):
         setattr(ndarray, f"__{name}__", on_device(getattr(operator, name)))
 
 

@@ -12,6 +12,7 @@ import pytest
 import bigpca
 from bigpca.backends import gpu
 from bigpca.backends.gpu import ring
+from bigpca.io.rules.bfloat16 import from_bfloat16
 from tests.reference import assert_promises, assert_scores, gaussian
 
 pytestmark = pytest.mark.gpu
@@ -114,13 +115,18 @@ def test_tensors_of_other_libraries(real_cupy, monkeypatch, library):
     else:
         tensor = pytest.importorskip("torch").tensor(X, device="cuda", requires_grad=True)
         if library == "torch-bfloat16":
-            pytest.importorskip("ml_dtypes")
             tensor = tensor.bfloat16()
             X = tensor.detach().float().cpu().numpy()
     pca = bigpca.PCA(3)
     scores = pca.fit_transform(tensor)
     assert isinstance(scores, real_cupy.ndarray)
     assert_scores(scores.get(), pca, assert_promises(pca, X))
+
+
+def test_the_bits_of_bfloat16_are_widened_on_the_device(cupy):
+    bits = (gaussian(dtype=np.float32).view(np.int32) >> 16).astype(np.int16)
+    exact = (gaussian(dtype=np.float32).view(np.uint32) & 0xFFFF0000).view(np.float32)
+    np.testing.assert_array_equal(from_bfloat16(cupy.asarray(bits)).get(), exact)
 
 
 def test_the_users_stream_is_respected(real_cupy):
