@@ -8,9 +8,12 @@ from bigpca._util.arrays import Array, namespace
 from bigpca.core.block import Block
 from bigpca.core.preparation import State
 from bigpca.core.schema import Schema
+from bigpca.kernels.simd.targets import best_target
 from bigpca.steps.base import ALL, Need, Stats, Step
 from bigpca.steps.entries import by_column, entries, refuse, with_entries
 
+NATIVE_FROM = 2**17
+"""A smaller block is likely to be the whole job, which would not repay compiling."""
 REMEDY = "The step binomial takes allele counts from 0 to 2. If this marks a missing call, give it as na_values."
 
 
@@ -39,12 +42,15 @@ class Binomial(Step):
 
     def apply(self, block: Block, state: State) -> Array:
         values, calls = block.values, entries(block.values)
+        factor, fill = (by_column(values, each) for each in (state["factor"], state["mean"] * state["factor"]))
+        if isinstance(values, np.ndarray) and values.size >= NATIVE_FROM and (target := best_target()):
+            from bigpca.kernels.simd.genotypes import scaled_genotypes
+
+            if (scaled := scaled_genotypes(target, values, factor, fill)) is not None:
+                return scaled
+        refuse(values, (calls < 0) | (calls > 2), "a value that is no genotype", REMEDY)
         xp = namespace(calls)
-        if calls.size and (xp is not np or np.fmin.reduce(calls, None) < 0 or np.fmax.reduce(calls, None) > 2):
-            refuse(values, (calls < 0) | (calls > 2), "a value that is no genotype", REMEDY)
-        scaled = calls * by_column(values, state["factor"])
-        xp.copyto(scaled, by_column(values, state["mean"] * state["factor"]), where=xp.isnan(scaled))
-        return with_entries(values, scaled)
+        return with_entries(values, xp.where(xp.isnan(calls), fill, calls * factor))
 
     def undo(self, values: Array, state: State) -> Array:
         varies = state["factor"] > 0

@@ -1,6 +1,6 @@
 """A table whose rows are prepared as they are read, a few at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from copy import copy
 from itertools import pairwise
 from typing import Any
@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from bigpca._util.arrays import Array, dense, row_range, stacked
-from bigpca.core.block import Block, Labels
+from bigpca.core.block import Block
 from bigpca.io.base import LabelQueue, Partition, Table
 from bigpca.io.views.decoded import decoded_pieces
 from bigpca.io.views.scattered_columns import columns_at
+from bigpca.io.views.view import View
 from bigpca.steps.base import BadRowError
 from bigpca.steps.chain import Chain
 
@@ -23,11 +24,11 @@ COPIES = 6
 """Of a run, while it is prepared."""
 
 
-class PreparedTable(Table):
+class PreparedTable(View):
     def __init__(self, table: Table, chain: Chain, first_row: int = 0) -> None:
-        self.table, self.chain, self.first_row, self.n_rows = table, chain, first_row, table.n_rows
+        self.chain, self.first_row = chain, first_row
         self.schemas, self.label_names = chain.schemas(table.schema), chain.labels(table.schema)
-        self.schema, self.encoded, self.column_major = self.schemas[-1], table.encoded, table.column_major
+        super().__init__(table, self.schemas[-1])
         self.reads_columns = table.reads_columns and chain.by_column and not table.schema.sparse
         widest = max(schema.stored_bytes for schema in self.schemas)
         on_host = SPARSE_RUN_BYTES if table.schema.sparse else RUN_BYTES
@@ -66,18 +67,6 @@ class PreparedTable(Table):
             else columns_at(self.table, sources[0])
         )
         return self._prepared(Block(values, None, queue and queue.take(self.n_rows)), 0, sources)
-
-    def chunk_around(self, row: int) -> tuple[int, int]:
-        return self.table.chunk_around(row)
-
-    def release(self) -> None:
-        self.table.release()
-
-    def locate(self, row: int) -> str | None:
-        return self.table.locate(row)
-
-    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
-        return self.table.labels(names)
 
     def _raw_runs(self) -> Iterator[Array]:
         """Decoded runs are cut into equal parts, and never joined, which would copy them."""

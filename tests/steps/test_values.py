@@ -72,6 +72,19 @@ def test_chosen_columns_are_read_in_several_spans(arithmetic, solver, monkeypatc
     assert_fits(pca, arithmetic.transform(pca, X), np.log1p(X[:, kept]))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("order", "CF")
+def test_genotypes_in_native_code(order, dtype, monkeypatch):
+    monkeypatch.setattr("bigpca.steps.binomial.NATIVE_FROM", 0)
+    X = genotypes().astype(dtype, order)
+    pca = bigpca.PCA(3, steps=[Binomial()]).fit(X)
+    assert_fits(pca, pca.transform(X), formulas.binomial(genotypes()))
+    for value in (-1e-9, 2.001, np.inf):
+        X[60, 299] = value
+        with pytest.raises(ValueError, match=r"no genotype .* in row 60, column 299"):
+            pca.transform(X)
+
+
 def test_a_variant_with_no_calls_counts_for_nothing():
     X = genotypes()
     pca = bigpca.PCA(3, steps=[Binomial()]).fit(np.column_stack([X, np.full(len(X), np.nan)]))

@@ -20,9 +20,10 @@ from bigpca.io.base import Table
 from bigpca.io.files.formats import head
 from bigpca.io.files.urls import File, stamp
 from bigpca.io.formats.raw import Header, RawReader
+from bigpca.io.rules.columns import check_names
 from bigpca.io.rules.labels import UNTYPED
 from bigpca.io.scan import Scan
-from bigpca.io.views.annotated import AnnotatedTable, check_names
+from bigpca.io.views.annotated import AnnotatedTable
 from bigpca.io.views.decoded import decoded_pieces, joined
 
 OPTIONS = ()

@@ -15,9 +15,10 @@ from bigpca.io.formats.raw import Header, RawReader, raw_table
 from bigpca.io.formats.store import choose_array
 from bigpca.io.rules.bfloat16 import from_bfloat16
 from bigpca.io.rules.cf import Packing
+from bigpca.io.rules.columns import check_names
 from bigpca.io.rules.dimensions import Variable
 from bigpca.io.scan import Scan
-from bigpca.io.views.annotated import AnnotatedTable, arrow_table, check_names
+from bigpca.io.views.annotated import AnnotatedTable, arrow_table
 from bigpca.io.views.converted import ConvertedTable
 
 OPTIONS = ("rows", "dataset")

@@ -26,7 +26,7 @@ def tenx_matrices(root: Any) -> list[str]:
 
 def stored_tenx(store: Store, root: Any, scan: Scan) -> Table:
     """`dataset` chooses a genome, or a type of feature other than genes, such as "Antibody Capture"."""
-    scan.allow([name for name in scan.given() if name != "rows"], store.owner)
+    scan.refuse(["rows"], store.owner)
     paths = tenx_matrices(root)
     path = scan.dataset if scan.dataset in paths else paths[0] if len(paths) == 1 else None
     if path is None:

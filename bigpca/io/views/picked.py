@@ -1,6 +1,6 @@
 """Some columns of an array, in a chosen order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from operator import itemgetter
 from typing import Any
@@ -8,28 +8,25 @@ from typing import Any
 import numpy as np
 
 from bigpca._util.arrays import Array
-from bigpca.core.block import Labels
 from bigpca.core.schema import Schema
 from bigpca.io.base import Table
 from bigpca.io.rules.columns import Field, choose, label_names
 from bigpca.io.scan import Mask, Names, Scan
 from bigpca.io.views.decoded import decoded_pieces
 from bigpca.io.views.scattered_columns import columns_at
+from bigpca.io.views.view import View
 
 
-class PickedTable(Table):
+class PickedTable(View):
     def __init__(self, table: Table, chosen: np.ndarray, schema: Schema) -> None:
-        self.table, self.chosen, self.schema = table, chosen, schema
-        self.n_rows, self.encoded = table.n_rows, table.encoded
+        super().__init__(table, schema)
+        self.chosen, self.read_bytes, self.column_major = chosen, 0, False
         self.reads_columns = table.reads_columns and not schema.sparse
         self.step = max(1, max(table.read_bytes, 2**20) // table.schema.stored_bytes)
         self.decode_bytes = table.decode_bytes + 2 * self.step * table.schema.stored_bytes
 
     def slice(self, start: int, stop: int) -> Table:
         return PickedTable(self.table.slice(start, stop), self.chosen, self.schema)
-
-    def chunk_around(self, row: int) -> tuple[int, int]:
-        return self.table.chunk_around(row)
 
     def runs(self) -> Iterator[Array]:
         """Few rows at a time, since whole rows may be far larger than what is kept of them."""
@@ -47,15 +44,6 @@ class PickedTable(Table):
         if not self.reads_columns:
             return super().read_columns(start, stop)
         return columns_at(self.table, self.chosen[start:stop])
-
-    def release(self) -> None:
-        self.table.release()
-
-    def labels(self, names: Sequence[str]) -> Iterator[Labels]:
-        return self.table.labels(names)
-
-    def locate(self, row: int) -> str | None:
-        return self.table.locate(row)
 
 
 def picked(table: Any, scan: Scan, owner: object) -> Any:
