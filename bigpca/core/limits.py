@@ -32,7 +32,7 @@ def control_limits(
     check_level(level)
     model = model.principal
     kept, others = np.split(model.variances, [n_components or len(model.variances)])
-    n, k = model.weight, np.count_nonzero(kept)
+    n, k = model.weight, int(np.count_nonzero(kept))
     t2 = 0.0 if k == 0 else np.inf if k >= n else k * (n * n - 1) / (n * (n - k)) * fdtri(k, n - k, level)
     rest = model.unsolved_variance
     if not (total := rest + others.sum()):

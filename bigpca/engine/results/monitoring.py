@@ -89,4 +89,5 @@ def statistics_table(columns: np.ndarray, outputs: Outputs, features: Sequence[s
         places = [names.take(pa.array(place, mask=place < 0)) for place in own[is_alarm].astype(np.int64).T]
         texts = compute.binary_join_element_wise(*places, ", ", null_handling="skip")
         table[statistic.name] = compute.replace_with_mask(pa.nulls(len(own), pa.string()), pa.array(is_alarm), texts)
-    return pa.table(table)
+    fields = [pa.field(name, each.type, nullable=each.type == pa.string()) for name, each in table.items()]
+    return pa.table(table, pa.schema(fields))
