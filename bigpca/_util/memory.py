@@ -16,8 +16,9 @@ def check_memory(needed: int, memory_limit: int | None) -> None:
     check_limit(needed, memory_limit)
     if needed > DEFAULT_MEMORY and needed > (usable := usable_memory()):
         raise MemoryError(
-            f"This job needs {in_megabytes(needed)}, but this process may use {in_megabytes(usable)}. Memory grows with "
-            "the square of the number of columns, unless svd_solver is 'auto' and few components or few rows allow less."
+            f"This job needs {in_megabytes(needed)}, but this process may use {in_megabytes(usable)}. Memory grows "
+            "with the square of the number of features, unless svd_solver is 'auto' and there are few components or "
+            "few rows."
         )
 
 

@@ -90,6 +90,7 @@ class Kernel(Protocol):
     def scatter_product(self, blocks: Iterable[Block], affine: Affine, off_centre: np.ndarray) -> np.ndarray:
         """The blocks' scatter about `affine`'s mean, times its matrix, on the host.
 
+        One more row holds the weighted sums of the scores, which show what that mean lacks of the true one.
         `off_centre` marks the columns whose mean is so large that even sparse rows must be shifted first.
         """
 

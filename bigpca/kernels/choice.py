@@ -11,7 +11,7 @@ TINY_JOB = 2**28
 """In products. A larger job is worth loading the compiler for, which takes about 40 ms once in a process."""
 
 PRODUCTS_PER_VALUE = 1000
-"""Compiled code gains far more on centring a value than on a product: from 2**18 values it takes two thirds of the time."""
+"""Compiled code gains far more on centring a value than on a product, from about 2**18 values."""
 
 
 NARROW = 16

@@ -37,11 +37,12 @@ class Product:
         return scores
 
     def result(self) -> np.ndarray:
+        """With a last row for the sums of the weighted scores."""
         total, sums = self.total(), to_host(self.score_sums)
         step = max(1, CACHED_VALUES // len(sums))
         for start in range(0, len(total), step):
             total[start : start + step] += np.outer(self.shift[start : start + step], sums)
-        return total
+        return np.vstack([total, sums])
 
 
 class DenseProduct(Product):
@@ -68,5 +69,5 @@ def scatter_product(
         values, product = product_for(block.values)
         product.add(values, block.weights)
         used[product] = None
-    results = [product.result() for product in used] or [np.zeros(affine.matrix.shape)]
+    results = [product.result() for product in used] or [np.zeros(np.add(affine.matrix.shape, (1, 0)))]
     return sum(results[1:], results[0])

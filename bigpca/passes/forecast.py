@@ -7,6 +7,7 @@ import numpy as np
 
 from bigpca._util.arrays import dense, to_host
 from bigpca._util.blas import blas_threads
+from bigpca._util.devices import namespace_on
 from bigpca.core.error_check import error_of_largest, least_scatter
 from bigpca.core.rounding import SHARE_OF_LARGEST, Precision, Rounding
 from bigpca.io.base import Source, TableSource
@@ -65,7 +66,8 @@ def forecast(runner: Runner, need: Need) -> Precision:
     is_near = not any(isinstance(path, Url) for path in source.paths[:1])  # or a second pass costs more than float64
     if not (is_near and isinstance(source, TableSource) and _repays_a_sample(runner, need)):
         return by_shape(source) if need == "leading" else "float64"
-    rows = _sample(source, min(d, 32 if need == "leading" else max(128, d // 3)))
+    with namespace_on(source.schema.device):
+        rows = _sample(source, min(d, 32 if need == "leading" else max(128, d // 3)))
     n = source.n_rows / (1 if source.weights is None else 4)
     light = not _has_heavy_tails(rows)
     if need == "leading":
@@ -98,7 +100,7 @@ def _will_do(precision: Precision, spectrum: Spectrum, n: float, d: int, need: N
 
 def _sample(source: TableSource, n_columns: int) -> np.ndarray:
     """Centred rows from a few places, with zero for what is not finite, in some of the columns that vary."""
-    table, runs = source.table, 1 if source.table.encoded else RUNS
+    table, runs = source.table, 1 if source.table.encoded else min(RUNS, source.table.n_rows)
     length = min(table.n_rows, max(512, 4 * n_columns)) // runs
     step, parts = table.schema.n_features // n_columns, []
     for start in range(0, table.n_rows // runs * runs, table.n_rows // runs):

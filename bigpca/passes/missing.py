@@ -16,7 +16,7 @@ class FindMissing:
     absent: np.ndarray
 
     def __call__(self, partition: Partition, context: Context) -> int:
-        """Raise an error that points to the partition's first missing value outside the absent columns, if it has one."""
+        """Raise an error that points to the first missing value outside the absent columns, if there is one."""
         refuse_missing(partition, False, self.absent)
         return 0
 

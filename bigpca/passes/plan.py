@@ -61,7 +61,7 @@ def plan_moments(source: Source, coarsest: Precision, resources: Resources, *, p
 
 
 def with_room_for_missing(plan: Plan, schema: Schema, missing: str) -> Plan:
-    """A block with missing values is copied. Under "mean", moments hold three matrices, and so do a merge's temporaries."""
+    """A block with a NaN is copied. Under "mean", moments hold three matrices, and so do a merge's temporaries."""
     if missing == "error" or schema.dtype.kind != "f":
         return plan
     d = schema.n_features

@@ -60,11 +60,19 @@ def exact_product(kernel: Kernel, moments: Moments, directions: Directions, prep
 
 
 def repaired(moments: Moments, directions: Directions, product: np.ndarray | None) -> Moments:
-    """The moments whose scatter matrix gives exactly `product` in `directions`, and is as before across them."""
+    """The moments whose scatter matrix and mean give exactly `product` in `directions`, and are as before across them.
+
+    The mean was summed in float32, and its error enters the scatter in a merge and with `center=False`.
+    """
     with namespace_on(device_of(moments.scatter)) as xp, blas_threads(1):
         vectors, duals = (xp.asarray(part.T) for part in directions)
-        error = xp.asarray(product) - moments.scatter @ vectors
+        exact = xp.asarray(product)
+        low = moments.mean_low + duals @ exact[-1] / moments.weight
+        mean = moments.mean + low
+        low += moments.mean - mean
+        error = exact[:-1] - moments.scatter @ vectors
         error -= duals @ (vectors.T @ error) / 2
         scatter = xp.concatenate([error, duals], axis=1) @ xp.concatenate([duals, error], axis=1).T
         scatter += moments.scatter
-    return replace(moments, scatter=scatter, rounding=replace(moments.rounding, repaired=directions))
+    rounding = replace(moments.rounding, repaired=directions)
+    return replace(moments, mean=mean, mean_low=low, scatter=scatter, rounding=rounding)

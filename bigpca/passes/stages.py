@@ -1,7 +1,7 @@
 """Rounded products for rows that cannot be read again, judged against the scatter of the rows before them.
 
 Scatter only grows, so rounding that is small beside it in every direction stays small. The rows are taken in stages
-that about double their number. Each task checks its partition against the stage's allowance while it still has the rows.
+that about double their number. A task checks its partition against the stage's allowance while it has the rows.
 """
 
 from collections.abc import Iterator

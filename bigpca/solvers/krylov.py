@@ -148,6 +148,7 @@ class Search:
         task = Multiply(plan.kernel, affine, scaling.off_centre(8), Impute(scaling.imputer))
         image = runner.reduce("Iterating", task, added, plan)
         assert image is not None
+        image = image[:-1]
         if plan.kernel.precision != "float64" and not np.isfinite(image).all():
             return self._multiply(plan_krylov(runner.source, block.shape[1], "float64", runner.resources)[0], block)
         runner.kernel, runner.precision = plan.kernel.name, plan.kernel.precision

@@ -62,7 +62,8 @@ def accepted(X, lanes, scale, seed=0):
             assert_right(solved, k)
             plain.append(k)
         elif error.directions:
-            better = repaired(moments, error.directions, scatter @ error.directions.vectors.T)
+            product = np.pad(scatter @ error.directions.vectors.T, ((0, 1), (0, 0)))
+            better = repaired(moments, error.directions, product)
             if not refusal(better.rounding, better.scatter, again := eigenpairs(better.scatter, scale), k):
                 assert_right(again, k)
                 mended.append(k)

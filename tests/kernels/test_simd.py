@@ -123,7 +123,10 @@ def test_scatter_product(target, lanes, order):
             found = kernel.scatter_product([b for b in blocks if b.n_rows], affine, np.zeros(n_features, bool))
             rows = (X - affine.mean - affine.mean_low) * (1 if own is None else np.sqrt(own)[:, None])
             size = np.abs(rows).T @ np.abs(rows) @ np.abs(affine.matrix)
-            assert np.all(np.abs(found - rows.T @ rows @ affine.matrix) <= TOLERANCE[lanes] * size)
+            assert np.all(np.abs(found[:-1] - rows.T @ rows @ affine.matrix) <= TOLERANCE[lanes] * size)
+            rows *= 1 if own is None else np.sqrt(own)[:, None]
+            size = np.abs(rows).sum(axis=0) @ np.abs(affine.matrix)
+            assert np.all(np.abs(found[-1] - rows.sum(axis=0) @ affine.matrix) <= TOLERANCE[lanes] * size)
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i4", "u8", "i8", "f2", "f4", ">f4", ">i2", "g"])

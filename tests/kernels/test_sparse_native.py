@@ -61,7 +61,7 @@ def test_scatter_product(target, lanes, tolerance):
         affine = random_affine(150, n_outputs)
         affine.mean[:], affine.mean_low[:] = weights @ X / weights.sum(), 0
         scatter = (X - affine.mean).T * weights @ (X - affine.mean)
-        error = kernel.scatter_product(blocks, affine, off_centre) - scatter @ affine.matrix
+        error = kernel.scatter_product(blocks, affine, off_centre)[:-1] - scatter @ affine.matrix
         size = np.sqrt(scatter.diagonal())
         assert np.all(np.abs(error) <= tolerance * np.outer(size, size @ np.abs(affine.matrix)) / 10)
     assert kernel.precision == lanes

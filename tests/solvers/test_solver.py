@@ -57,7 +57,9 @@ def test_a_share_must_be_strictly_exceeded():
 
 
 @pytest.mark.parametrize("name", SPECTRA)
-@pytest.mark.parametrize(("dtype", "solver"), [("float32", "krylov"), ("float64", "krylov"), ("float32", "covariance_eigh")])
+@pytest.mark.parametrize(
+    ("dtype", "solver"), [("float32", "krylov"), ("float64", "krylov"), ("float32", "covariance_eigh")]
+)
 def test_more_components_than_a_lanczos_block_is_wide(name, dtype, solver, jit_for_any_job):
     X = with_exact_spectrum(SPECTRA[name], 700).astype(dtype)
     assert_promises(bigpca.PCA(34 if solver == "krylov" else 20, svd_solver=solver).fit(X), X)

@@ -82,14 +82,18 @@ class CudaKernel(PortableKernel):
         import cupy
 
         mean, mean_low, matrix = (cupy.asarray(array, float) for array in (affine.mean, affine.mean_low, affine.matrix))
-        total, plain = cupy.zeros(matrix.shape), np.zeros(matrix.shape)
+        shape = len(matrix) + 1, matrix.shape[1]
+        total, plain = cupy.zeros(shape), np.zeros(shape)
         for block in blocks:
             if selfcheck.failure(selfcheck.float64_product, block.values.dtype):
                 plain += super().scatter_product([block], affine, off_centre)
                 continue
             for piece in _pieces(block, self.product_rows(len(mean))):
                 rows = float64.centred(piece, mean, mean_low)
-                total += rows.T @ (rows @ matrix)
+                scores = rows @ matrix
+                total[:-1] += rows.T @ scores
+                roots = cupy.ones(len(rows)) if piece.weights is None else cupy.asarray(piece.weights, float) ** 0.5
+                total[-1] += roots @ scores
         return to_host(total) + plain
 
     def projector(self, affine: Affine) -> Projector:

@@ -14,7 +14,6 @@ from bigpca._util.blas import threads_for
 from bigpca.solvers.linalg.qr import orthonormalized
 
 
-
 @dataclass(eq=False)
 class Estimate:
     """The Ritz pairs so far, falling. They are worked out when asked for, and valid until the next estimate is."""

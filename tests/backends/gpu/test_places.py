@@ -44,6 +44,7 @@ def statistic(name):
 
 JOBS = {
     "every component": lambda put, backend: variances(put(NULL), backend=backend),
+    "the same after a step": lambda put, backend: variances(put(NULL), steps=[steps.Unit()], backend=backend),
     "summaries": lambda put, backend: variances([summarize(put(X), backend=backend) for X in (NULL, -NULL)]),
     "iterator": lambda put, backend: variances(map(put, np.split(NULL, 6)), backend=backend),
     "gathered iterator": lambda put, backend: variances(map(put, [SMALL] * 2), svd_solver="full", backend=backend),

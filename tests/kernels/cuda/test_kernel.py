@@ -71,7 +71,8 @@ def test_the_scatter_times_a_thin_matrix(cupy, monkeypatch, order, weighted):
     affine = Affine(np.full(13, 1e4), rng.random(13) / 100, matrix)
     found = kernel.CudaKernel().scatter_product([Block(cupy.asarray(X), weights)], affine, np.zeros(13, bool))
     rows = X - affine.mean - affine.mean_low
-    np.testing.assert_allclose(found, rows.T * (weights if weighted else 1) @ rows @ matrix, rtol=0, atol=1e-10)
+    left = np.vstack([rows.T, np.ones(len(rows))]) * (weights if weighted else 1)
+    np.testing.assert_allclose(found, left @ rows @ matrix, rtol=0, atol=1e-10)
 
 
 @pytest.mark.parametrize("factor", [1e18, 1e-24, 1e-31, 1e37])
