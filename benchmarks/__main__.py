@@ -1,4 +1,4 @@
-"""Run the benchmarks, and write their sections of docs/benchmarks.md. Other arguments go to pytest."""
+"""Run the benchmarks, or take saved results, and write docs/benchmarks.md. Other arguments go to pytest."""
 
 import argparse
 import json
@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks import page, tables
+from benchmarks import page, results
 from benchmarks.harness import SIZES
 
 ROOT = Path(__file__).parent.parent
@@ -16,37 +16,49 @@ BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 """They would keep the rivals from their best BLAS kernel."""
 
 
-def run(size: str, selection: list[str], results: Path) -> int:
-    results.parent.mkdir(parents=True, exist_ok=True)
+def run(size: str, selection: list[str], path: Path) -> int:
+    path.parent.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-m", "pytest", "-o", "testpaths=benchmarks", f"--size={size}", "--benchmark-quiet"]
     environment = {name: value for name, value in os.environ.items() if name not in BLAS_OVERRIDES}
-    return subprocess.call([*command, f"--benchmark-json={results.resolve()}", *selection], cwd=ROOT, env=environment)
+    return subprocess.call([*command, f"--benchmark-json={path.resolve()}", *selection], cwd=ROOT, env=environment)
 
 
-def publish(path: Path, chosen_page: Path | None) -> None:
-    results = json.loads(path.read_text("utf-8"))
-    for name, cases in tables.sections(results).items():
-        print(f"\n## {name}", tables.table(cases), tables.verdict(cases), sep="\n\n")
-    print(f"\nResults: {path}")
-    if chosen_page or results["run"]["size"] != "tiny":
-        page.update(written := chosen_page or ROOT / "docs/benchmarks.md", results)
-        print(f"Page: {written}")
+def read(paths: list[Path]) -> list[dict]:
+    """Oldest first. A file is empty if no case was timed."""
+    runs = [json.loads(text) for path in paths if (text := path.read_text("utf-8"))]
+    if not runs:
+        raise ValueError("No case was timed.")
+    return sorted(runs, key=lambda run: run["datetime"])
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, allow_abbrev=False)
-    parser.add_argument("--size", choices=list(SIZES), default="quick", help="tiny writes no page without --page")
-    parser.add_argument("--page", type=Path, help="write this page instead")
+    parser.add_argument("--size", choices=list(SIZES), default="quick")
     parser.add_argument("--json", type=Path, help="keep the results here instead of in .benchmarks/")
-    parser.add_argument("--from", type=Path, dest="saved", metavar="JSON", help="run nothing, and use saved results")
+    parser.add_argument("--from", type=Path, nargs="+", dest="saved", metavar="JSON", help="run nothing, and use these")
+    parser.add_argument("--any-commit", action="store_true", help="join results although bigpca changed between them")
+    parser.add_argument("--page", type=Path, help="write this page, whatever ran")
+    parser.add_argument("--tables", type=Path, help="write every figure of every case to this Markdown file")
     options, selection = parser.parse_known_args()
-    if options.saved:
-        publish(options.saved, options.page)
-        return 0
-    results = options.json or ROOT / ".benchmarks" / f"{time.strftime('%Y%m%d-%H%M%S')}-{options.size}.json"
-    status = run(options.size, selection, results)
-    if status in (0, 1) and results.exists() and results.stat().st_size:  # it is empty if no case was timed
-        publish(results, options.page)
+    status, paths = 0, options.saved
+    if not paths:
+        paths = [options.json or ROOT / ".benchmarks" / f"{time.strftime('%Y%m%d-%H%M%S')}-{options.size}.json"]
+        if (status := run(options.size, selection, paths[0])) not in (0, 1):
+            return status
+        print(f"Results: {paths[0]}")
+    try:
+        results.check_alike(runs := read(paths), options.any_commit)
+        if not options.saved:
+            print(f"\n{page.full_tables(runs)}")
+        if options.tables:
+            options.tables.write_text(page.full_tables(runs), "utf-8")
+        if options.page or (runs[0]["run"]["size"] == "full" and (options.saved or not selection)):
+            page.update(written := options.page or ROOT / "docs/benchmarks.md", runs)
+            print(f"Page: {written}")
+        elif options.saved:
+            print(page.summary(runs))
+    except (OSError, ValueError) as error:
+        parser.exit(status or 2, f"{error}\n")
     return status
 
 

@@ -1,6 +1,7 @@
-"""The `--size` option, the `race` fixture, and what is added to pytest-benchmark's results."""
+"""The options and marks, the `race` fixture, and what is added to pytest-benchmark's results."""
 
 import shutil
+import time
 
 import pytest
 
@@ -10,18 +11,26 @@ from bigpca._util.machine import usable_cores
 from tests.clusters import cluster_client
 from tests.writers import need_io
 
+STARTED = time.monotonic()
+CODE = pytest.StashKey[str]()
+
 
 def pytest_addoption(parser):
     parser.addoption("--size", choices=list(SIZES), default="quick", help="Targets are for full; tiny only runs.")
+    parser.addoption("--seconds", type=float, default=float("inf"), help="Start no case after this time.")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "lengthy: left out at quick size")
+    config.stash[CODE] = machine.code_digest()
+    config.addinivalue_line("markers", "lengthy: long at full size, and left out at quick size")
+    config.addinivalue_line("markers", "slow_rival: nearly all of its time is a rival's")
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("lengthy") and item.config.getoption("--size") == "quick":
         pytest.skip("left out at quick size")
+    if time.monotonic() - STARTED > item.config.getoption("--seconds"):
+        pytest.skip("out of time")
 
 
 @pytest.fixture(scope="session")
@@ -48,8 +57,9 @@ def folder(path):
     return path.parent
 
 
-@pytest.fixture
+@pytest.fixture(scope=lambda fixture_name, config: "module" if config.getoption("--size") == "tiny" else "function")
 def two_workers():
+    """Fresh for each case that is measured, since a worker's peak memory is that of its whole life."""
     with cluster_client(2, threads_per_worker=max(1, usable_cores() // 2)) as client:
         yield client
 
@@ -66,4 +76,5 @@ def pytest_runtest_call(item):
 
 def pytest_benchmark_update_json(config, output_json):
     size = config.getoption("--size")
-    output_json["run"] = {"size": size, "limits": machine.limits(tiny=size == "tiny"), **machine.description()}
+    limits = machine.limits(tiny=size == "tiny")
+    output_json["run"] = {"size": size, "code": config.stash[CODE], "limits": limits, **machine.description()}

@@ -11,15 +11,15 @@ BLOCK_VALUES = 2**22
 
 
 def make_data(n_rows: int, n_features: int, dtype: Any = np.float32, seed: int = 0) -> np.ndarray:
-    """Rows with a mean of 1, whose variances fall as 1/i along random axes. Integers fill the range of uint8."""
+    """Rows with a mean of 1, whose variances fall as 1/i in random directions. Integers fill the range of uint8."""
     return _drawn(n_rows, n_features, np.dtype(dtype), seed).copy()
 
 
-@lru_cache(maxsize=3)
+@lru_cache(maxsize=6)
 def _drawn(n_rows: int, n_features: int, dtype: np.dtype, seed: int) -> np.ndarray:
-    axes = np.linalg.qr(np.random.default_rng(0).standard_normal((n_features, n_features)))[0]
+    basis = np.linalg.qr(np.random.default_rng(0).standard_normal((n_features, n_features)))[0]
     working = np.float64 if dtype == np.float64 else np.float32
-    mixing = (axes / np.sqrt(np.arange(1, n_features + 1))[:, None]).astype(working)
+    mixing = (basis / np.sqrt(np.arange(1, n_features + 1))[:, None]).astype(working)
     rng, X = np.random.default_rng(seed + 1), np.empty((n_rows, n_features), dtype)
     for block in _blocks(X):
         rows = rng.standard_normal(block.shape, working) @ mixing
@@ -28,14 +28,31 @@ def _drawn(n_rows: int, n_features: int, dtype: np.dtype, seed: int) -> np.ndarr
 
 
 def make_low_rank(n_rows: int, n_features: int, dtype: Any = np.float32) -> np.ndarray:
-    """As `make_data`, where a square matrix of axes would be too large: 1/i for 1,000 axes, and noise under those."""
+    """As `make_data`, where a square basis would be too large: 1/i for 1,000 components, and noise under those."""
     rng, rank = np.random.default_rng(0), min(n_rows, n_features, 1000)
-    axes = rng.standard_normal((rank, n_features), np.float32)
-    axes /= np.sqrt(n_features * np.arange(1, rank + 1, dtype=np.float32))[:, None]
+    basis = rng.standard_normal((rank, n_features), np.float32)
+    basis /= np.sqrt(n_features * np.arange(1, rank + 1, dtype=np.float32))[:, None]
     X, noise = np.empty((n_rows, n_features), dtype), (1 / n_features) ** 0.5
     for block in np.array_split(X, max(1, n_rows // 250)):
-        block[...] = rng.standard_normal((len(block), rank), np.float32) @ axes
+        block[...] = rng.standard_normal((len(block), rank), np.float32) @ basis
         block += 1 + noise * rng.standard_normal(block.shape, np.float32)
+    return X
+
+
+def make_embeddings(n_rows: int) -> np.ndarray:
+    """GPT-2's first activations for random tokens and positions. Their layer norm leaves one direction no variance."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    with safe_open(hf_hub_download("openai-community/gpt2", "model.safetensors"), "np") as weights:
+        names = "wte.weight", "wpe.weight", "h.0.ln_1.weight", "h.0.ln_1.bias"
+        tokens, positions, gain, bias = map(weights.get_tensor, names)
+    rng = np.random.default_rng(0)
+    X = tokens[rng.integers(len(tokens), size=n_rows)]
+    for block in _blocks(X):
+        block += positions[rng.integers(len(positions), size=len(block))]
+        block -= block.mean(axis=1, keepdims=True)
+        block[...] = block / block.std(axis=1, keepdims=True) * gain + bias
     return X
 
 
@@ -72,22 +89,31 @@ def exact_variances(X: np.ndarray) -> np.ndarray:
     return np.linalg.eigvalsh(scatter / (len(X) - 1))[::-1]
 
 
-def variance_error(X: np.ndarray, copies: int = 1) -> Callable[[Any], float | None]:
-    """A judge of fitted estimators or their variances: the worst error, as a share of the largest eigenvalue."""
-    exact = exact_variances(X) * (len(X) - 1) / (len(X) - 1 / copies)
+class Spectrum:
+    """The exact eigenvalues of `copies` of `X`, and two judges of a fitted estimator or its variances."""
 
-    def error(answer: Any) -> float | None:
+    def __init__(self, X: np.ndarray, copies: int = 1) -> None:
+        self.exact = exact_variances(X) * (len(X) - 1) / (len(X) - 1 / copies)
+
+    def error(self, answer: Any) -> float | None:
+        """The worst error, as a share of the largest eigenvalue."""
         if answer is None:
             return None
-        variances = getattr(answer, "explained_variance_", answer)
-        variances = variances.get() if hasattr(variances, "get") else np.asarray(variances)
-        return np.abs(variances - exact[: len(variances)]).max() / exact[0]
+        found = _variances(answer)
+        return np.abs(found - self.exact[: len(found)]).max() / self.exact[0]
 
-    return error
+    def own_error(self, answer: Any) -> float:
+        """The worst error as a share of its own eigenvalue. All values under 1e-11 of the largest count as equal."""
+        found, floor = _variances(answer), 1e-11 * self.exact[0]
+        return np.abs(found.clip(floor) / self.exact[: len(found)].clip(floor) - 1).max()
+
+
+def variance_error(X: np.ndarray, copies: int = 1) -> Callable[[Any], float | None]:
+    return Spectrum(X, copies).error
 
 
 def score_error(X: np.ndarray) -> Callable[[Any], float]:
-    """A judge of an estimator and its scores: the worst error in a sample, as a share of the first axis's deviation."""
+    """A judge of an estimator and its scores: the worst error in a sample, over the first score's deviation."""
 
     def error(answer: Any) -> float:
         fitted, scores = answer
@@ -95,6 +121,11 @@ def score_error(X: np.ndarray) -> Callable[[Any], float]:
         return np.abs(scores[::97] - exact).max() / np.sqrt(fitted.explained_variance_[0])
 
     return error
+
+
+def _variances(answer: Any) -> np.ndarray:
+    variances = getattr(answer, "explained_variance_", answer)
+    return np.asarray(variances.get() if hasattr(variances, "get") else variances, np.float64)
 
 
 def _blocks(X: np.ndarray) -> list[np.ndarray]:

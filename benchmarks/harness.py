@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 from benchmarks import machine
 
 OURS = "bigpca"
+SLOWER_RIVALS_SHARE = 0.3
+"""Of the patience, for each rival but the fastest."""
+Judge = Callable[[Any], float | None]
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class Size:
     """Of the rows that a case has at full size."""
     rounds: int
     patience: float
-    """A rival gets only the rounds that fit in this many seconds, but at least one."""
+    """The fastest rival gets only the rounds that fit in this many seconds, but at least one."""
 
     def rows(self, full: int, fewest: int = 500) -> int:
         return min(full, max(fewest, int(full * self.share)))
@@ -50,6 +53,8 @@ class Result:
     """Its time over bigpca's."""
     target: float | None
     """The ratio to reach at full size."""
+    own_error: float | None = None
+    """The worst error of an eigenvalue as a share of itself."""
 
 
 @dataclass
@@ -70,7 +75,7 @@ class Side:
     def has_time(self, patience: float) -> bool:
         return not self.times or (sum(self.times) + min(self.times)) * self.calls <= patience
 
-    def time(self) -> None:
+    def time(self) -> tuple[float, Any]:
         """Memory is watched in the first round alone, since the pages that are given back for it must be refetched."""
         growth = None if self.times else machine.watch_memory()
         seconds, answer = self.run()
@@ -79,6 +84,7 @@ class Side:
         if isinstance(answer, Measured):
             seconds, self.peak_MB, _ = answer
         self.times.append(seconds)
+        return seconds, answer
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,8 @@ class Race:
         ours: Callable[[], Any],
         rivals: Mapping[str, Callable[[], Any] | None],
         *,
-        error: Callable[[Any], float | None] = lambda answer: None,
+        error: Judge = lambda answer: None,
+        own_error: Judge = lambda answer: None,
         targets: Mapping[str, float] | None = None,
         sync: Callable[[], Any] = lambda: None,
         before: Callable[[], Any] = lambda: None,
@@ -100,16 +107,20 @@ class Race:
     ) -> dict[str, Result]:
         """Time `ours` against each rival that is not None.
 
-        `error` judges what a side returns. `before` runs untimed ahead of every call, and `sync` waits for a GPU.
-        A round is the mean of `calls` calls, for those that are too short to time alone.
+        `error` and `own_error` judge what a side returns. `before` runs untimed ahead of every round, and `sync` waits
+        for a GPU. A round is the mean of `calls` calls, for those that are too short to time alone.
         """
         rivals = {name: call for name, call in rivals.items() if call is not None}
         sides = {name: Side(call, sync, calls) for name, call in {OURS: ours, **rivals}.items()}
-        errors = {}
-        for name, side in sides.items():  # this also warms each side
-            answer = side.run()[1]
-            errors[name] = error(answer.answer if isinstance(answer, Measured) else answer)
-            del answer
+        errors, own_errors, first_times = {}, {}, {}
+
+        def judge_each(run: Callable[[Side], tuple[float, Any]]) -> None:
+            for name, side in sides.items():
+                before()
+                first_times[name], answer = run(side)
+                answer = answer.answer if isinstance(answer, Measured) else answer
+                errors[name], own_errors[name] = _number(error(answer)), _number(own_error(answer))
+                del answer
 
         def settle() -> None:
             before()
@@ -117,23 +128,32 @@ class Race:
             machine.wait_until_idle()
 
         def rivals_turn() -> None:
+            fastest = min(rivals, key=lambda name: min([first_times[name], *sides[name].times]), default=None)
             for name in rivals:
-                if sides[name].has_time(self.size.patience):
+                if sides[name].has_time(self.size.patience * (1 if name == fastest else SLOWER_RIVALS_SHARE)):
                     settle()
                     sides[name].time()
             settle()
 
-        self.benchmark.pedantic(sides[OURS].time, setup=rivals_turn, rounds=rounds or self.size.rounds)
+        def our_turn() -> None:
+            sides[OURS].time()  # its answer is dropped, or it would be held through the rivals' turn
+
+        if self.size.name == "tiny":  # it only checks that each side runs, so one cold call is enough
+            self.benchmark.pedantic(judge_each, (Side.time,))
+        else:
+            judge_each(Side.run)  # this also warms each side
+            self.benchmark.pedantic(our_turn, setup=rivals_turn, rounds=rounds or self.size.rounds)
         medians = {name: statistics.median(side.times) for name, side in sides.items()}
         results = {
             name: Result(
                 name,
                 medians[name],
                 len(side.times),
-                None if errors[name] is None else float(errors[name]),
+                errors[name],
                 side.peak_MB,
                 None if name == OURS else medians[name] / medians[OURS],
                 (targets or {}).get(name),
+                own_errors[name],
             )
             for name, side in sides.items()
         }
@@ -144,6 +164,10 @@ class Race:
         """Record other figures, such as a rate or a resident set, for the table."""
         self.benchmark.extra_info.setdefault("notes", {}).update(figures)
 
+    def budget(self, name: str, value: float, most: float) -> None:
+        """Record a figure whose target is an upper bound, not a ratio. `name` gives its unit."""
+        self.benchmark.extra_info.setdefault("budgets", {})[name] = [float(value), most]
+
     def work(self, n_bytes: int, multiply_adds: float, lanes: str) -> None:
         """Record what the job cannot do without, from which the table gets its share of the machine's limit."""
         self.benchmark.extra_info["work"] = {"bytes": n_bytes, "multiply_adds": multiply_adds, "lanes": lanes}
@@ -153,3 +177,7 @@ class Race:
         (n, d), info = X.shape, pca.fit_info_
         lanes = "int16" if info.kernel.endswith("exact16") else info.precision
         self.work(n * d * X.dtype.itemsize, n * d * (d + 1) / 2, lanes)
+
+
+def _number(value: Any) -> float | None:
+    return None if value is None else float(value)

@@ -1,6 +1,7 @@
 """The machine: what it is, how fast it can go, and what this process is using."""
 
 import ctypes
+import hashlib
 import sys
 import time
 import timeit
@@ -13,11 +14,12 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_info
 
+import bigpca
 from bigpca._util.machine import usable_cores
 from bigpca.kernels.choice import describe
 from bigpca.kernels.simd.targets import best_target
 
-NAMED = ("bigpca", "numpy", "scikit-learn", "dask", "faiss", "scanpy", "cupy", "cuml")
+NAMED = ("numpy", "scikit-learn", "dask", "faiss", "scanpy", "cupy", "cuml")
 """How the names start of the packages whose versions are recorded."""
 
 
@@ -29,6 +31,12 @@ def description() -> dict:
     }
     versions = {f"{found.name} {found.version}" for found in distributions() if found.name.startswith(NAMED)}
     return {"cores": usable_cores(), "kernel": describe(), "blas": sorted(blas), "versions": sorted(versions)}
+
+
+def code_digest() -> str:
+    """Equal for two commits whose package is the same, whatever became of the manual or the tests."""
+    files = sorted(Path(bigpca.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def limits(tiny: bool) -> dict[str, float]:

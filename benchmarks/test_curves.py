@@ -11,7 +11,7 @@ from bigpca._util.machine import usable_cores
 from tests.clusters import cluster_client
 from tests.processes import linux_only
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.lengthy]
 
 K = 4
 WORKERS = sorted({usable_cores(), *(2**power for power in range(usable_cores().bit_length()))})
@@ -32,10 +32,10 @@ def test_rows(race, size, path, n):
 
 
 @pytest.mark.parametrize("d", [8, 32, 128, 512, 2048])
-def test_columns(race, size, path, d):
+def test_features(race, size, path, d):
     d = size.pick(tiny=8 + d // 8, quick=d, full=d)
     race_file(race, path, make_data(size.rows(100_000), d), 1)
-    race.note(columns=d)
+    race.note(features=d)
 
 
 @pytest.mark.parametrize("workers", WORKERS)

@@ -7,9 +7,9 @@ import bigpca
 from benchmarks import rivals
 from benchmarks.data import make_data, score_error, variance_error
 
-FITS = [  # type, rows, columns, and the target against scikit-learn
-    ("float32", 4_000_000, 32, 4),
-    ("float32", 1_000_000, 128, 4),
+FITS = [  # type, rows, features, and the target against scikit-learn
+    ("float32", 4_000_000, 32, 5),
+    ("float32", 1_000_000, 128, 5),
     ("float32", 524_288, 384, 2.5),
     ("float32", 200_000, 768, 2.5),
     ("float32", 65_536, 2048, 2.5),
@@ -19,7 +19,13 @@ FITS = [  # type, rows, columns, and the target against scikit-learn
     ("uint8", 300_000, 784, 5),
     ("float16", 500_000, 256, 5),
 ]
-AWKWARD = [(9_999_991, 7, "C"), (1_000_003, 100, "C"), (150_001, 777, "C"), (1_000_003, 100, "F"), (150_001, 777, "F")]
+AWKWARD = [  # rows, features, order and target
+    (9_999_991, 7, "C", 5),
+    (1_000_003, 100, "C", 5),
+    (1_000_003, 100, "F", 1),
+    (150_001, 777, "C", 2.5),
+    (150_001, 777, "F", 1),
+]
 
 
 def race_fit(race, X, targets):
@@ -40,9 +46,9 @@ def test_fit(race, size, dtype, n, d, target):
     race_fit(race, X, {"scikit-learn": target} | ({"NumPy": 8} if dtype == "float32" else {}))
 
 
-@pytest.mark.parametrize(("n", "d", "order"), AWKWARD, ids=[f"{n}x{d}-{order}" for n, d, order in AWKWARD])
-def test_fit_awkward(race, size, n, d, order):
-    race_fit(race, np.asarray(make_data(size.rows(n), d), order=order), {"scikit-learn": 1})
+@pytest.mark.parametrize(("n", "d", "order", "target"), AWKWARD, ids=[f"{n}x{d}-{o}" for n, d, o, _ in AWKWARD])
+def test_fit_awkward(race, size, n, d, order, target):
+    race_fit(race, np.asarray(make_data(size.rows(n), d), order=order), {"scikit-learn": target})
 
 
 def test_fit_small(race, size):

@@ -1,4 +1,4 @@
-"""Each feature through each interface, against scikit-learn, on shapes that nothing was tuned to.
+"""Each option and container through each interface, against scikit-learn, on shapes that nothing was tuned to.
 
 Missing values and row statistics are in test_statistics.py, and file formats in test_formats.py.
 """
@@ -18,12 +18,11 @@ from tests.processes import linux_only
 
 K = 9
 TINY, SMALL, MIDDLING = ("float64", 1203, 17), ("float32", 6007, 43), ("float64", 30_011, 57)
-"""The last is just large enough to compile for."""
 LARGE, WIDE = ("float32", 400_009, 93), ("float64", 90_001, 301)
 
 
 def plain(X, k=K, data=None):
-    """A feature gives bigpca's call, scikit-learn's, and a judge of their answers."""
+    """A call gives bigpca's call, scikit-learn's, and a judge of their answers."""
     data = X if data is None else data
     return lambda: bigpca.PCA(k).fit(data), lambda: sklearn_pca(k).fit(data), variance_error(X)
 
@@ -81,9 +80,9 @@ def frame(library, X):
     return pytest.importorskip(library).DataFrame({f"x{index}": column for index, column in enumerate(X.T)})
 
 
-FEATURES = {
+CALLS = {
     "fit": plain,
-    "every axis": lambda X: plain(X, None),
+    "every component": lambda X: plain(X, None),
     "a share": lambda X: plain(X, 0.8),
     "weights": weights,
     "scale": scale,
@@ -128,10 +127,10 @@ def X(request, size):
     return make_data(size.rows(n, fewest=size.pick(tiny=500, quick=30_011, full=n)), d, dtype)
 
 
-@pytest.mark.parametrize("feature", FEATURES)
+@pytest.mark.parametrize("call", CALLS)
 @on([TINY, SMALL, MIDDLING, LARGE, WIDE])
-def test_library(race, size, X, feature):
-    ours, theirs, error = FEATURES[feature](X)
+def test_library(race, size, X, call):
+    ours, theirs, error = CALLS[call](X)
     calls = 20 if X.size < 10**5 and size.rounds > 1 else 1
     results = race(ours, {"scikit-learn": theirs}, error=error, targets={"scikit-learn": 1}, calls=calls)
     assert results["bigpca"].error < 1e-5

@@ -22,6 +22,7 @@ def in_batches(X):
     return (X[start : start + 20_000] for start in range(0, len(X), 20_000))
 
 
+@pytest.mark.slow_rival
 def test_fit_cached_npy(race, X, path):
     np.save(path, X)
 
@@ -39,6 +40,7 @@ def test_fit_cached_npy(race, X, path):
     race.fit_work(X, bigpca.PCA(K).fit(path))
 
 
+@pytest.mark.slow_rival
 def test_partial_fit(race, X):
     others = {
         "scikit-learn IncrementalPCA": rivals.incremental_fit("sklearn", lambda: in_batches(X), K),

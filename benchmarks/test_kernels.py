@@ -98,4 +98,5 @@ def test_first_call(race, path, code):
     others = {"scikit-learn": script(FIRST_CALL, "sklearn.decomposition", *arguments)}
     results = race(script(FIRST_CALL, "bigpca", *arguments), others)
     lost = results["bigpca"].seconds - results["scikit-learn"].seconds
-    race.note(lost_ms=round(1000 * lost), error=float(variance_error(X)(bigpca.PCA(10).fit(X))))
+    race.budget("ms lost to scikit-learn", 1000 * lost, 50)
+    race.note(error=float(variance_error(X)(bigpca.PCA(10).fit(X))))

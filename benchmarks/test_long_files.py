@@ -34,7 +34,7 @@ def test_ten_times_the_rows(race, size, folder, name):
     X, figures = data_for(case, size), {}
 
     def measure():
-        for copies in (1, 10):
+        for copies in size.pick(tiny=[10], full=[1, 10]):
             case.write(path := folder / f"rows{copies}{case.suffix}", X, copies)
             seconds, peak, variances = json.loads(output_of(FIT, path, timeout=3600))
             assert variance_error(X, copies)(variances) < 1e-5
@@ -46,7 +46,7 @@ def test_ten_times_the_rows(race, size, folder, name):
 
 @linux_only
 def test_embedding_shards(race, size, folder):
-    """At full size, 5 GB of Parquet in row groups of 500 MB, reduced to 128 float16 columns beside their ids."""
+    """At full size, 5 GB of Parquet in row groups of 500 MB, reduced to 128 float16 scores beside their ids."""
     X, shards = make_data(size.rows(163_000), 768), folder / "emb"
     shards.mkdir()
     write_parquet(shards / "0.parquet", X, 1, lists=True, group_rows=len(X))

@@ -54,7 +54,8 @@ def in_processes(race, *jobs):
 
 def test_import(race):
     ((bare, with_estimator),) = in_processes(race, [IMPORT])
-    race.note(seconds=bare, target=0.2, with_PCA_and_scikit_learn=with_estimator)
+    race.budget("seconds", bare, 0.2)
+    race.note(with_PCA_and_scikit_learn=with_estimator)
 
 
 def test_first_call(race, size, tmp_path):
@@ -62,15 +63,17 @@ def test_first_call(race, size, tmp_path):
     np.save(path, make_data(size.rows(1_000_000), 128))
     ours, theirs = in_processes(race, [TWO_CALLS, path, "bigpca"], [TWO_CALLS, path, "sklearn.decomposition"])
     path.unlink()
-    race.note(first=ours[0], second=ours[1], added=ours[0] - ours[1], target=0.5, scikit_learn_first=theirs[0])
+    race.budget("seconds more than the second call", ours[0] - ours[1], 0.5)
+    race.note(first=ours[0], second=ours[1], scikit_learn_first=theirs[0])
 
 
 @linux_only
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("opened", "d"), [("file", 256), ("file", 1024), ("memmap", 256)])
 def test_resident_set(race, size, tmp_path, opened, d):
     """At full size the file is 10 GB."""
-    block = make_data(size.pick(tiny=10**6, quick=10**8, full=10**8) // (4 * d), d)
-    copies = size.pick(tiny=2, quick=5, full=100)
+    block = make_data(size.pick(tiny=10**6, full=10**8) // (4 * d), d)
+    copies = size.pick(tiny=2, full=100)
     rows, scores = tmp_path / "rows.npy", tmp_path / "scores.npy"
     try:
         write_repeated(rows, block, copies)
@@ -81,6 +84,7 @@ def test_resident_set(race, size, tmp_path, opened, d):
         scores.unlink(missing_ok=True)
     peak, variances = json.loads(output)
     error = variance_error(block, copies)(variances)
-    race.note(file_GB=copies * block.nbytes / 1e9, resident_MB=peak, target=500, error=float(error))
+    race.budget("resident MB", peak, 500)
+    race.note(file_GB=copies * block.nbytes / 1e9, error=float(error))
     assert peak < 500
     assert error < 1e-5

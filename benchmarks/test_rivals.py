@@ -24,7 +24,7 @@ def test_fit(race, size, n, d):
     race.fit_work(X, pca)
 
 
-@pytest.mark.parametrize("storage", ["dense", "sparse"])
+@pytest.mark.parametrize("storage", ["dense", pytest.param("sparse", marks=pytest.mark.slow_rival)])
 def test_cells_to_scores(race, size, storage):
     """scanpy always computes the scores too."""
     counts = make_sparse(size.rows(50_000), size.pick(tiny=200, quick=2000, full=2000), 0.08)

@@ -34,10 +34,11 @@ def race_fit(race, X, k, solvers, target):
     race.note(solver=pca.fit_info_.solver, kernel=pca.fit_info_.kernel, passes=pca.fit_info_.passes)
 
 
+@pytest.mark.parametrize("solver", ["arpack", pytest.param("covariance_eigh", marks=pytest.mark.slow_rival)])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_sparse(race, size, dtype):
+def test_sparse(race, size, dtype, solver):
     X = make_sparse(size.rows(100_000), size.pick(tiny=200, quick=2000, full=2000), 0.08, dtype)
-    race_fit(race, X, 50, ["arpack", "covariance_eigh"], 4)
+    race_fit(race, X, 50, [solver], 4)
 
 
 def test_sparse_transform(race, size):

@@ -21,7 +21,8 @@ def fit_in_a_process(race, load, path, k):
         print({PEAK_MB} - before, info.solver, info.passes)
         """
     megabytes, solver, passes = race.benchmark.pedantic(output_of, (code, path), {"timeout": 3600}).split()
-    race.note(seconds=race.benchmark.stats.stats.median, MB_beyond_input=float(megabytes), solver=solver, passes=passes)
+    race.note(seconds=race.benchmark.stats.stats.median, solver=solver, passes=passes)
+    race.budget("MB beyond the input", float(megabytes), 2000)
     assert float(megabytes) < 2000
 
 

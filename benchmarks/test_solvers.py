@@ -11,7 +11,7 @@ from bigpca.solvers.choice import Job, Shape
 
 pytestmark = pytest.mark.lengthy
 
-GRID = [  # type, rows, columns, density and axes
+GRID = [  # type, rows, features, density and components
     ("float32", 100_000, 500, None, 16),
     ("float32", 30_000, 1500, None, 16),
     ("float32", 20_000, 3000, None, 16),

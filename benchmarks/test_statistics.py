@@ -14,7 +14,7 @@ SHAPES = [(2_000_000, 32), (500_000, 256)]
 @pytest.mark.parametrize("stored", ["array", "file"])
 @pytest.mark.parametrize(("n", "d"), SHAPES)
 def test_complete_data(race, size, tmp_path, n, d, stored):
-    """What allowing for gaps costs when there are none."""
+    """What allowing for missing values costs when there are none."""
     data = X = make_data(size.rows(n), d)
     if stored == "file":
         np.save(data := tmp_path / "rows.npy", X)
@@ -24,8 +24,8 @@ def test_complete_data(race, size, tmp_path, n, d, stored):
 
 @pytest.mark.parametrize("missing", ["drop", "mean"])
 @pytest.mark.parametrize(("n", "d"), SHAPES)
-def test_gaps(race, size, n, d, missing):
-    """About one row in ten has a gap."""
+def test_incomplete_rows(race, size, n, d, missing):
+    """About one row in ten has a missing value."""
     X = make_data(size.rows(n), d)
     X.ravel()[np.random.default_rng(0).integers(0, X.size, len(X) // 10)] = np.nan
 
