@@ -25,7 +25,7 @@ from bigpca.passes.plan import Resources, plan_moments, plan_projection, with_ro
 from bigpca.passes.prepared import with_room_to_prepare
 from bigpca.passes.profile import plan_profile
 from bigpca.solvers.plans import (
-    FEWEST_AXES,
+    FEWEST_COMPONENTS,
     gram_bytes,
     krylov_width,
     plan_krylov,
@@ -84,7 +84,7 @@ def is_wide(source: Source) -> bool:
     return source.n_rows is not None and source.n_rows < source.schema.n_features > ALWAYS_COVARIANCE
 
 
-def expected_axes(n_rows: int | None, n_features: int, options: Options) -> int:
+def expected_components(n_rows: int | None, n_features: int, options: Options) -> int:
     most = min(n_rows or n_features, n_features)
     return options.n_axes or (most if options.share is None else math.ceil(most * options.share**4))
 
@@ -98,7 +98,7 @@ class Job:
     def __post_init__(self) -> None:
         schema, options = self.source.schema, self.options
         self.n, self.d = self.source.n_rows or 0, schema.n_features
-        self.k = expected_axes(self.n, self.d, options)
+        self.k = expected_components(self.n, self.d, options)
         self.rounds = score_dtype(schema.dtype) == np.float32 and options.precision == "auto"
         self.sparse = schema.sparse and schema.density <= DENSE_FROM and not self.gpu
         self.resources = Resources(False, options.memory_bytes)  # a GPU adapts to its own memory
@@ -125,8 +125,8 @@ class Job:
         return Cost(self._profile() + passes * self.krylov_pass(), memory)
 
     def least_memory(self, solver: str) -> int:
-        """What it takes to start. A share of the variance may need far fewer axes than expected."""
-        few = replace(self.options, n_components=min(self.k, FEWEST_AXES)) if self.options.share else self.options
+        """What it takes to start. A share of the variance may need far fewer components than expected."""
+        few = replace(self.options, n_components=min(self.k, FEWEST_COMPONENTS)) if self.options.share else self.options
         return replace(self, options=few).cost(solver).memory
 
     def penalty(self, memory: int) -> float:

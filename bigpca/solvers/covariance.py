@@ -16,14 +16,14 @@ from bigpca.passes.forecast import LIKELY_TIES, need_of
 from bigpca.passes.plan import STEEP_MATRICES
 from bigpca.passes.summarize import summarize_for
 from bigpca.passes.weak_directions import check_weak
-from bigpca.solvers.finish import axes_to_keep
+from bigpca.solvers.finish import components_to_keep
 from bigpca.solvers.linalg.eigen import leading_eigenpairs
 from bigpca.solvers.linalg.graded import NULL
 from bigpca.solvers.problem import Problem
 from bigpca.solvers.scaling import Scaling
 
 THREADED_FROM = 1024
-"""The width, with four more for each axis, from which LAPACK gains from threads.
+"""The width, with four more for each component, from which LAPACK gains from threads.
 
 It gets every core, since its bits depend on their number.
 """
@@ -54,20 +54,22 @@ def model_of(summary: Summary, options: Options) -> Model:
     scaling = Scaling(Profile.of(summary), options)
     rounding = None if summary.precision == "float64" else summary.moments.rounding.to_host()
     rounded, count = bool(rounding and rounding.any()), options.n_axes or scaling.most
-    values, axes = eigenpairs(summary, scaling, count + rounded * NEIGHBOURS, options, options.share)
-    values, axes = scaling.completed(values, axes, min(count, len(values) or 1) if options.share else count)
-    kept = axes_to_keep(values[: scaling.most], scaling.trace, summary.weight, options)
+    values, components = eigenpairs(summary, scaling, count + rounded * NEIGHBOURS, options, options.share)
+    values, components = scaling.completed(values, components, min(count, len(values) or 1) if options.share else count)
+    kept = components_to_keep(values[: scaling.most], scaling.trace, summary.weight, options)
     factors, checked = scaling.factors, scaling.most if options.mle else kept
     if rounding and rounded:
         with blas_threads(1):
-            check_eigenpairs(rounding, values, axes, checked, factors, scaling.diagonal, standardized=options.scale)
+            check_eigenpairs(
+                rounding, values, components, checked, factors, scaling.diagonal, standardized=options.scale
+            )
     rest = scaling.trace - values[:kept].sum()
     remainder = 0.0 if scaling.leaves_nothing(values[:kept]) else None
     if scaling.leaves_little(values[:kept]):
-        rest = remainder = _remainder(summary, scaling, axes[:kept], options)
+        rest = remainder = _remainder(summary, scaling, components[:kept], options)
     if rounding and rounded and kept < scaling.n_varying:
-        check_remainder(rounding, rest, axes[:kept], factors)
-    return scaling.model(values[:kept], axes[:kept], remainder)
+        check_remainder(rounding, rest, components[:kept], factors)
+    return scaling.model(values[:kept], components[:kept], remainder)
 
 
 def eigenpairs(
@@ -107,13 +109,13 @@ def _prepared(summary: Summary, scaling: Scaling, options: Options) -> Array:
     return matrix
 
 
-def _remainder(summary: Summary, scaling: Scaling, axes: np.ndarray, options: Options) -> float:
-    """The trace of the matrix with `axes` projected out of both sides, so that a loud column's rounding goes too."""
+def _remainder(summary: Summary, scaling: Scaling, components: np.ndarray, options: Options) -> float:
+    """The trace with `components` projected out of both sides, so that a loud column's rounding goes too."""
     with blas_threads(1):
         matrix = _prepared(summary.to_host(), scaling, options)
-        varying = axes[:, scaling.varies]
+        varying = components[:, scaling.varies]
         across = np.eye(len(matrix)) - varying.T @ varying
-        return scaling.above_rounding(float(np.vdot(across, matrix - matrix @ varying.T @ varying)), axes, NULL)
+        return scaling.above_rounding(float(np.vdot(across, matrix - matrix @ varying.T @ varying)), components, NULL)
 
 
 def _scaled(matrix: Array, factors: Array) -> Array:

@@ -1,4 +1,4 @@
-"""What every solver shares: the sizes that make sense, the number of axes kept, and their signs."""
+"""What every solver shares: the sizes that make sense, the number of components kept, and their signs."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def check_size(n_rows: int | None, n_features: int, weight: float | None, option
     if options.mle and weight is not None and weight < n_features:
         raise ValueError(
             f"n_components='mle' is only supported if n_samples >= n_features, but they are {weight:,g} and "
-            f"{n_features:,}. Give a number of axes or a share of the variance."
+            f"{n_features:,}. Give a number of components or a share of the variance."
         )
     most = n_features if n_rows is None else min(n_rows, n_features)
     if (options.n_axes or 0) > most:
@@ -32,8 +32,8 @@ def check_size(n_rows: int | None, n_features: int, weight: float | None, option
         )
 
 
-def axes_to_keep(values: np.ndarray, total: float, weight: float, options: Options) -> int:
-    """For a share, the fewest axes that hold strictly more than it. "mle" must be given every eigenvalue."""
+def components_to_keep(values: np.ndarray, total: float, weight: float, options: Options) -> int:
+    """For a share, the fewest components that hold strictly more than it. "mle" must be given every eigenvalue."""
     if options.mle:
         from bigpca.solvers.mle import likeliest_rank
 
@@ -44,9 +44,9 @@ def axes_to_keep(values: np.ndarray, total: float, weight: float, options: Optio
     return min(fewest, max(1, int(np.count_nonzero(values))))
 
 
-def with_signs_fixed(axes: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Make each axis's largest entry positive. Of entries that tie to within rounding, the first decides."""
-    sizes = np.abs(axes)
+def with_signs_fixed(components: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Make each component's largest entry positive. Of entries that tie to within rounding, the first decides."""
+    sizes = np.abs(components)
     tie = 1e-4 if dtype == np.float32 else 1e-8
     deciding = (sizes >= (1 - tie) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
-    return np.ascontiguousarray(axes * np.sign(axes[np.arange(len(axes)), deciding])[:, None])
+    return np.ascontiguousarray(components * np.sign(components[np.arange(len(components)), deciding])[:, None])

@@ -11,7 +11,7 @@ from bigpca.passes.summarize import summarize_in_float64
 from bigpca.solvers import gram
 from bigpca.solvers.choice import is_wide
 from bigpca.solvers.covariance import eigenpairs
-from bigpca.solvers.finish import axes_to_keep
+from bigpca.solvers.finish import components_to_keep
 from bigpca.solvers.problem import Problem
 from bigpca.solvers.rotated import ROTATION_NOISE, refined
 from bigpca.solvers.scaling import Scaling
@@ -24,17 +24,17 @@ def solve(problem: Problem) -> Model:
     problem.summary = summary = summarize_in_float64(runner)
     scaling = Scaling(Profile.of(summary), options)
     d, count = int(scaling.varies.sum()), options.n_axes or scaling.most
-    values, axes = eigenpairs(summary, scaling, d, options)
+    values, components = eigenpairs(summary, scaling, d, options)
     if d:
         matrix = np.zeros((summary.n_features, d))
-        matrix[scaling.varies] = axes.T * scaling.factors[scaling.varies, None]
+        matrix[scaling.varies] = components.T * scaling.factors[scaling.varies, None]
         rotation = Affine(scaling.mean, scaling.mean_low, matrix)
         values, turn = refined(runner, runner.source, Impute(scaling.imputer), rotation, d)
         with threads_for(d**3):
-            axes = turn @ axes
-            values[values < ROTATION_NOISE * (axes**2 @ scaling.diagonal[scaling.varies])] = 0
+            components = turn @ components
+            values[values < ROTATION_NOISE * (components**2 @ scaling.diagonal[scaling.varies])] = 0
         falling = np.argsort(-values, kind="stable")
-        values, axes = values[falling], axes[falling]
-    values, axes = scaling.completed(values, axes, count)
-    kept = axes_to_keep(values[:count], scaling.diagonal.sum(), summary.weight, options)
-    return scaling.model(values[:kept], axes[:kept], float(values[kept:].sum()))
+        values, components = values[falling], components[falling]
+    values, components = scaling.completed(values, components, count)
+    kept = components_to_keep(values[:count], scaling.diagonal.sum(), summary.weight, options)
+    return scaling.model(values[:kept], components[:kept], float(values[kept:].sum()))

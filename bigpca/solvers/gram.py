@@ -23,9 +23,9 @@ from bigpca.passes.plan import plan_projection
 from bigpca.passes.prepared import PreparedProjection, prepared_moments, with_room_to_prepare
 from bigpca.passes.profile import row_weights
 from bigpca.passes.repair import precise_enough
-from bigpca.solvers.choice import expected_axes
+from bigpca.solvers.choice import expected_components
 from bigpca.solvers.covariance import NEIGHBOURS, tolerance_for
-from bigpca.solvers.finish import axes_to_keep
+from bigpca.solvers.finish import components_to_keep
 from bigpca.solvers.linalg.eigen import RESOLVED, plain_eigenpairs
 from bigpca.solvers.linalg.graded import NULL
 from bigpca.solvers.linalg.qr import orthonormalized
@@ -34,7 +34,7 @@ from bigpca.solvers.problem import Problem
 from bigpca.solvers.remainder import with_remainder
 from bigpca.solvers.residuals import residual_powers
 from bigpca.solvers.rotated import ROTATION_NOISE, about_zero, refined
-from bigpca.solvers.scaling import SUBTRACTED_FROM_NARROW
+from bigpca.solvers.scaling import SUBTRACTED_FROM_FLOAT32
 from bigpca.solvers.standardize import Standardize
 
 
@@ -56,10 +56,10 @@ class Gram:
         """With `rotate`, one more pass resolves the eigenvalues that squaring would lose."""
         scaling, options, n = self.scaling, self.options, len(self.weights)
         if not scaling.varies.any():
-            count = axes_to_keep(np.zeros(scaling.most), 0.0, scaling.profile.weight, options)
+            count = components_to_keep(np.zeros(scaling.most), 0.0, scaling.profile.weight, options)
             return scaling.model(*scaling.completed(np.empty(0), np.empty((0, 0)), count))
         self.standardize = Standardize.of(scaling, self.weights)
-        few = not (rotate or options.mle) and expected_axes(n, len(scaling.varies), options) <= n // 2
+        few = not (rotate or options.mle) and expected_components(n, len(scaling.varies), options) <= n // 2
         coarsest = by_shape(self.columns) if few and scaling.suits_float32 else "float64"
         use = partial(self._scores, rotate=rotate)
         scores, count = precise_enough(self.runner, self.columns, coarsest, self._read, lambda _: self.standardize, use)
@@ -95,7 +95,9 @@ class Gram:
             kept = self._kept(values)
             solved = min(kept, self.rank)
             if rounded:
-                swamped = self.scaling.leaves_little(values[:solved] * self.standardize.unit**2, SUBTRACTED_FROM_NARROW)
+                swamped = self.scaling.leaves_little(
+                    values[:solved] * self.standardize.unit**2, SUBTRACTED_FROM_FLOAT32
+                )
                 if swamped or values[solved - 1] < 1e-3 * values[0]:  # for the values' own rounding to float32
                     raise TooCoarseError
                 check_eigenpairs(moments.rounding.to_host(), values, vectors, solved, np.ones(n), diagonal)
@@ -120,24 +122,24 @@ class Gram:
         plan = with_room_to_prepare(plan, self.columns.schema, rotated=False)
         task = PreparedProjection(plan.kernel, self.standardize, _linear(scores), scaling.varies)
         loadings = runner.gather("Finding components", task, plan, self.columns)
-        if (spare := min(count, len(loadings)) - solved) > 0:  # any directions will do for the axes past the rank
+        if (spare := min(count, len(loadings)) - solved) > 0:  # any directions will do for the components past the rank
             loadings = np.hstack([loadings, np.random.default_rng(0).standard_normal((len(loadings), spare))])
         with threads_for(loadings.size * count):
             loadings, triangle = orthonormalized(loadings)
             turn, values = np.eye(len(triangle)), np.zeros(len(triangle))
             turn[:solved, :solved], values[:solved] = np.linalg.svd(triangle[:solved, :solved])[:2]
-            values, axes = (values * self.standardize.unit) ** 2, turn.T @ loadings.T
+            values, components = (values * self.standardize.unit) ** 2, turn.T @ loadings.T
         del loadings
         if values[solved - 1] < RESOLVED * values[0]:
-            terms = np.einsum("ij,ij,j->i", axes, axes, scaling.diagonal[scaling.varies])
+            terms = np.einsum("ij,ij,j->i", components, components, scaling.diagonal[scaling.varies])
             values[(values < null * terms) | (values < 1e-30 * scaling.diagonal.sum())] = 0
             falling = np.argsort(-values, kind="stable")
-            values, axes = values[falling], axes[falling]
-        return values, axes
+            values, components = values[falling], components[falling]
+        return values, components
 
     def _kept(self, values: np.ndarray) -> int:
         every = np.pad(np.maximum(values, 0) * self.standardize.unit**2, (0, self.scaling.most))[: self.scaling.most]
-        return axes_to_keep(every, self.scaling.diagonal.sum(), self.scaling.profile.weight, self.options)
+        return components_to_keep(every, self.scaling.diagonal.sum(), self.scaling.profile.weight, self.options)
 
     def _levelled(self, vectors: np.ndarray) -> np.ndarray:
         return vectors - np.outer(self.level, self.level @ vectors)

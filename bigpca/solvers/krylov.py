@@ -12,13 +12,13 @@ from bigpca.passes.plan import Plan
 from bigpca.passes.prepared import Impute
 from bigpca.passes.runner import Runner, added
 from bigpca.passes.scatter_product import Multiply, plan_product
-from bigpca.solvers.finish import axes_to_keep
+from bigpca.solvers.finish import components_to_keep
 from bigpca.solvers.linalg.graded import NULL
 from bigpca.solvers.linalg.lanczos import Estimate, estimates
-from bigpca.solvers.plans import FEWEST_AXES, krylov_width, plan_krylov
+from bigpca.solvers.plans import FEWEST_COMPONENTS, krylov_width, plan_krylov
 from bigpca.solvers.problem import Problem
 from bigpca.solvers.remainder import with_remainder
-from bigpca.solvers.scaling import SUBTRACTED_FROM_NARROW, Scaling
+from bigpca.solvers.scaling import SUBTRACTED_FROM_FLOAT32, Scaling
 
 MOST_PASSES = 1000
 FEWEST_PASSES = 3
@@ -40,13 +40,13 @@ class NotConvergedError(np.linalg.LinAlgError):
 def solve(problem: Problem) -> Model:
     runner, scaling = problem.runner, problem.scaling
     options, total, search = runner.options, scaling.diagonal.sum(), Search(runner, scaling, problem.patience)
-    count = options.n_axes or (min(FEWEST_AXES, scaling.most) if options.share else scaling.most)
+    count = options.n_axes or (min(FEWEST_COMPONENTS, scaling.most) if options.share else scaling.most)
     while True:
-        values, axes = scaling.completed(*search.eigenpairs(count), count)
+        values, components = scaling.completed(*search.eigenpairs(count), count)
         lacking = (options.share or 0) * total - values.sum()
         if lacking < 0 or count == scaling.most or options.share is None or values[-1] == 0:
-            kept = axes_to_keep(values, total, scaling.profile.weight, options)
-            return with_remainder(runner, scaling, scaling.model(values[:kept], axes[:kept]), NULL)
+            kept = components_to_keep(values, total, scaling.profile.weight, options)
+            return with_remainder(runner, scaling, scaling.model(values[:kept], components[:kept]), NULL)
         count = int(min(scaling.most, count + max(count, min(lacking / values[-1], scaling.most))))
 
 
@@ -66,7 +66,7 @@ class Search:
         plan = plan_product(self.runner.source, krylov_width(count), "float32", self.runner.resources)
         if count and self.scaling.suits_float32 and plan.kernel.precision == "float32":
             found, _ = self._iterate("float32", count, values, vectors)
-            swamped = self.scaling.leaves_little(found[:count] * self.unit, SUBTRACTED_FROM_NARROW)
+            swamped = self.scaling.leaves_little(found[:count] * self.unit, SUBTRACTED_FROM_FLOAT32)
             if found[count - 1] >= FLOAT32_RANGE * found[0] and not swamped:
                 values, vectors = found[:count], self.guess[:, :count]
         while len(values) < count:

@@ -1,4 +1,4 @@
-"""Minka's choice of the number of axes ("Automatic choice of dimensionality for PCA", NIPS 2000)."""
+"""Minka's choice of the number of components ("Automatic choice of dimensionality for PCA", NIPS 2000)."""
 
 import numpy as np
 from scipy.special import gammaln
@@ -21,12 +21,12 @@ def likeliest_rank(values: np.ndarray, n_samples: float) -> int:
     angles = d * ranks - ranks * (ranks + 1) / 2
     volume = (angles + ranks) / 2 * np.log(2 * np.pi / n_samples)
     evidence = prior + likelihood + volume - _log_curvatures(values, noise) / 2
-    evidence[values[1:] > (1 - TIE) * values[:-1]] = -np.inf  # nothing could say which of two equal axes to keep
+    evidence[values[1:] > (1 - TIE) * values[:-1]] = -np.inf  # nothing could say which of two equal components to keep
     return int(evidence.argmax()) + 1
 
 
 def _log_curvatures(values: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """For each rank, the log determinant of the Hessian over rotations of the axes, less the powers of n."""
+    """For each rank, the log determinant of the Hessian over rotations of the components, less the powers of n."""
     d = len(values)
     found, settled = np.empty(d - 1), 0.0
     for last in range(d - 1):

@@ -9,21 +9,21 @@ from bigpca.passes.scatter_product import plan_product
 
 COLUMN_VECTORS = 14
 """What a solver keeps of each column: its sums, factors and the like."""
-FEWEST_AXES = 24
+FEWEST_COMPONENTS = 24
 """Where `krylov` starts when it is asked for a share of the variance."""
 FEWEST_BLOCKS, MOST_BLOCKS = 4, 16
 """In a Krylov basis. A larger one is restarted less often, which saves passes on a flat spectrum."""
 BASIS_BYTES = 2**30
 
 
-def gram_bytes(n_rows: int, n_features: int, n_axes: int) -> int:
-    """What turning scores into axes holds."""
-    return 8 * (n_features * (3 * n_axes + COLUMN_VECTORS) + (2 * n_rows + 8 * n_axes) * n_axes)
+def gram_bytes(n_rows: int, n_features: int, n_components: int) -> int:
+    """What turning scores into components holds."""
+    return 8 * (n_features * (3 * n_components + COLUMN_VECTORS) + (2 * n_rows + 8 * n_components) * n_components)
 
 
-def krylov_width(n_axes: int) -> int:
+def krylov_width(n_components: int) -> int:
     """Spare vectors speed convergence, and the kernels work on 32 at a time."""
-    return -(-(n_axes + n_axes // 8 + 4) // 32) * 32
+    return -(-(n_components + n_components // 8 + 4) // 32) * 32
 
 
 def plan_krylov(source: Source, width: int, lanes: Lanes, resources: Resources) -> tuple[Plan, int]:

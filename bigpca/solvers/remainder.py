@@ -1,4 +1,4 @@
-"""The variance that the axes leave, for solvers that have no scatter matrix. It may take a pass of its own."""
+"""The variance that the components leave, for solvers that have no scatter matrix. It may take a pass of its own."""
 
 from dataclasses import dataclass, replace
 
@@ -32,7 +32,7 @@ def with_remainder(runner: Runner, scaling: Scaling, model: Model, null: float) 
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """The weighted sum of the rows' squared distances from the axes."""
+    """The weighted sum of the rows' squared distances from the components."""
 
     kernel: Kernel
     distance: Projection

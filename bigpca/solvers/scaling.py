@@ -1,4 +1,4 @@
-"""How the options turn stored columns into those that a solver sees, and how its axes become a model."""
+"""How the options turn stored columns into those that a solver sees, and how its components become a model."""
 
 import math
 
@@ -16,12 +16,12 @@ SMALLEST_SCATTER = 1e-280
 """Below this, a column's squares have lost digits to underflow."""
 SUBTRACTED_FROM = 1e-7
 """The share of the largest eigenvalue above which the trace less the kept ones gives the sum of the others."""
-SUBTRACTED_FROM_NARROW = 1e-4
+SUBTRACTED_FROM_FLOAT32 = 1e-4
 """The same, if the kept ones came from float32 values."""
 
 
 class Scaling:
-    """A solver finds the axes of `(rows - mean - mean_low) * factors`, over the columns that vary."""
+    """A solver finds the components of `(rows - mean - mean_low) * factors`, over the columns that vary."""
 
     def __init__(self, profile: Profile, options: Options) -> None:
         profile.check_not_empty()
@@ -63,12 +63,12 @@ class Scaling:
         profile = self.profile
         return Imputer.after(profile.missing, profile.mean, profile.gaps, profile.absent)
 
-    def completed(self, values: np.ndarray, axes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Eigenpairs over the varying columns as those of all, with constant columns' axes to make up `count`."""
+    def completed(self, values: np.ndarray, components: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Eigenpairs over the varying columns as those of all, with constant columns' components to make up `count`."""
         if self.n_varying == len(self.varies):
-            return values, axes
+            return values, components
         solved, whole = len(values), np.zeros((max(count, len(values)), len(self.varies)))
-        whole[:solved, self.varies] = axes
+        whole[:solved, self.varies] = components
         constant = np.flatnonzero(~self.varies & ~self.profile.absent)
         whole[np.arange(solved, len(whole)), constant[: len(whole) - solved]] = 1
         return np.pad(values, (0, len(whole) - solved)), whole
@@ -85,12 +85,12 @@ class Scaling:
         """Whether eigenvalues are left whose sum is too small to find by subtracting these from the trace."""
         return not self.leaves_nothing(values) and self.trace - values.sum() < share * values[0]
 
-    def above_rounding(self, remainder: float, axes: np.ndarray, null: float) -> float:
-        """`remainder`, or zero if it is under the share `null` of the columns' squares that `axes` leave."""
-        left = np.abs(1 - np.einsum("ij,ij->j", axes, axes))
+    def above_rounding(self, remainder: float, components: np.ndarray, null: float) -> float:
+        """`remainder`, or zero if it is under the share `null` of the columns' squares that `components` leave."""
+        left = np.abs(1 - np.einsum("ij,ij->j", components, components))
         return remainder if remainder > null * (left @ self.diagonal) else 0.0
 
-    def model(self, values: np.ndarray, axes: np.ndarray, remainder: float | None = None) -> Model:
+    def model(self, values: np.ndarray, components: np.ndarray, remainder: float | None = None) -> Model:
         """From the kept eigenpairs of the scatter matrix, completed, and the sum of its other eigenvalues if known."""
         profile, divisor = self.profile, self.profile.weight - 1
         return Model(
@@ -101,7 +101,7 @@ class Scaling:
             absent=profile.absent,
             fill=self.fill,
             column_variances=self.diagonal / divisor,
-            components=with_signs_fixed(axes, profile.dtype),
+            components=with_signs_fixed(components, profile.dtype),
             variances=values / divisor,
             count=profile.count,
             weight=profile.weight,

@@ -26,15 +26,15 @@ def leading_eigenpairs(
     """
     if len(matrix) < DEVICE_FROM:
         matrix = to_host(matrix)
-    values, axes = plain_eigenpairs(matrix, diagonal.sum(), count, tolerance, seed)
+    values, components = plain_eigenpairs(matrix, diagonal.sum(), count, tolerance, seed)
     if share and (enough := int(np.searchsorted(values.cumsum(), share * diagonal.sum(), "right")) + 3) < count:
-        values, axes, count = values[:enough], axes[:enough], enough
+        values, components, count = values[:enough], components[:enough], enough
     unresolved = values < RESOLVED * values[0]
     # Where columns are scaled much alike, what is under this is null however they are scaled.
     null = NULL * min(1, 100 * diagonal.min() / diagonal.max())
     if not unresolved.any() or (null >= NULL / 10 and np.abs(values[unresolved]).max() < null * values[0]):
-        return np.where(unresolved, 0.0, values), axes
-    del axes
+        return np.where(unresolved, 0.0, values), components
+    del components
     return graded_eigenpairs(to_host(matrix), count)
 
 
@@ -55,8 +55,8 @@ def _from_float32(matrix: Array, trace: float, count: int, tolerance: float) -> 
     d = len(matrix)
     if on_device(matrix) or tolerance < 1e-7 or d < FLOAT32_FROM or count > d // 6:
         return None
-    narrow = np.divide(matrix, trace, out=np.empty((d, d), np.float32), casting="same_kind")
-    block = scipy.linalg.eigh(narrow.T, subset_by_index=(d - count, d - 1), overwrite_a=True, check_finite=False)[1]
+    in_float32 = np.divide(matrix, trace, out=np.empty((d, d), np.float32), casting="same_kind")
+    block = scipy.linalg.eigh(in_float32.T, subset_by_index=(d - count, d - 1), overwrite_a=True, check_finite=False)[1]
     if block.shape[1] < count:
         return None
     block = np.linalg.qr(block.astype(np.float64))[0]

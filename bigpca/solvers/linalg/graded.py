@@ -28,10 +28,10 @@ def graded_eigenpairs(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.nd
     factor, order = scipy.linalg.qr(factor, mode="r", pivoting=True, overwrite_a=True, check_finite=False)
     vectors, roots = scipy.linalg.svd(factor.T, full_matrices=False, overwrite_a=True, check_finite=False)[:2]
     del factor
-    axes = vectors.T[:, np.argsort(order)]
+    components = vectors.T[:, np.argsort(order)]
 
     values = roots**2
     values[rank:] = 0
-    values[values < NULL * largest * (axes**2 @ norms**2)] = 0
+    values[values < NULL * largest * (components**2 @ norms**2)] = 0
     falling = np.argsort(-values, kind="stable")[:count]
-    return values[falling], axes[falling]
+    return values[falling], components[falling]
