@@ -36,13 +36,14 @@ def read(reader: ModuleType, data: Any, scan: Scan, owner: object) -> Any:
     elif "columns" in own:
         return with_missing(reader.open_table(data, scan), na_values, owner, has_text=True)
     else:
-        rows = reader.open_table(data, replace(scan, columns=None, exclude=()))
+        rows = reader.open_table(data, scan)  # it looks at neither columns nor exclude
     return with_missing(picked(rows, scan, owner), na_values, owner, has_text="columns" in own)
 
 
 def refuse_others(reader: ModuleType, scan: Scan, owner: object, *, is_file: bool) -> None:
-    taken = {*reader.OPTIONS, *COMMON, *(FOR_FILES if is_file else ())}
-    scan.refuse((name for name in DEFAULTS if name not in taken), owner)
+    if not scan.implicit:
+        taken = {*reader.OPTIONS, *COMMON, *(FOR_FILES if is_file else ())}
+        scan.refuse([name for name in DEFAULTS if name not in taken], owner)
 
 
 def with_missing(rows: Any, na_values: Sequence[str], owner: object, *, has_text: bool = False) -> Any:

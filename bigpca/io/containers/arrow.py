@@ -16,7 +16,7 @@ OPTIONS = ("columns",)
 
 class ArrowFrame(Frame):
     def fields(self) -> list[Field]:
-        return fields_of(self.data.schema)
+        return fields_of(self.data.schema, self.data.schema.pandas_metadata or {})
 
     def head(self, position: int, count: int) -> list[Any]:
         return [value for value in self.data.column(position)[:count].to_pylist() if value is not None]

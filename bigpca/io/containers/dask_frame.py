@@ -16,7 +16,7 @@ from bigpca.io.containers import pandas
 from bigpca.io.containers.chunk import LabelledChunk
 from bigpca.io.containers.chunked import ChunkedSource
 from bigpca.io.containers.frame import feature_names, frame_features, frame_table
-from bigpca.io.rules.columns import ID_NAMES, label_names
+from bigpca.io.rules.columns import is_id, label_names
 from bigpca.io.rules.contents import SAMPLES
 from bigpca.io.scan import Scan
 
@@ -29,7 +29,7 @@ class DeclaredFrame(pandas.PandasFrame):
     def __init__(self, frame: Any) -> None:
         super().__init__(make_meta(frame))
         fields = enumerate(self.fields())
-        self.doubtful = [index for index, (name, kind, _) in fields if kind == "unknown" or ID_NAMES.fullmatch(name)]
+        self.doubtful = [index for index, (name, kind, _) in fields if kind == "unknown" or is_id(name)]
         self.first = cache(lambda count: _first_rows(frame.iloc[:, self.doubtful], count))
 
     def head(self, position: int, count: int) -> list[Any]:

@@ -48,9 +48,10 @@ class PandasFrame(Frame):
     def __init__(self, data: Any) -> None:
         super().__init__(data)
         self.whole, self.item_types = data, dict[int, np.dtype]()
+        self.names, self.dtypes = list(map(str, data.columns.tolist())), data.dtypes.tolist()
 
     def fields(self) -> list[Field]:
-        columns = enumerate(zip(map(str, self.data.columns.tolist()), self.data.dtypes.tolist(), strict=True))
+        columns = enumerate(zip(self.names, self.dtypes, strict=True))
         return [
             Field(name, KINDS[dtype.kind]) if dtype.kind in KINDS else self._other_field(position, name, dtype)
             for position, (name, dtype) in columns
@@ -58,10 +59,10 @@ class PandasFrame(Frame):
 
     def head(self, position: int, count: int) -> list[Any]:
         values = self.data.iloc[:, position].array[:count]
-        return values[~values.isna()].tolist()
+        return values.to_numpy(object)[~values.isna()].tolist()
 
     def matrix(self, chosen: Sequence[int]) -> Table | None:
-        return _matrix(self.data, None if list(chosen) == list(range(self.data.shape[1])) else list(chosen))
+        return _matrix(self.data, None if list(chosen) == list(range(len(self.names))) else list(chosen), self.dtypes)
 
     def batch(self, fields: dict[int, Field]) -> Any:
         pa = require("pyarrow", "Reading a column of vectors")
@@ -74,9 +75,9 @@ class PandasFrame(Frame):
 
     def index_names(self) -> tuple[str, ...]:
         """Unnamed whole numbers are what is left of the row numbers after sorting or filtering."""
-        index, columns = self.data.index, set(map(str, self.data.columns))
+        index = self.data.index
         is_numbering = index.name is None and index.dtype.kind in "iu"
-        return () if is_numbering else tuple(name for name in self._level_names() if name not in columns)
+        return () if is_numbering else tuple(name for name in self._level_names() if name not in self.names)
 
     def _level_names(self) -> list[str]:
         names = self.data.index.names
@@ -90,7 +91,7 @@ class PandasFrame(Frame):
             return field_of(name, dtype.pyarrow_dtype)
         if dtype == np.dtype(object) and _is_numeric(self.data.iloc[:, position]):
             return Field(name, "number")
-        return Field(name, "unknown" if dtype in ("object", "string", "str") else "label", str(dtype))
+        return Field(name, "unknown" if str(dtype) in ("object", "string", "str") else "label", str(dtype))
 
     def _feature(self, pa: Any, position: int, field: Field) -> Any:
         column = self.data.iloc[:, position]
@@ -118,20 +119,20 @@ def open_table(data: Any, scan: Scan) -> Table:
         if data.dtype.kind != "O":
             return array_table(data)  # which refuses it
         data = data.to_frame("vector" if data.name is None else data.name)
-    if scan.implicit and (table := _matrix(data, None)):
+    if scan.implicit and (table := _matrix(data, None, data.dtypes.tolist())):
         return table
     return frame_table(PandasFrame(data), scan)
 
 
-def _matrix(frame: Any, chosen: list[int] | None) -> Table | None:
+def _matrix(frame: Any, chosen: list[int] | None, stored: list[Any]) -> Table | None:
     """The chosen columns, or all of them, unless one is not of plain numbers."""
-    head = frame.iloc[:1] if chosen is None else frame.iloc[:1].iloc[:, chosen]
+    positions = range(len(stored)) if chosen is None else chosen
     dtypes, has_objects, has_nulls, is_plain = set(), False, False, chosen is None
-    for index, dtype in enumerate(head.dtypes):
-        if isinstance(dtype, np.dtype) and dtype.kind in "biufc":
+    for position in positions:
+        if isinstance(dtype := stored[position], np.dtype) and dtype.kind in "biufc":
             dtypes.add(dtype)
             continue
-        column, is_plain = frame.iloc[:, index if chosen is None else chosen[index]], False
+        column, is_plain = frame.iloc[:, position], False
         if dtype.kind in "biuf":  # nullable, Arrow or sparse
             dtypes.add(getattr(dtype, "numpy_dtype", None) or dtype.subtype)
             has_nulls = has_nulls or (dtype.kind != "f" and column.hasnans)
@@ -142,10 +143,11 @@ def _matrix(frame: Any, chosen: list[int] | None) -> Table | None:
             return None
     dtype, columns = np.result_type(*dtypes or [np.float64]), _names(frame)
     columns = columns if chosen is None or columns is None else tuple(columns[index] for index in chosen)
-    schema = schema_of((len(frame), head.shape[1]), dtype_with_nan(dtype) if has_nulls else dtype, columns=columns)
-    if is_plain and np.may_share_memory(head.to_numpy(), head.to_numpy()):  # it is one array inside
+    schema = schema_of((len(frame), len(positions)), dtype_with_nan(dtype) if has_nulls else dtype, columns=columns)
+    if is_plain and np.may_share_memory((head := frame.iloc[:1]).to_numpy(), head.to_numpy()):  # it is one array inside
         return array_table(frame.to_numpy(), columns)
     if schema.dtype.kind == "f" and len(frame) and any(dtype.kind in "iu" for dtype in dtypes):
+        head = frame.iloc[:1] if chosen is None else frame.iloc[:1].iloc[:, chosen]
         warn_of_rounding(zip(head.columns, head.to_numpy(object)[0], strict=True))
     return PandasTable(frame, chosen, schema, has_objects)
 

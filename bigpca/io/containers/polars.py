@@ -1,6 +1,7 @@
 """polars frames, and a Series of vectors."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,8 @@ class PolarsTable(Table):
 
 class PolarsFrame(Frame):
     def fields(self) -> list[Field]:
-        return [Field(name, _kind(dtype), str(dtype)) for name, dtype in self.data.schema.items()]
+        columns = zip(self.data.columns, map(_described, self.data.dtypes), strict=True)
+        return [Field(name, kind, held) for name, (kind, held) in columns]
 
     def head(self, position: int, count: int) -> list[Any]:
         return self.data.to_series(position).head(count).drop_nulls().to_list()
@@ -73,6 +75,11 @@ def _matrix(frame: Any, columns: tuple[str, ...] | None) -> Table | None:
     if schema.dtype.kind == "f" and len(frame) and has_integers:
         warn_of_rounding(frame.row(0, named=True).items())
     return PolarsTable(frame, schema)
+
+
+@lru_cache
+def _described(dtype: Any) -> tuple[Kind, str]:
+    return _kind(dtype), str(dtype)
 
 
 def _kind(dtype: Any) -> Kind:

@@ -26,9 +26,11 @@ def each(request: Callable[[File], T], files: Sequence[File]) -> list[T]:
 
 
 def in_threads(request: Callable[[File], T], files: Sequence[File], n_threads: int) -> list[T]:
-    pool = ThreadPoolExecutor(n_threads, "bigpca")
+    """A task takes several files, since starting one costs as much as opening a small file."""
+    pool, step = ThreadPoolExecutor(n_threads, "bigpca"), min(32, 1 + len(files) // (4 * n_threads))
     try:
-        return list(pool.map(request, files))
+        runs = pool.map(lambda start: list(map(request, files[start : start + step])), range(0, len(files), step))
+        return [result for run in runs for result in run]
     finally:
         pool.shutdown(cancel_futures=True)
 

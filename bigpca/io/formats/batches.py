@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -123,6 +124,11 @@ class Layout:
 
 def field_of(name: str, kind: Any) -> Field:
     """The description of a column that has this Arrow type."""
+    return Field(name, *_described(kind))
+
+
+@lru_cache
+def _described(kind: Any) -> tuple[Kind, str]:
     item = _item_type(kind)
     found: Kind = "label"
     if _is_number(item):
@@ -131,19 +137,15 @@ def field_of(name: str, kind: Any) -> Field:
         found = "index"
     elif not (pa.types.is_temporal(kind) or pa.types.is_dictionary(kind) or (_is_text(item) and item != kind)):
         found = "unknown"
-    return Field(name, found, str(kind))
+    return found, str(kind)
 
 
-def fields_of(schema: Any) -> list[Field]:
+def fields_of(schema: Any, by_pandas: dict[str, Any]) -> list[Field]:
     """An index that pandas stored is no feature, nor are its categories, which Parquet gives back as numbers."""
-    stored = schema.pandas_metadata or {}
-    categories = [column["name"] for column in stored.get("columns", []) if column["pandas_type"] == "categorical"]
-    index = {name for name in (*stored.get("index_columns", []), *categories) if isinstance(name, str)}
-    described = {kind: field_of("", kind) for kind in set(schema.types)}
-    return [
-        Field(name, "index" if name in index else described[kind].kind, described[kind].type)
-        for name, kind in zip(schema.names, schema.types, strict=True)
-    ]
+    categories = [column["name"] for column in by_pandas.get("columns", []) if column["pandas_type"] == "categorical"]
+    index = {name for name in (*by_pandas.get("index_columns", []), *categories) if isinstance(name, str)}
+    described = zip(schema.names, map(_described, schema.types), strict=True)
+    return [Field(name, "index" if name in index else kind, held) for name, (kind, held) in described]
 
 
 def widths_of(types: dict[str, Any], scan: Scan, owner: object, batches: Batches) -> dict[str, int | None]:
@@ -194,6 +196,7 @@ def _item_type(kind: Any) -> Any:
     return _plain(kind).value_type if isinstance(_plain(kind), LIST_TYPES) and not pa.types.is_map(kind) else kind
 
 
+@lru_cache
 def _is_number(kind: Any) -> bool:
     return any(
         test(kind) for test in (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
@@ -204,5 +207,6 @@ def _is_text(kind: Any) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
+@lru_cache
 def _dtype(kind: Any) -> np.dtype:
     return np.dtype(kind.to_pandas_dtype() if _is_number(kind) and not pa.types.is_decimal(kind) else np.float64)

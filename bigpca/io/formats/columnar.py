@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from bigpca.core.block import Labels
-from bigpca.io.checks import schema_of
+from bigpca.core.schema import Schema
 from bigpca.io.files.urls import File
 from bigpca.io.formats.batches import Batches, Layout, fields_of, first_values, pa, widths_of
 from bigpca.io.formats.encoded import EncodedTable, NoRowsError
@@ -25,7 +24,8 @@ class Description:
 
     def __init__(self, file: File, arrow_schema: Any, scan: Scan, batches: Batches) -> None:
         self.stored = names = tuple(arrow_schema.names)
-        fields = fields_of(arrow_schema) + [Field(key, "label") for key in folder_keys(file) if key not in names]
+        self.keys, by_pandas = folder_keys(file), arrow_schema.pandas_metadata or {}
+        fields = fields_of(arrow_schema, by_pandas) + [Field(key, "label") for key in self.keys if key not in names]
 
         def head(position: int, count: int) -> list[Any]:
             values = first_values(batches(name := names[position]), count)
@@ -39,17 +39,16 @@ class Description:
         for name in (name for name, width in self.widths.items() if width == 0):
             error = ValueError if any(map(len, batches(name))) else NoRowsError
             raise error(f"Column {name!r} of {file} starts with no values, so its width is unknown.")
-        index = (arrow_schema.pandas_metadata or {}).get("index_columns", [])
+        index = by_pandas.get("index_columns", [])
         labels = [field.name for field in fields if field.name not in self.types]
         self.labels = tuple(sorted(labels, key=lambda name: name not in index))
 
 
 class ColumnarTable(EncodedTable):
     def describe(self, description: Description, has_nulls: bool, scan: Scan) -> None:
-        self.stored, self.keys = description.stored, folder_keys(self.file)
+        self.stored, self.keys = description.stored, description.keys
         self.layout = layout = Layout.of(description.types, description.widths, has_nulls, scan, self.file)
-        self.schema = schema_of((self.n_rows, len(columns := layout.columns)), layout.dtype, str(self.file), columns)
-        self.schema = replace(self.schema, labels=description.labels)
+        self.schema = Schema(len(columns := layout.columns), layout.dtype, columns, labels=description.labels)
         self.column_major = layout.column_major
 
     @abstractmethod
@@ -80,6 +79,8 @@ def folder_keys(file: File) -> dict[str, str]:
 
     Only the folders right above the file count, and none that holds the working folder. Other names may be private.
     """
+    if "=" not in str(file):
+        return {}
     path = file.relative_to(Path.cwd()) if isinstance(file, Path) and file.is_relative_to(Path.cwd()) else file
     folders = str(path).replace("\\", "/").split("/")[:-1]
     keyed = [folder.partition("=") for folder in takewhile(lambda folder: "=" in folder, reversed(folders))]

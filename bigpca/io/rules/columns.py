@@ -15,7 +15,6 @@ Kind: TypeAlias = Literal["number", "integer", "list", "index", "label", "unread
 ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|rownames|\.\.\.1|__index_level_\d+__|__null_dask_index__")
 """What pandas, R and Dask call an index that has no name."""
 ID_NAMES = re.compile(r"(?i:index|(.*[-_. ])?id)|.*[a-z]I[Dd]", re.DOTALL)
-"""Such as id, user_id, Sample ID and userId, but not lipid or GRID."""
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 VECTOR_TEXT = re.compile(
     rf"\s*(\w*\(?\[+|[{{(])\s*{NUMBER}[\s,]+\[?{NUMBER}[\s,\])}}]|\s*{NUMBER}([\s,;|]+{NUMBER}){{7}}", re.ASCII
@@ -47,6 +46,11 @@ class Field(NamedTuple):
     """What it holds, for messages."""
 
 
+def is_id(name: str) -> bool:
+    """Such as id, user_id, Sample ID and userId, but not lipid or GRID. The first test is for speed."""
+    return name.endswith(("d", "D", "x", "X")) and bool(ID_NAMES.fullmatch(name))
+
+
 def holds_vectors(texts: Iterable[object]) -> bool:
     """Whether the first values of a text column are printed vectors, which makes it "unread"."""
     found = [bool(VECTOR_TEXT.match(text)) for text in texts if isinstance(text, str) and text]
@@ -74,7 +78,7 @@ def choose(fields: Sequence[Field], scan: Scan, owner: object) -> list[int]:
     if not chosen:
         raise ValueError(f"There is no numeric column to use in {owner}. Its columns are {listed(names)}.")
     counts = Counter(names)
-    for name, kind, held in (fields[index] for index in chosen):
+    for name, kind, held in map(fields.__getitem__, chosen):
         if counts[name] > 1:
             raise ValueError(f"{capitalized(owner)} has {counts[name]} columns named {name!r}. Rename them.")
         if kind in ("label", "unread"):
@@ -182,9 +186,8 @@ def _by_default(fields: Sequence[Field], excluded: set[int], owner: object) -> l
                 "which may be features but cannot be read as they are. Convert it to numbers or lists of numbers, or "
                 "leave it out with exclude (--exclude)."
             )
-    return [index for index, field in left.items() if _is_feature(field)]
-
-
-def _is_feature(field: Field) -> bool:
-    is_id = field.kind == "integer" and ID_NAMES.fullmatch(field.name)
-    return field.kind in ("number", "integer") and not is_id and not ROW_NAMES.fullmatch(field.name)
+    return [
+        index
+        for index, (name, kind, _) in left.items()
+        if (kind == "number" or (kind == "integer" and not is_id(name))) and not ROW_NAMES.fullmatch(name)
+    ]

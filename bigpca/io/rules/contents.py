@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from bigpca.io.rules.columns import ID_NAMES, MEASURED, NUMBER, ROW_NAMES, Field, Kind, holds_vectors, positions
+from bigpca.io.rules.columns import MEASURED, NUMBER, ROW_NAMES, Field, Kind, holds_vectors, is_id, positions
 from bigpca.io.rules.missing import missing_words
 from bigpca.io.scan import Scan
 
@@ -44,7 +44,7 @@ def examined(fields: Sequence[Field], scan: Scan, owner: object, head: Head) -> 
             is_needed = index not in excluded and (asked is None or index in asked)
             kind, held = _judged(head, index, field, words, asked is not None) if is_needed else ("label", "")
             result[index] = Field(field.name, kind, held or field.type)
-        elif field.kind == "number" and ID_NAMES.fullmatch(field.name) and index not in excluded:
+        elif field.kind == "number" and is_id(field.name) and index not in excluded:
             result[index] = field._replace(kind="integer" if asked is not None or _are_whole(head, index) else "number")
     return result
 
@@ -61,7 +61,7 @@ def _are_whole(head: Head, index: int) -> bool:
 
 
 def _judged(head: Head, index: int, field: Field, words: frozenset[str], is_asked: bool) -> tuple[Kind, str]:
-    is_id = ID_NAMES.fullmatch(field.name) or ROW_NAMES.fullmatch(field.name)
+    names_rows = is_id(field.name) or ROW_NAMES.fullmatch(field.name)
     for count in SAMPLES:
         if not (values := head(index, count)):
             continue
@@ -76,7 +76,7 @@ def _judged(head: Head, index: int, field: Field, words: frozenset[str], is_aske
         present = [text for text in texts if text not in words]
         n_plain = sum(bool(PLAIN.fullmatch(text)) for text in present)
         n_measured = sum(bool(MEASURED.fullmatch(text)) for text in present)
-        if is_asked or is_id:
+        if is_asked or names_rows:
             return "index" if not present or any(re.fullmatch(NUMBER, text) for text in present) else "label", ""
         has_strays = any(text and text in words for text in texts)
         if present and n_plain == len(present) and (has_strays or types != {str}):
