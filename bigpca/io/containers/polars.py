@@ -69,7 +69,7 @@ def _matrix(frame: Any, columns: tuple[str, ...] | None) -> Table | None:
     if not all(dtype.is_integer() or dtype.is_float() or dtype == pl.Boolean for dtype in dtypes):
         return None
     has_integers = not all(dtype.is_float() for dtype in dtypes)
-    dtype = frame.head(0).to_numpy().dtype
+    dtype = np.dtype(np.float64) if pl.Float64 in dtypes else frame.head(0).to_numpy().dtype
     has_nulls = dtype.kind != "f" and frame.width and any(frame.null_count().row(0))
     schema = schema_of(frame.shape, np.dtype(np.float64) if has_nulls else dtype, columns=columns)
     if schema.dtype.kind == "f" and len(frame) and has_integers:

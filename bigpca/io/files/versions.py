@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 
+from bigpca.io.files.formats import COMPRESSED
 from bigpca.io.files.urls import File, Stamp, Url, stamp
 from bigpca.io.files.walk import each
 from bigpca.io.scan import Scan
@@ -48,6 +49,10 @@ def check_distinct(files: Sequence[File]) -> None:
             fault = "is listed twice" if str(seen[key]) == str(file) else f"is the same file as {seen[key]}"
             raise ValueError(f"{file} {fault}, so its rows would count twice. Do two globs or folders overlap?")
         seen[key] = file
+    names = set(map(str, files))
+    for name in names:
+        if name.endswith(COMPRESSED) and (plain := name.rpartition(".")[0]) in names:
+            raise ValueError(f"{name} seems to be {plain} compressed, so its rows would count twice. Leave one out.")
 
 
 def is_same(first: File, second: File) -> bool:

@@ -16,8 +16,12 @@ ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|rownames|\.\.\.1|__index_level_\d+__
 """What pandas, R and Dask call an index that has no name."""
 ID_NAMES = re.compile(r"(?i:index|(.*[-_. ])?id)|.*[a-z]I[Dd]", re.DOTALL)
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+INTERVAL = r"\([^,]*,[^,]*\]$|\[[^,]*,[^,]*\)$"
+"""A bin such as (0.5, 1.0], as pandas and R name them."""
 VECTOR_TEXT = re.compile(
-    rf"\s*(\w*\(?\[+|[{{(])\s*{NUMBER}[\s,]+\[?{NUMBER}[\s,\])}}]|\s*{NUMBER}([\s,;|]+{NUMBER}){{7}}", re.ASCII
+    rf"(?!{INTERVAL})"
+    rf"\s*(\w*\(?\[+|[{{(])\s*{NUMBER}[\s,]+\[?{NUMBER}[\s,\])}}]|\s*{NUMBER}([\s,;|]+{NUMBER}){{7}}",
+    re.ASCII,
 )
 """The start of numbers in brackets, as Python, NumPy, Spark and PostgreSQL print them, or eight bare numbers."""
 MEASURED = re.compile(

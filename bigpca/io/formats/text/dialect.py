@@ -93,7 +93,10 @@ def _rows(head: bytes, wanted: int, scan: Scan, owner: object) -> Rows | None:
 
 
 def _separator(lines: list[str], quote: str, decimal: str | None, owner: object) -> str:
-    """The sniffer sees the marks that set off numbers, in lines that are too far in to be titles or footnotes."""
+    """The sniffer sees the marks that set off numbers, in lines that are too far in to be titles or footnotes.
+
+    Shown whole lines, it takes a mark that is in every label, as in TP53|7157, and fails on a file of one column.
+    """
     q = re.escape(quote or "\0")
     quoted = rf"{q}(?<![^\s;,|]{q})[^{q}]*+(?:{q}{q}[^{q}]*+)*+{q}(?![^\s;,|])"
     plain = re.sub(quoted, "0", "\n".join(lines)).split("\n")

@@ -8,8 +8,8 @@ import numpy as np
 from bigpca.io.formats.text.rows import Rows
 
 TOTAL = re.compile(
-    r'(?:^|[,;|\t])[ "]*((?:grand |sub)?totals?(?: [^\d,;|\t" .+-][^,;|\t"]{0,20})?|all|overall|sum|summe|gesamt|mean|'
-    r'average|avg|median|std|sd|min|max|count|(?:25|50|75)%):?[ "]*(?:[,;|\t]|$| +[-+.\d])',
+    r'(?:^|[,;|\t])[ "]*((?:grand |sub)?totals?(?: [^\d,;|\t" .+-][^,;|\t"]{0,20})?|(?-i:All)|overall|sum|summe|'
+    r'gesamt|mean|average|avg|median|std|sd|min|max|count|(?:25|50|75)%):?[ "]*(?:[,;|\t]|$| +[-+.\d])',
     re.IGNORECASE,
 )
 WEAK_WORDS = {"max", "count", "25%", "50%", "75%"}

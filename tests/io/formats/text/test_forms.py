@@ -199,3 +199,18 @@ def test_codes_with_digits_stay_labels_in_a_frame(form):
 def test_spellings_of_an_id(read):
     text = "...1,Sample ID,userId,sample.id,lipid,GRID\n1,901,7,3,5,1\n2,907,9,4,3,8\n"
     assert read(text).schema.columns == ("lipid", "GRID")
+
+
+@pytest.mark.parametrize("right", [True, False])
+def test_bins_are_labels(right, read):
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame({"x": X[:, 0], "bin": pd.cut(X[:, 0], 3, right=right).astype(str)})
+    assert read(frame.to_csv(index=False)).schema.columns == ("x",)
+    assert bigpca.PCA(1).fit(bigpca.scan(frame)).n_features_in_ == 1
+
+
+def test_a_file_beside_its_compressed_copy(tmp_path):
+    for name in "a.csv", "a.csv.gz":
+        np.savetxt(tmp_path / name, X)
+    with pytest.raises(ValueError, match=r"a\.csv\.gz seems to be .*a\.csv compressed.*twice"):
+        bigpca.summarize(tmp_path)
