@@ -64,7 +64,7 @@ def test_counts_to_scores(race, size, folder):
 
 
 def plink2(path, n_samples, n_variants):
-    """Its eigenvalues, as variances. GNU time is not needed: the system reports the peak of a child that has ended."""
+    """Its eigenvalues, as variances."""
     command = ["plink2", "--bfile", path.with_suffix(""), "--pca", "10", "meanimpute", "--out", path.with_suffix("")]
     started = time.perf_counter()
     with subprocess.Popen([*command, "--threads", str(usable_cores())], stdout=subprocess.DEVNULL) as process:
