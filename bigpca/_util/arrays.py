@@ -70,7 +70,7 @@ def stacked(parts: list[Any]) -> Any:
 
 
 def score_dtype(stored: np.dtype) -> np.dtype:
-    """The type of axes and scores for data stored as `stored`."""
+    """The type of components and scores for data stored as `stored`."""
     return np.dtype(np.float32 if stored.kind == "f" and stored.itemsize <= 4 else np.float64)
 
 
