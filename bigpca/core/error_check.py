@@ -49,7 +49,7 @@ def check_eigenpairs(
         exposed = rounding.repaired.removed_from(components * factors) ** 2
         unrepaired = np.minimum(exposed @ rounding.bias / np.where(whole > 0, whole, 1), 1)
     variance, jitter, bias = (exposed @ term for term in (rounding.variance, rounding.jitter, rounding.bias))
-    left = np.maximum(1 - shares.sum(axis=0), 0)
+    left = np.maximum(1 - shares.sum(axis=0), 0) * (len(values) < d)  # or its rounding would count a loud column
     alone = np.sqrt(4 * own * variance) + jitter
     mixed = np.sqrt(4 * own * worst_from_here_on(variance, left, rounding.variance * factors**2))
     mixed += worst_from_here_on(jitter, left, rounding.jitter * factors**2)
@@ -88,11 +88,17 @@ def worst_from_here_on(solved: np.ndarray, left: np.ndarray, terms: np.ndarray) 
     return np.maximum(np.maximum.accumulate(solved[::-1])[::-1], unsolved)
 
 
-def check_remainder(rounding: Rounding, remainder: float, components: np.ndarray, factors: np.ndarray) -> None:
+def check_remainder(
+    rounding: Rounding, remainder: float, components: np.ndarray, factors: np.ndarray, diagonal: np.ndarray
+) -> None:
     """Raise unless the sum of the eigenvalues outside `components` is mostly the data's, and not the rounding's."""
     left = np.maximum(1 - (components**2).sum(axis=0), 0)
-    error = left @ (rounding.noise * factors**2) / 6 + math.hypot(*np.sqrt(left) * rounding.slack * factors**2)
-    if not error <= SHARE_OF_REMAINDER * remainder:
+    exposed = left * factors**2
+    if rounding.repaired:
+        across = (np.eye(len(factors)) - components.T @ components) * factors
+        exposed = (rounding.repaired.removed_from(across) ** 2).sum(axis=0)
+    error = exposed @ rounding.noise / 6 + math.hypot(*np.sqrt(exposed) * rounding.slack * factors)
+    if not error <= SHARE_OF_REMAINDER * max(remainder, 1e-13 * (left @ diagonal)):
         raise TooCoarseError
 
 

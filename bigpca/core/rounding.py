@@ -19,8 +19,10 @@ FLOAT32_SLACK = 1e-6
 """The error of a float32 tile's sum at its worst, after a spike, as a share of the sum."""
 FLOAT32_JITTER = 3e-7
 """The standard error of such a sum, which averages out over chunks."""
-CHUNK_ROWS, TYPICAL_STEP = 256, 4.8e-4
-"""Rows that share a step, and the largest step of Gaussian rows in standard deviations. They only guide forecasts."""
+CHUNK = 256
+"""Rows that share a mean and scales, and whose products are summed in registers."""
+TYPICAL_STEP = 4.8e-4
+"""The largest step of Gaussian rows, in standard deviations. It only guides forecasts."""
 
 
 class Directions(NamedTuple):
@@ -66,7 +68,7 @@ class Rounding:
         if precision == "int16":
             return cls(TYPICAL_STEP * np.sqrt(variances), n_rows * TYPICAL_STEP**2 * variances, zeros)
         squares = 1.5 * n_rows * variances
-        return cls(zeros, zeros, FLOAT32_SLACK * squares, FLOAT32_JITTER * (CHUNK_ROWS / n_rows) ** 0.5 * squares)
+        return cls(zeros, zeros, FLOAT32_SLACK * squares, FLOAT32_JITTER * (CHUNK / n_rows) ** 0.5 * squares)
 
     def any(self) -> bool:
         terms = self.to_host()

@@ -70,14 +70,16 @@ def _under_largest(scatter: np.ndarray, factors: np.ndarray) -> float:
     return max(1.0, float(np.linalg.norm(vector)))
 
 
-def check_weak(moments: Moments, ties: float) -> None:
-    """Raise unless each eigenvalue has its four digits, even if `ties` of them coincide, or has been repaired."""
+def check_weak(moments: Moments, ties: float, spared: np.ndarray | float = 0) -> None:
+    """Raise unless each eigenvalue has its four digits, even if `ties` of them coincide, or has been repaired.
+
+    Those under `spared`, a diagonal matrix, need only be as close as eigenvalues of that size.
+    """
     rounding = moments.rounding.to_host()
     if not rounding.any() or rounding.repaired:
         return
-    if weak := weak_directions(
-        to_host(moments.scatter), least_scatter(rounding, ties), most_repaired(len(moments.mean))
-    ):
+    floor = least_scatter(rounding, ties) - spared
+    if floor.max() > 0 and (weak := weak_directions(to_host(moments.scatter), floor, most_repaired(len(floor)))):
         raise TooCoarseError(weak)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bigpca._util.arrays import Array, device_of, namespace, on_device
+from bigpca._util.arrays import Array, device_of, namespace, on_device, to_host
 from bigpca._util.blas import blas_threads
 from bigpca._util.devices import namespace_on
 from bigpca._util.machine import usable_cores
@@ -41,7 +41,11 @@ def solve(problem: Problem) -> Model:
     need = need_of(options, d)
 
     def model_and_summary(summary: Summary) -> tuple[Model, Summary]:
-        if need == "all" and not options.share:  # a Cholesky factor finds most doubts far sooner than an eigensolve
+        if options.share:  # after more rows, it may keep any eigenvalue above about this
+            squares = to_host(summary.moments.scatter.diagonal())
+            spared = (1 - options.share) * (squares if options.scale else squares.mean())
+            check_weak(summary.moments, LIKELY_TIES, spared)
+        elif need == "all":  # a Cholesky factor finds most doubts far sooner than an eigensolve
             check_weak(summary.moments, LIKELY_TIES)
         return model_of(summary, options), summary
 
@@ -68,7 +72,8 @@ def model_of(summary: Summary, options: Options) -> Model:
     if scaling.leaves_little(values[:kept]):
         rest = remainder = _remainder(summary, scaling, components[:kept], options)
     if rounding and rounded and kept < scaling.n_varying:
-        check_remainder(rounding, rest, components[:kept], factors)
+        with blas_threads(1):
+            check_remainder(rounding, rest, components[:kept], factors, scaling.diagonal)
     return scaling.model(values[:kept], components[:kept], remainder)
 
 

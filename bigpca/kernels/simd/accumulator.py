@@ -8,12 +8,12 @@ import numpy as np
 
 from bigpca.core.block import Block
 from bigpca.core.moments import Moments, pool
-from bigpca.core.rounding import FLOAT32_SLACK, Precision, Rounding
+from bigpca.core.rounding import CHUNK, FLOAT32_JITTER, FLOAT32_SLACK, Precision, Rounding
 from bigpca.kernels.base import Lanes, Spread
 from bigpca.kernels.simd.jit import Buffer, compiled
 from bigpca.kernels.simd.pack import ROWS_PER_FETCH, SMALLEST_NORM, norm_in_units
 from bigpca.kernels.simd.read import by_column, stride
-from bigpca.kernels.simd.recipe import CHUNK, Recipe
+from bigpca.kernels.simd.recipe import Recipe
 from bigpca.kernels.simd.scatter import UNROLL, Job, slot_size, write_scatter
 from bigpca.kernels.simd.settle import Band, in_panels, panel_start
 from bigpca.kernels.simd.targets import Target
@@ -28,9 +28,6 @@ SQUARES_ABOVE = 800
 
 BAND = 128
 """Columns of the scatter matrix that one thread settles at a time."""
-
-FLOAT32_JITTER = 3e-7
-"""The standard error of a float32 tile's sum, as a share of its columns' units. Most data has a sixth of this."""
 
 
 def block_chunks(n_features: int) -> int:

@@ -11,7 +11,7 @@ from bigpca.core.block import Block
 from bigpca.core.column_stats import ColumnStats
 from bigpca.core.moments import Moments
 from bigpca.core.projection import Affine, Distance
-from bigpca.core.rounding import Precision
+from bigpca.core.rounding import CHUNK, Precision
 from bigpca.kernels.base import BLOCK_VALUES, Lanes, Projector, Spread
 from bigpca.kernels.column_stats import NATIVE_ROWS
 from bigpca.kernels.distances import Scorer, distances_from_scores
@@ -24,7 +24,7 @@ from bigpca.kernels.simd.column_stats import column_stats
 from bigpca.kernels.simd.filling import NativeFiller
 from bigpca.kernels.simd.projector import PackedAffine
 from bigpca.kernels.simd.read import by_column, readable
-from bigpca.kernels.simd.recipe import CHUNK, Recipe
+from bigpca.kernels.simd.recipe import Recipe
 from bigpca.kernels.simd.scatter_product import PackedProduct, recipe_of
 from bigpca.kernels.simd.targets import Target, best_target
 

@@ -10,8 +10,6 @@ from bigpca.kernels.simd.targets import Target
 CACHE_LINE = 64
 FLOAT64 = np.dtype(np.float64)
 
-CHUNK = 256
-"""Rows that share a mean and scales, and whose products are summed in registers."""
 
 RUN = 32
 """A chunk is padded to a multiple of this many rows, and no float32 sum has more terms."""

@@ -16,10 +16,11 @@ from typing import Generic, NamedTuple
 import numpy as np
 from llvmlite import ir
 
+from bigpca.core.rounding import CHUNK
 from bigpca.kernels.simd import winograd
 from bigpca.kernels.simd.pack import ROWS_PER_FETCH, Panel, Sums, pack, pivot, scramble, too_large
 from bigpca.kernels.simd.read import Panels, Window, read_line, read_panel
-from bigpca.kernels.simd.recipe import CACHE_LINE, CHUNK, RUN, Recipe
+from bigpca.kernels.simd.recipe import CACHE_LINE, RUN, Recipe
 from bigpca.kernels.simd.settle import Band, panel_start, write_settle
 from bigpca.kernels.simd.tile import Lookahead, Tile
 from bigpca.kernels.simd.vectors import INDEX, Code, Integer, Pointer, Value

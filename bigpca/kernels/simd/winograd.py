@@ -13,7 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigpca.kernels.simd.recipe import CHUNK, Recipe
+from bigpca.core.rounding import CHUNK
+from bigpca.kernels.simd.recipe import Recipe
 from bigpca.kernels.simd.tile import Lookahead, Tile, pair_product
 from bigpca.kernels.simd.vectors import Pointer, Value, Variable
 
