@@ -157,17 +157,6 @@ class Model:
             preparation=self.preparation,
         )
 
-    def backward(self, whiten: bool, missing: str = "error") -> Projection:
-        """Scores to rows. The NaN scores of a dropped row give a row of NaN."""
-        matrix, zeros = self.components * self.units, np.zeros(len(self.components))
-        centre = self.turn.shift if self.turn else zeros
-        if whiten:
-            deviations = np.sqrt(self.variances)
-            matrix, centre = matrix * deviations[:, None], centre * reciprocal(deviations)
-        affine = Affine(centre, zeros, np.ascontiguousarray(matrix), self.mean)
-        blank = np.flatnonzero(self.absent) if np.count_nonzero(self.absent) else None
-        return Projection(affine, None, self._well_ranged, self._policy(missing), zeros > 0, zeros, blank=blank)
-
     def hotelling_t2(self, missing: str) -> Projection:
         principal = self.principal
         return self._measuring(
@@ -177,12 +166,6 @@ class Model:
     def reconstruction_error(self, missing: str) -> Projection:
         components = self.principal.components
         return self._measuring(Distance(self.factors, components, np.zeros(len(components)), 1.0), missing)
-
-    def log_likelihood(self, missing: str) -> Projection:
-        """The log density of probabilistic PCA, over the features that count and in their own units."""
-        gaussian = self.gaussian
-        weights = -0.5 / gaussian.variances, -0.5 * gaussian.noise_precision, gaussian.log_peak
-        return replace(self._measuring(Distance(self.factors, gaussian.components, *weights), missing), is_density=True)
 
     def covariance(self) -> np.ndarray:
         return spectral_matrix(self.principal.components, self.principal.variances, self.noise_variance, self.units)

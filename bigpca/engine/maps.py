@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
+from bigpca.core import maps
 from bigpca.core.model import Model
 from bigpca.core.projection import Projection
 from bigpca.engine.steps import undoing
@@ -19,24 +20,24 @@ def projection_of(model: Model, kind: Map, options: Options) -> Projection:
 
 
 def scores(model: Model, options: Options) -> Projection:
-    return model.forward(options.whiten, options.missing)
+    return maps.forward(model, options.whiten, options.missing)
 
 
 def rows(model: Model, options: Options) -> Projection:
     """From scores, with the steps undone that can be."""
-    return replace(model.backward(options.whiten, options.missing), after=undoing(model.preparation))
+    return replace(maps.backward(model, options.whiten, options.missing), after=undoing(model.preparation))
 
 
 def t2(model: Model, options: Options) -> Projection:
-    return model.hotelling_t2(options.missing)
+    return maps.hotelling_t2(model, options.missing)
 
 
 def q(model: Model, options: Options) -> Projection:
-    return model.reconstruction_error(options.missing)
+    return maps.reconstruction_error(model, options.missing)
 
 
 def log_likelihood(model: Model, options: Options) -> Projection:
-    return model.log_likelihood(options.missing)
+    return maps.log_likelihood(model, options.missing)
 
 
 def t2_by_feature(model: Model, options: Options) -> Projection:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bigpca._util.atomic import PathLike
 from bigpca._util.extras import require
+from bigpca.core.maps import forward
 from bigpca.core.model import Model
 from bigpca.engine.result import Fit
 from bigpca.engine.results import grids, tables
@@ -21,7 +22,7 @@ EXPORTS = (*tables.TABLES, "affine")
 
 def as_affine(model: Model, whiten: bool) -> tuple[np.ndarray, np.ndarray]:
     """W and b, in float64, such that the scores of X are `X @ W + b`."""
-    affine = model.forward(whiten).affine
+    affine = forward(model, whiten).affine
     return before_steps(model.preparation, affine.matrix, affine.bias_about(np.zeros(model.n_features)))
 
 

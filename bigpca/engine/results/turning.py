@@ -7,6 +7,7 @@ import numpy as np
 
 from bigpca._util.blas import threads_for
 from bigpca.core.grid import check_same_grid
+from bigpca.core.maps import forward
 from bigpca.core.model import reciprocal
 from bigpca.core.preparation import Preparation
 from bigpca.core.schema import check_same_columns
@@ -55,7 +56,7 @@ def aligned(fit: Fit, older: Fit) -> Fit:
     _check_steps([*as_steps(model.preparation or ())], older)
     _check_features(model, older.model)
     _check_scores(len(model.variances), whiten, older)
-    target, k = older.model.forward(whiten).affine, len(model.variances)
+    target, k = forward(older.model, whiten).affine, len(model.variances)
     rank = int(np.count_nonzero(model.variances)) if whiten else k
     weights = np.sqrt(model.variances) if whiten else model.variances
     with threads_for(model.components.size * k):
