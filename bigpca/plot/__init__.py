@@ -72,7 +72,7 @@ def scores(
         points.space(ax := ax or axes.new_axes("3d"), shown.thinned(MOST_POINTS_3D))
     else:
         points.plane(ax := ax or axes.new_axes(), shown)
-        points.name_rows(ax, shown, shown.rows.scores)
+        points.name_rows(ax, shown)
     return ax
 
 
@@ -93,7 +93,7 @@ def biplot(
         raise ValueError(f"components must be two numbers, but is {components!r}.")
     shown = _points(pca, X, color, labels, components)
     biplot.biplot(ax := ax or axes.new_axes(), shown, top)
-    points.name_rows(ax, shown, shown.rows.scores)
+    points.name_rows(ax, shown)
     return ax
 
 

@@ -264,4 +264,5 @@ def test_odd_shapes(browser, tmp_path, rows):
     with opened(browser, (tmp_path / "odd.html").as_uri()) as page:
         largest = np.linalg.eigvalsh(np.atleast_2d(np.cov(rows.reshape(len(rows), -1).T)))[-1]
         assert float(page.evaluate("cells('variances')")[1][1]) == pytest.approx(largest, rel=1e-5, abs=0)
+        assert len(page.evaluate("drawnRows('plane')")) == len(rows)
         assert not re.search(r"\b(nan|NaN|inf|Infinity|undefined|null|None|false)\b", page.locator("main").inner_text())

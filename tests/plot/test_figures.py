@@ -131,7 +131,7 @@ def test_text_that_spells_numbers_is_classes_unless_its_format_has_no_types(tmp_
     frame = pd.DataFrame(X, columns=[*"uvwxyz"]).assign(cluster=(np.arange(300) % 24 + 1).astype(str))
     frame.to_csv(tmp_path / "rows.csv", index=False)
     pca = bigpca.PCA().fit(bigpca.scan(frame))
-    assert legend(bigpca.plot.scores(pca, frame, "cluster")) == sorted(map(str, range(1, 25)))
+    assert legend(bigpca.plot.scores(pca, frame, "cluster")) == list(map(str, range(1, 25)))
     assert scale(bigpca.plot.scores(pca, tmp_path / "rows.csv", "cluster"))[::4] == ["1", "24"]
 
 

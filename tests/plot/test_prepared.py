@@ -100,3 +100,8 @@ def test_a_coarser_map_has_the_means_of_the_cells_that_have_values():
     coarse = Map(values, (Axis("y", np.array([0.0, 1, 2])), Axis("x", np.array([10.0, 20, 30]))), 1, 9, "").coarser(2)
     np.testing.assert_array_equal(coarse.values, [[3, np.nan], [8, 2]])
     np.testing.assert_array_equal([axis.places for axis in coarse.axes], [[0.5, 2], [15, 30]])
+
+
+def test_shortened_names_keep_the_word_before_their_difference():
+    names = [f"Northern plant boiler room sensor {number:02} mean temperature over the last hour" for number in (1, 12)]
+    assert shortened(names, 24) == ["North…room sensor 01…", "North…room sensor 12…"]

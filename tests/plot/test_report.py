@@ -1,4 +1,4 @@
-"""What a report says and holds. test_browser.py checks what a browser makes of it."""
+"""What a report says and holds. test_chromium.py checks what a browser makes of it."""
 
 import json
 import re
@@ -88,10 +88,35 @@ def test_account_variances_loadings_and_outliers():
     assert page == report("missing.csv", "--missing", "drop", "--color", "grade", "-j", 1)
 
 
-def test_dropped_rows_are_not_counted_in_the_key():
-    rows = np.where(np.arange(300)[:, None] < 30, np.nan, X)
-    data = contents(report_of(rows, CLASSES, pca=bigpca.PCA(missing="drop").fit(rows)))
-    assert [style["n_rows"] for style in data["key"]["styles"]] == [90] * 3
+@pytest.mark.parametrize(("n_rows", "lazy"), [(300, False), (70_000, False), (70_000, True)])
+def test_dropped_rows_are_not_counted_in_the_key(n_rows, lazy, monkeypatch):
+    monkeypatch.setattr("bigpca.plot.sampling.vectors.BATCH_ROWS", 9001)
+    rng = np.random.default_rng(0)
+    rows, classes = rng.normal(size=(n_rows, 2)), rng.integers(0, 4, n_rows)
+    rows[(rng.random(n_rows) < 0.2) | (classes == 3), 0] = np.nan
+    data = pytest.importorskip("dask.dataframe").from_array(rows, 20_003) if lazy else rows
+    styles = contents(report_of(data, classes, pca=bigpca.PCA(missing="drop").fit(rows)))["key"]["styles"]
+    assert [style["n_rows"] for style in styles] == np.bincount(classes[~np.isnan(rows[:, 0])]).tolist()
+
+
+def test_wide_data_gets_no_more_components_than_it_has():
+    wide = np.random.default_rng(0).normal(size=(110, 2100))
+    np.save("wide.npy", wide)
+    data = contents(report("wide.npy", "--step", "keep=5,9,2000"))
+    np.testing.assert_allclose(data["variances"]["values"], svd(wide[:, [5, 9, 2000]])[2])
+    assert data["loadings"]["names"] == ["column 5", "column 9", "column 2000"]
+    pd.DataFrame(wide[:6]).add_prefix("c").to_csv("wide.csv", index=False)
+    assert len(contents(report("wide.csv"))["variances"]["values"]) == 6
+
+
+def test_some_columns_of_an_array():
+    data = contents(report("rows.npy", "--columns", "1,3"))
+    np.testing.assert_allclose(data["variances"]["values"], svd(X[:, [1, 3]])[2])
+
+
+def test_classes_are_in_the_order_of_their_numbers():
+    styles = contents(report_of(X, [f"site {row % 14}" for row in range(300)]))["key"]["styles"]
+    assert [style["label"] for style in styles] == [f"site {number}" for number in range(14)]
 
 
 def test_q_is_shown_only_if_it_is_more_than_rounding():

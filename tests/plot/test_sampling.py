@@ -22,7 +22,7 @@ def sampled(pca, data, size=100, color=None):
     if color:
         source.request_labels(labels)
     return take_sample(
-        source, pca._fitted.model, pca._options(), range(3), size, labels, color, (), Outliers(2, LIMITS)
+        source, pca._fitted.model, pca._options(), range(3), size, labels, color, None, Outliers(2, LIMITS)
     )
 
 

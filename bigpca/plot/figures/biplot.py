@@ -7,14 +7,14 @@ from bigpca.plot.figures.axes import literal
 from bigpca.plot.figures.points import plane
 from bigpca.plot.prepared.colors import INK, RED
 from bigpca.plot.prepared.points import Points
-from bigpca.plot.prepared.spectrum import largest, loadings_of
+from bigpca.plot.prepared.spectrum import largest
 from bigpca.plot.prepared.text import feature_names, width
 
 
 def biplot(ax: Axes, points: Points, top: int) -> None:
     """Names stand in a column at each side, joined to their arrows, so that none covers another."""
     plane(ax, points)
-    loadings = loadings_of(points.model, points.components)
+    loadings = points.model.taken(points.components).loadings
     features = largest(np.hypot(*loadings), top)
     corners, tips = np.transpose([ax.get_xlim(), ax.get_ylim()]), loadings[:, features].T
     tips = tips * 0.8 / ((np.abs(tips) / np.abs(corners).max(axis=0)).max() or 1)

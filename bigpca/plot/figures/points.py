@@ -47,10 +47,11 @@ def tsne(ax: Axes, points: Points, places: np.ndarray) -> None:
     ax.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
 
 
-def name_rows(ax: Axes, points: Points, places: np.ndarray) -> None:
+def name_rows(ax: Axes, points: Points) -> None:
     """In a small table, put each row's name on the side of its point where it covers the least."""
     if not points.has_names_on_points:
         return
+    places = points.rows.scores
     names = points.short_names(np.arange(len(places)))
     ax.autoscale_view()
     centres = ax.transData.transform(places) * 72 / ax.figure.dpi

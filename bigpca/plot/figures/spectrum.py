@@ -8,7 +8,7 @@ from bigpca.core import variance_cut
 from bigpca.core.model import Model
 from bigpca.plot.figures.axes import caption, literal
 from bigpca.plot.prepared.colors import BLUE, INK, ORANGE, RED
-from bigpca.plot.prepared.spectrum import MOST_BARS, largest, loadings_of, scree_length
+from bigpca.plot.prepared.spectrum import MOST_BARS, largest, scree_length
 from bigpca.plot.prepared.text import component_name, feature_names
 
 
@@ -35,7 +35,7 @@ def scree(ax: Axes, model: Model, share: float) -> None:
 
 
 def loadings(ax: Axes, model: Model, component: int, top: int) -> None:
-    (values,) = loadings_of(model, [component])
+    (values,) = model.taken([component]).loadings
     features = largest(np.abs(values), top)
     places = np.arange(len(features))
     ax.barh(places, values[features], color=[BLUE if value >= 0 else ORANGE for value in values[features]])

@@ -10,7 +10,7 @@ from bigpca.core.grid import Grid
 from bigpca.core.model import Model
 from bigpca.plot.page.packing import LONGEST_TEXT, VALUE_BYTES, packed, to_json, within
 from bigpca.plot.prepared.maps import LEFT_OUT, map_of
-from bigpca.plot.prepared.spectrum import largest, loadings_of, scree_length
+from bigpca.plot.prepared.spectrum import largest, scree_length
 from bigpca.plot.prepared.text import component_name, counted, feature_names, leading_components, short, shortened
 from bigpca.plot.sampling.selection import lowest
 
@@ -51,7 +51,7 @@ def _variances(model: Model) -> dict[str, Any]:
 
 
 def _largest_loadings(model: Model, offered: int) -> dict[str, Any]:
-    loadings = loadings_of(model, range(offered))
+    loadings = model.taken(range(offered)).loadings
     chosen = [lowest(-np.abs(values), TOP) for values in loadings]
     features = np.unique(np.concatenate([*chosen, largest(np.linalg.norm(loadings[:2], axis=0), ARROWS)]))
     values = [packed(values[features]) for values in loadings]
@@ -62,7 +62,7 @@ def _loadings(model: Model, offered: int, room: float) -> dict[str, Any]:
     """Every component up to the cut, for as many features as fit: those with the largest loadings."""
     total, cut = len(model.components), variance_cut.cut(model.ratios)
     count = total if model.components.size <= FEW_LOADINGS else min(MOST_LOADINGS, max(offered, cut or total))
-    loadings, used = loadings_of(model, range(count)), np.flatnonzero(~model.absent)
+    loadings, used = model.taken(range(count)).loadings, np.flatnonzero(~model.absent)
     ranked, noun = used[largest(np.abs(loadings).max(axis=0)[used], len(used))], "cell" if model.grid else "feature"
 
     def table(size: int) -> dict[str, Any]:
@@ -81,7 +81,8 @@ def _loadings(model: Model, offered: int, room: float) -> dict[str, Any]:
 def _cell_names(grid: Grid, cells: np.ndarray) -> list[str]:
     if grid.dims is None:
         return [str(place) for place in np.transpose(np.unravel_index(cells, grid.shape)).tolist()]
-    along = [[f"{short(dim)} {_spelled(place)}" for place in grid.at(dim, cells)] for dim in grid.dims]
+    names = grid.coords if grid.dims == ("cell",) and grid.coords else grid.dims  # cells that were picked from a grid
+    along = [[f"{short(name)} {_spelled(place)}" for place in grid.at(name, cells)] for name in names]
     return shortened(map(", ".join, zip(*along, strict=True)), LONGEST_TEXT)
 
 

@@ -1,5 +1,6 @@
 """From labels to colours and markers, and the key that explains them."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -71,7 +72,7 @@ def _classes(labels: np.ndarray, counts: LabelCounts) -> tuple[list[Style], np.n
     few = counts.complete and len(counts.names) <= MOST_NAMED
     chosen = lowest(-counts.counts, MOST_NAMED if few else len(PALETTE))
     names = counts.names.take(chosen).to_numpy(zero_copy_only=False)
-    order = np.argsort(parsed(names, "number") if counts.kind == "number" else names)
+    order = np.argsort(parsed(names, "number") if counts.kind == "number" else [_padded(name) for name in names])
     names, sizes = names[order].tolist(), counts.counts[chosen[order]].tolist()
     styles = [
         Style(PALETTE[code % len(PALETTE)], MARKERS[(code + code // len(MARKERS)) % len(MARKERS)], name, size)
@@ -84,6 +85,11 @@ def _classes(labels: np.ndarray, counts: LabelCounts) -> tuple[list[Style], np.n
         styles.append(Style(GREY, "hexagon", counted(others, "other"), int(counts.counts.sum()) - sum(sizes)))
     codes = {name: code for code, name in enumerate(names)} | {None: -1}
     return styles, np.array([codes.get(label, len(names)) for label in labels], int)
+
+
+def _padded(name: str) -> str:
+    """So that "site 2" is sorted before "site 10"."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def _scale(labels: np.ndarray, counts: LabelCounts) -> tuple[list[Style], np.ndarray, dict[float, str]]:

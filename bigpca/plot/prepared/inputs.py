@@ -1,11 +1,13 @@
 """The data behind a picture, with its colours and labels, and its fit if the caller brings none."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 from bigpca.core.schema import Columns
 from bigpca.engine import fitting
 from bigpca.engine.result import Fit
+from bigpca.engine.steps import already_learnt, for_fit
 from bigpca.io.base import Source
 from bigpca.io.opening import matched, open_source
 from bigpca.io.rules.columns import positions
@@ -71,10 +73,12 @@ def open_and_fit(
     source = inputs.source
     if not source.repeatable:
         raise TypeError("An iterator cannot be read twice. Fit a PCA first, and pass it as pca with the rows again.")
-    n_rows, n_features = source.n_rows, source.schema.n_features
-    few = min(n_features, n_rows or n_features) <= 2 * LEADING or (find_cut and n_features <= ALL_COMPONENTS_UP_TO)
-    if options.n_components is None and not few:
-        options = replace(options, n_components=LEADING)
+    cheap = ALL_COMPONENTS_UP_TO if find_cut else 2 * LEADING
+    if options.n_components is None and source.schema.n_features > cheap:
+        source.count_rows()
+        rows = for_fit(source, options, already_learnt(options))  # steps may leave fewer features
+        is_large = rows.source.schema.n_features > cheap and (source.n_rows or math.inf) > 2 * LEADING
+        options = replace(options, n_components=LEADING if is_large else None, steps=rows.preparation)
     return inputs, fitting.fit(source, None, options)
 
 
@@ -89,7 +93,13 @@ def _default_labels(source: Source, exclude: Names, color: str | None) -> list[s
         return []
     excluded = positions(exclude, source.schema.labels, "X", required=False)
     names = [name for index, name in enumerate(source.schema.labels) if index not in excluded][:SEARCHED_LABELS]
-    first, others = names[:DEFAULT_LABELS], [name for name in names[DEFAULT_LABELS:] if name != color]
-    if not others or (batch := source.request_labels(others)) is None:
-        return first
-    return first + [name for name in others if Column.named(batch[:1000], name).kind() == "date"][:1]
+    batch = None
+    while names:
+        try:
+            batch = source.request_labels(names)
+            break
+        except ValueError:  # an array's own columns that were not chosen come last, and cannot be read as labels
+            names.pop()
+    others = (name for name in names[DEFAULT_LABELS:] if name != color and batch is not None)
+    dated = [name for name in others if Column.named(batch[:1000], name).kind() == "date"]
+    return names[:DEFAULT_LABELS] + dated[:1]

@@ -8,7 +8,6 @@ import numpy as np
 
 from bigpca.core.grid import Grid
 from bigpca.core.model import Model
-from bigpca.plot.prepared.spectrum import loadings_of
 from bigpca.plot.prepared.text import short
 
 LEFT_OUT = "#808080"
@@ -47,7 +46,7 @@ class Map:
 
 
 def map_of(model: Model, grid: Grid, component: int, scaled: bool) -> Map:
-    values = np.where(model.absent, np.nan, loadings_of(model, [component])[0]).reshape(grid.shape).squeeze()
+    values = np.where(model.absent, np.nan, model.taken([component]).loadings[0]).reshape(grid.shape).squeeze()
     dims = [dim for dim, size in zip(grid.dims or (), grid.shape, strict=False) if size > 1]
     axes = [Axis(short(dim), _places(grid, dim)) for dim in dims]
     limit, quantity = float(np.nanmax(np.abs(values))) or 1.0, _quantity(model, grid, scaled)

@@ -11,8 +11,8 @@ from bigpca.options import Options
 from bigpca.plot.prepared import colors
 from bigpca.plot.prepared.colors import Coloring
 from bigpca.plot.prepared.inputs import Inputs
-from bigpca.plot.prepared.text import counted, label_texts, rows_shown
-from bigpca.plot.sampling.classes import ROWS_A_CLASS, LabelCounts
+from bigpca.plot.prepared.text import counted, label_texts
+from bigpca.plot.sampling.classes import ROWS_A_CLASS
 from bigpca.plot.sampling.density import ROWS_A_TILE
 from bigpca.plot.sampling.labels import Column, parsed
 from bigpca.plot.sampling.run import Outliers, take_sample
@@ -46,10 +46,11 @@ class Points:
 
     @property
     def caption(self) -> str:
-        if self.is_complete or self.n_even == len(self.rows.numbers):
-            return rows_shown(len(self.rows.numbers), self.sample.n_rows)
-        added = counted(len(self.rows.numbers) - self.n_even, "rare or outlying row")
-        return f"{rows_shown(self.n_even, self.sample.n_rows)}, and {added}"
+        if self.is_complete:
+            return f"All {self.sample.n_rows:,} rows"
+        added = len(self.rows.numbers) - self.n_even
+        even = f"An even sample of {self.n_even:,} of {self.sample.n_rows:,} rows"
+        return f"{even}, and {counted(added, 'rare or outlying row')}" if added else even
 
     @cached_property
     def name_column(self) -> str | None:
@@ -108,15 +109,11 @@ def read_points(
     """Read the data once, and keep an even sample of `size` rows with the rare, remote and outlying ones."""
     check_components(model, components)
     vector, column = inputs.color_vector, inputs.color_column
-    named = vector.class_rows if vector and vector.length > size else np.arange(0)
-    sample = take_sample(inputs.source, model, options, components, size, inputs.labels, column, named, outliers)
+    sample = take_sample(inputs.source, model, options, components, size, inputs.labels, column, vector, outliers)
     rows = sample.rows
     if vector:
         vector.check_length(sample.n_read)
-        parts = vector.take(rows.numbers)
-        are_known = len(rows.numbers) == sample.n_rows < vector.length  # the rows that were not dropped
-        counts = LabelCounts.merged(list(map(LabelCounts.of, parts))) if are_known else vector.counts
-        coloring = colors.by_label(np.concatenate([part.texts() for part in parts]), counts, vector.name)
+        coloring = colors.by_label(*vector.read(rows.numbers, sample.dropped), vector.name)
     elif column is not None and sample.colors:
         coloring = colors.by_label(rows.labels[column], sample.colors, column)
     else:

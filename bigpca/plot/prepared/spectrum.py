@@ -1,7 +1,5 @@
 """What pictures show of a model alone: its leading variances and its largest loadings."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from bigpca.core import variance_cut
@@ -14,11 +12,6 @@ def scree_length(model: Model, share: float) -> int:
     """The components in a scree plot. A long tail is left out from a little past the cut."""
     total = len(model.ratios)
     return min(total, max(MOST_BARS, (variance_cut.cut(model.ratios, share) or total) * 5 // 4))
-
-
-def loadings_of(model: Model, components: Sequence[int]) -> np.ndarray:
-    """Those columns of `PCA.loadings_`, as rows."""
-    return model.taken(components).loadings
 
 
 def largest(sizes: np.ndarray, top: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from unicodedata import category, east_asian_width
 from bigpca.core.model import Model
 
 ELLIPSIS = "…"
+WORD_START = re.compile(r"(?<![^\W_])[^\W_]")
 MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[ T]00:00:00(\.0+)?$")
 WHOLE_SECOND = re.compile(r"(?<=\d\d:\d\d:\d\d)\.0+$")
 
@@ -57,6 +58,9 @@ def _told_apart(names: list[str], most: int) -> dict[str, str]:
         dropped = _last_word(end, most // 4)
         room = most - width(head) - bool(dropped)
         if room >= 8 and skipped > len(head):
+            spare = room - max(width(name[skipped : len(name) - dropped]) for name in group)
+            if word := WORD_START.search(start, max(len(head) + 1, skipped - max(0, spare)), skipped):
+                skipped = word.start()  # words before the difference say what it is
             middles = {name: name[skipped : len(name) - dropped] for name in group}
             told = _told_apart(list(middles.values()), room)
             lines |= {name: head + told[middle] + ELLIPSIS * bool(dropped) for name, middle in middles.items()}
@@ -98,8 +102,8 @@ def label_texts(labels: Iterable[str | None], most: int) -> list[str]:
 
 
 def feature_names(model: Model, features: Iterable[int], most: int = 30) -> list[str]:
-    return shortened((model.columns[index] if model.columns else f"column {index}" for index in features), most)
-
-
-def rows_shown(shown: int, n_rows: int) -> str:
-    return f"All {n_rows:,} rows" if shown == n_rows else f"An even sample of {shown:,} of {n_rows:,} rows"
+    """Features that have no names go by their positions before any step."""
+    if model.columns:
+        return shortened((model.columns[index] for index in features), most)
+    positions = model.preparation.kept if model.preparation else range(model.n_features)
+    return [f"column {positions[index]}" for index in features]

@@ -18,6 +18,7 @@ from bigpca.plot.sampling.density import MOST_CELLS
 from bigpca.plot.sampling.sample import Sample, Selection
 from bigpca.plot.sampling.selection import largest_key
 from bigpca.plot.sampling.task import BATCH_ROWS, TakeSample
+from bigpca.plot.sampling.vectors import LabelVector
 
 
 class Outliers(NamedTuple):
@@ -35,10 +36,10 @@ def take_sample(
     size: int,
     labels: Sequence[str] = (),
     color: str | None = None,
-    named: Sequence[int] | np.ndarray = (),
+    vector: LabelVector | None = None,
     outliers: Outliers | None = None,
 ) -> Sample:
-    """Read `source` once for its scores on `components`. `color` is one of `labels`, and `named` rows are all kept."""
+    """Read `source` once for its scores on `components`. Rows are coloured by `color`, a label, or by `vector`."""
     shown, missing = model.taken(components), options.missing
     scores = shown.forward(options.whiten, missing)
     variances = np.where(shown.variances > 0, 1.0 if options.whiten else shown.variances, np.inf)
@@ -50,14 +51,13 @@ def take_sample(
         if scores.missing != "mean" and model.turn is None:  # the scores then give T-squared at little cost
             statistics, t2_weights = statistics[1:], (np.arange(len(components)) < outliers.n_components) / variances
 
+    named = vector.class_rows if vector and vector.length > size else np.arange(0)
     if len(named):
         source.count_rows()  # so that tasks know the numbers of their rows
     source, scores = prepare(source, scores)
     statistics = [replace(each, affine=replace(each.affine, mean=scores.affine.mean)) for each in statistics]
     all_count = source.n_rows is not None and scores.missing != "drop"
-    selection = Selection(
-        size, largest_key(size, source.n_rows or 0) if all_count else 1, color, np.asarray(named, int)
-    )
+    selection = Selection(size, largest_key(size, source.n_rows or 0) if all_count else 1, color, named)
     runner = Runner(source, options)
     plan = plan_for(runner, scores, np.dtype(np.float64))
     if not runner.backend.gpu:
@@ -65,11 +65,15 @@ def take_sample(
         held = 32 * (len(components) + 4 + 4 * len(labels)) * (batch_rows + min(size, batch_rows)) + 64 * MOST_CELLS**2
         plan = replace(plan, task_bytes=plan.task_bytes + held)
     limits = outliers.limits if outliers else ()
-    task = TakeSample(plan.kernel, scores, tuple(statistics), t2_weights, limits, tuple(labels), selection, finest)
+    task = TakeSample(
+        plan.kernel, scores, tuple(statistics), t2_weights, limits, tuple(labels), selection, finest, bool(vector)
+    )
     sample = runner.reduce("Sampling", task, selection.merge, plan)
     if sample is None or not sample.n_rows:
         raise ValueError("There is no row to show: X is empty, or every row has a missing value.")
-    return sample._replace(rows=sample.rows._replace(numbers=_renumbered(sample.rows.numbers, sample.runs)))
+    rows = sample.rows._replace(numbers=_renumbered(sample.rows.numbers, sample.runs))
+    firsts = _renumbered(np.array(list(sample.dropped), int), sample.runs).tolist()
+    return sample._replace(rows=rows, dropped=dict(zip(firsts, sample.dropped.values(), strict=True)))
 
 
 def _renumbered(rows: np.ndarray, runs: np.ndarray) -> np.ndarray:

@@ -47,7 +47,7 @@ class Rows(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Rows that are dropped for their missing values count only in `runs`."""
+    """Rows that are dropped for their missing values count only in `runs` and `dropped`."""
 
     runs: np.ndarray
     """(p, 2) The first row and the length of each partition."""
@@ -58,6 +58,8 @@ class Sample(NamedTuple):
     """Of every row's label in the column that colours them."""
     n_beyond: np.ndarray
     """For each statistic, how many rows are beyond its control limit."""
+    dropped: dict[int, np.ndarray]
+    """If it was asked for: by the first row of each batch that lost some, a bit for each row, set if it was dropped."""
 
     @property
     def n_read(self) -> int:
@@ -96,11 +98,12 @@ class Selection:
     def merge(self, parts: Sequence[Sample]) -> Sample:
         """`parts` are in the order of their rows."""
         runs = np.concatenate([part.runs for part in parts])
+        dropped = {first: bits for part in parts for first, bits in part.dropped.items()}
         parts = [part for part in parts if len(part.rows.numbers)] or parts[:1]
         if len(parts) == 1:
-            return parts[0]._replace(runs=runs)
-        _, kept, densities, colors, n_beyond = zip(*parts, strict=True)
+            return parts[0]._replace(runs=runs, dropped=dropped)
+        _, kept, densities, colors, n_beyond, _ = zip(*parts, strict=True)
         rows, density = Rows.joined(kept), Density.merged(densities)
         classes = None if self.color is None else Column.of_texts(rows.labels[self.color])
         rows = rows.take(self.choose(rows, density.tiles(rows.plane()), classes))
-        return Sample(runs, rows, density, colors[0] and LabelCounts.merged(colors), np.sum(n_beyond, axis=0))
+        return Sample(runs, rows, density, colors[0] and LabelCounts.merged(colors), np.sum(n_beyond, axis=0), dropped)

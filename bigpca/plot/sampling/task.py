@@ -36,6 +36,7 @@ class TakeSample:
     selection: Selection
     finest: float
     """The smallest side of a cell of the density: a power of two."""
+    marks_dropped: bool
 
     def __call__(self, partition: Partition, context: Context) -> Sample:
         row, total = partition.first_row, self._empty()
@@ -82,11 +83,12 @@ class TakeSample:
         pairs = zip(rows.statistics.T, self.limits, strict=True)
         n_beyond = np.array([np.count_nonzero(values > limit) for values, limit in pairs])
         colors = classes and LabelCounts.of(classes)
-        return Sample(np.empty((0, 2), int), rows.take(chosen)._replace(labels=texts), density, colors, n_beyond)
+        marks = {first_row: np.packbits(dropped)} if self.marks_dropped and dropped.any() else {}
+        return Sample(np.empty((0, 2), int), rows.take(chosen)._replace(labels=texts), density, colors, n_beyond, marks)
 
     def _empty(self) -> Sample:
         rows = Rows(np.arange(0), np.empty((0, self.scores.width)), np.empty((0, len(self.limits))), {})
-        return Sample(np.empty((0, 2), int), rows, Density.of(rows.plane(), np.ones(2)), None, np.zeros(0))
+        return Sample(np.empty((0, 2), int), rows, Density.of(rows.plane(), np.ones(2)), None, np.zeros(0), {})
 
 
 def _joined(outputs: list[list[np.ndarray]], labels: list[Labels]) -> tuple[list[np.ndarray], Labels | None]:

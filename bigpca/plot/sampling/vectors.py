@@ -1,6 +1,6 @@
 """A `color` that is no column of the data, but a list, an array or a Series with a label for each row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,30 +24,35 @@ class LabelVector:
         if len(self.values.shape) != 1:
             raise ValueError(f"color must name a column or have one dimension, but has shape {self.values.shape}.")
 
-        parts: list[LabelCounts] = []
         self.length, rows, texts = 0, np.arange(0), np.empty(0, object)
         for start, column in self._batches():
-            parts = [LabelCounts.merged([*parts, LabelCounts.of(column)])]
             chosen = class_rows(sampling_keys(start + np.arange(len(column.values))), column)
             rows, texts = np.append(rows, start + chosen), np.append(texts, column.take(chosen).texts())
             if start:
                 chosen = class_rows(sampling_keys(rows), Column.of_texts(texts))
                 rows, texts = rows[chosen], texts[chosen]
             self.length = start + len(column.values)
-        if not parts:
+        if not self.length:
             raise ValueError("color is empty. Give the name of a column, or a label for each row.")
-        self.counts, self.class_rows = parts[0], np.sort(rows)
+        self.class_rows = np.sort(rows)
 
     def check_length(self, n_rows: int) -> None:
         if self.length != n_rows:
             raise ValueError(f"color must name a column or have shape ({n_rows},), but has shape ({self.length},).")
 
-    def take(self, rows: np.ndarray) -> list[Column]:
-        """The labels of some rows, whose numbers rise, in batches."""
-        return [
-            column.take(rows[slice(*np.searchsorted(rows, [start, start + len(column.values)]))] - start)
-            for start, column in self._batches()
-        ]
+    def read(self, rows: np.ndarray, dropped: Mapping[int, np.ndarray]) -> tuple[np.ndarray, LabelCounts]:
+        """The texts of some rows, whose numbers rise, and the counts of all but those in `Sample.dropped`."""
+        texts: list[np.ndarray] = []
+        counts: list[LabelCounts] = []
+        for start, column in self._batches():
+            stop, kept = start + len(column.values), np.ones(len(column.values), bool)
+            for first, bits in dropped.items():
+                if start - 8 * len(bits) < first < stop:
+                    kept[_between(first + np.flatnonzero(np.unpackbits(bits)), start, stop)] = False
+            texts.append(column.take(_between(rows, start, stop)).texts())
+            counted = column if kept.all() else column.take(np.flatnonzero(kept))
+            counts = [LabelCounts.merged([*counts, LabelCounts.of(counted)])]
+        return np.concatenate(texts), counts[0]
 
     def _batches(self) -> Iterator[tuple[int, Column]]:
         values, start = self.values, 0
@@ -55,6 +60,11 @@ class LabelVector:
             for first in range(0, len(part), BATCH_ROWS):
                 yield start + first, _column(getattr(part, "iloc", part)[first : first + BATCH_ROWS])
             start += len(part)
+
+
+def _between(rows: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """Of rising row numbers, those in a batch, counted from its start."""
+    return rows[slice(*np.searchsorted(rows, [start, stop]))] - start
 
 
 def _column(values: Any) -> Column:

@@ -5,16 +5,14 @@ const [CARDS, BARS] = [4, 10];
 const STRIP = 3; // a map this many times as wide as it is high takes the page's whole width
 
 function screePlan() {
-  const { values, total, cut, share, bars } = data.variances;
-  let sum = 0;
+  const { values, cut, share, bars } = data.variances;
   const x = range(bars).map((at) => at + 1);
-  const shares = values.slice(0, bars).map((value) => value / total);
-  const cumulative = shares.map((each) => (sum += each));
   const hovertemplate = (text) => `PC%{x}: %{y:.1%}${text}<extra></extra>`;
   const step = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000].find((size) => bars / size <= 6);
   const tickvals = x.filter((count) => count === 1 || (count % step === 0 && (step === 1 || count > 2)));
   const title = bars < values.length ? `the first ${whole(bars)} of ${whole(values.length)} components` : "component";
   const line = { color: theme("ink"), width: 1.5 };
+  const clear = cut > bars / 2 ? { y: 0.93, xanchor: "right" } : { y: 0.7, xanchor: "left" }; // of the line and the bars
   return {
     label: "Each component's share of the variance, and the cumulative share.",
     traces: [
@@ -22,14 +20,14 @@ function screePlan() {
         type: "bar",
         name: "each",
         x,
-        y: shares,
+        y: shares.slice(0, bars),
         marker: { color: BLUE, line: { width: 0 } },
         hovertemplate: hovertemplate(""),
       },
       {
         name: "cumulative",
         x,
-        y: cumulative,
+        y: cumulative.slice(0, bars),
         mode: bars > 30 ? "lines" : "lines+markers",
         line,
         hovertemplate: hovertemplate(" in all"),
@@ -43,9 +41,7 @@ function screePlan() {
       xaxis: axis(title, { tickvals, ticktext: tickvals.map((count) => pc(count - 1)), zeroline: false }),
       yaxis: axis("share of the variance", { tickformat: ".0%", range: [0, 1.05] }),
       shapes: [level(share), ...(cut ? [upright(cut)] : [])],
-      annotations: cut
-        ? [{ x: cut, y: 1, yref: "paper", yanchor: "bottom", showarrow: false, text: `cut at ${pc(cut - 1)}` }]
-        : [],
+      annotations: cut ? [{ x: cut, ...clear, showarrow: false, text: `cut at ${pc(cut - 1)}` }] : [],
     },
   };
 }
@@ -96,9 +92,9 @@ function seriesPlan(component) {
   const isLine = new Set(timed.map((row) => values[row])).size === timed.length;
   const x = { values: dated ? values.map((time) => new Date(time).toISOString().slice(0, -1)) : values };
   const y = { name: pc(component), values: rows.scores[component] };
-  const step = Math.ceil(timed.length / MOST_SVG_POINTS);
-  const marked = new Set(outlying);
-  const dotted = timed.filter(
+  const [shown, marked] = [timed.filter(isShown), new Set(outlying)];
+  const step = Math.ceil(shown.length / MOST_SVG_POINTS);
+  const dotted = shown.filter(
     (row, place) => place % step === 0 || marked.has(row) || data.key.styles[rows.codes[row]].rare,
   );
   const stroke = data.key.plain ? { color: BLUE, width: 1.3 } : { color: theme("faint"), width: 0.7 };
@@ -148,8 +144,8 @@ function showCards(element, first, count) {
     return () => {
       picture(plot, (width) => (data.maps ? mapPlan(component, width) : barsPlan(component)));
       if (!hasSeries) return;
-      picture(series, () => seriesPlan(component), { events: { plotly_click: chooseClicked } });
-      series.previousSibling.textContent = series.getAttribute("aria-label");
+      const finish = () => (series.previousSibling.textContent = series.getAttribute("aria-label"));
+      picture(series, () => seriesPlan(component), { finish, events: { plotly_click: chooseClicked } });
     };
   });
   for (const draw of drawing) draw(); // once the grid has its final widths

@@ -11,6 +11,10 @@ const range = (length) => [...Array(length).keys()];
 const everyRow = range(rows.numbers.length); // a row is known by its place in these arrays
 const outlying = [...new Set(data.outliers.flatMap((statistic) => statistic.rows))];
 
+const shares = data.variances.values.map((value) => value / data.variances.total);
+const cumulative = [];
+for (const share of shares) cumulative.push(share + (cumulative.at(-1) ?? 0));
+
 const state = { components: [0, 1, 2], classes: new Set(), row: null, named: true };
 const isShown = (row) => !state.classes.size || state.classes.has(rows.codes[row]);
 

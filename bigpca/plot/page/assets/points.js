@@ -69,12 +69,14 @@ const shortName = (row) => rows.shortNames[row] || [...rowName(row)].slice(0, 30
 function rowNames(among, [x, y], wanted = [...outlying, ...namedRows]) {
   const inView = new Set(among.filter(isShown));
   const named = new Set([state.row, ...(state.named ? wanted : [])]);
+  // Long names would bury the points of a narrow picture. The tables give the name for each number.
+  const isCramped = (row) => document.body.clientWidth < 500 && !rows.allNamed && shortName(row).length > 12;
   return [...named]
     .filter((row) => inView.has(row))
     .map((row) => ({
       x: x.values[row],
       y: y.values[row],
-      text: shortName(row),
+      text: row !== state.row && isCramped(row) ? rowNumber(row) : shortName(row),
       style: row === state.row && chosenStyle(),
     }));
 }

@@ -5,10 +5,12 @@ const scoreAxis = (at) => {
   return { name: pc(component), title: data.components[component], values: rows.scores[component] };
 };
 
+const numberAxis = () => ({ title: "row", values: rows.numbers, limit: null });
+
 /** The density of all the rows, which is known for PC1 and PC2 alone. */
 function densityTrace() {
   const [x, y] = state.components;
-  if (!data.density || state.classes.size || x + y !== 1) return null;
+  if (!data.density || state.classes.size || x + y !== 1 || rows.scores.length < 2) return null;
   const {
     extent: [left, right, bottom, top],
     shape: [height, width],
@@ -30,7 +32,8 @@ function densityTrace() {
 }
 
 function planePlan() {
-  const [axes, density, remote] = [[0, 1].map(scoreAxis), densityTrace(), new Set(rows.remote)];
+  const axes = rows.scores.length > 1 ? [0, 1].map(scoreAxis) : [numberAxis(), scoreAxis(0)];
+  const [density, remote] = [densityTrace(), new Set(rows.remote)];
   const faint = density && data.key.plain ? (row) => !remote.has(row) : null;
   const most = density && whole(extent(data.density.counts)[1]);
   const behind = density && ` The shading is the density of all the rows, from 1 to ${most} in a cell on a log scale.`;
@@ -92,7 +95,7 @@ function limitsPlan() {
     const title = limit === null ? name : `${name} (limit ${rounded(limit)}, dashed)`;
     return { title, values, limit, including: [0, limit ?? 0] };
   });
-  const axes = q ? [t2, q] : [{ title: "row", values: rows.numbers, limit: null }, t2];
+  const axes = q ? [t2, q] : [numberAxis(), t2];
   const shapes = axes.flatMap(({ limit }, at) => (limit === null ? [] : [upright, level][at](limit)));
   return {
     caption: `${rows.caption}.`,

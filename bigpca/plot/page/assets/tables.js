@@ -45,7 +45,9 @@ function table(element, { name, items, columns, isCut = () => false, tools = [] 
     more.hidden = drawn.length === order.length;
     status.textContent = more.hidden ? "" : `${whole(drawn.length)} of ${whole(order.length)} rows are on show.`;
     const printed = lines.filter((line) => line.className !== "late").length;
-    onPaper.textContent = printed < order.length ? `${printed} of ${whole(order.length)} rows are printed.` : "";
+    const part = (some, all, noun) => (some < all ? [`${some} of ${whole(all)} ${noun}`] : []);
+    const parts = [...part(printed, order.length, "rows"), ...part(shown.length, columns.length, "columns")];
+    onPaper.textContent = parts.length ? `${parts.join(" and ")} are printed.` : "";
   }
 
   function sortBy(column, heading) {
@@ -109,13 +111,11 @@ const numberColumn = (title, values) => ({
 });
 
 function varianceTable(element) {
-  const { values, total, cut } = data.variances;
-  let sum = 0;
-  const cumulative = values.map((value) => (sum += value / total));
+  const { values, cut } = data.variances;
   const columns = [
     { title: "component", value: pc },
     { title: "variance", value: (at) => values[at], format: (value) => rounded(value, 6) },
-    { title: "share", value: (at) => values[at] / total, format: percent },
+    { title: "share", value: (at) => shares[at], format: percent },
     { title: "cumulative", value: (at) => cumulative[at], format: percent },
   ];
   table(element, { name: "variances", items: range(values.length), columns, isCut: (at) => at + 1 === cut });
