@@ -234,7 +234,7 @@ def test_loadings(pca):
     ax, exact = bigpca.plot.loadings(pca, 1, top=3), COMPONENTS[1] * VARIANCES[1] ** 0.5
     largest = np.argsort(-np.abs(exact))[:3]
     np.testing.assert_allclose([bar.get_width() for bar in ax.patches], exact[largest])
-    assert [label.get_text() for label in ax.get_yticklabels()] == [f"column {column}" for column in largest]
+    assert [label.get_text() for label in ax.get_yticklabels()] == [f"feature {column}" for column in largest]
 
 
 def test_biplot_arrows_are_loadings_and_names_do_not_overlap():
@@ -244,7 +244,7 @@ def test_biplot_arrows_are_loadings_and_names_do_not_overlap():
     ax = bigpca.plot.biplot(bigpca.PCA().fit(rows), rows, top=12)
     names = {text.get_text(): text for text in ax.texts if text.get_text()}
     stretch = (
-        np.array([names[f"column {2 * column}"].xy for column in range(6)]) / (COMPONENTS.T * VARIANCES**0.5)[:, :2]
+        np.array([names[f"feature {2 * column}"].xy for column in range(6)]) / (COMPONENTS.T * VARIANCES**0.5)[:, :2]
     )
     np.testing.assert_allclose(stretch, abs(stretch[0, 0]))
     ax.figure.draw_without_rendering()

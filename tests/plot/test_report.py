@@ -104,7 +104,7 @@ def test_wide_data_gets_no_more_components_than_it_has():
     np.save("wide.npy", wide)
     data = contents(report("wide.npy", "--step", "keep=5,9,2000"))
     np.testing.assert_allclose(data["variances"]["values"], svd(wide[:, [5, 9, 2000]])[2])
-    assert data["loadings"]["names"] == ["column 5", "column 9", "column 2000"]
+    assert data["loadings"]["names"] == ["feature 5", "feature 9", "feature 2000"]
     pd.DataFrame(wide[:6]).add_prefix("c").to_csv("wide.csv", index=False)
     assert len(contents(report("wide.csv"))["variances"]["values"]) == 6
 

@@ -93,7 +93,7 @@ def _default_labels(source: Source, exclude: Names, color: str | None) -> list[s
         return []
     excluded = positions(exclude, source.schema.labels, "X", required=False)
     names = [name for index, name in enumerate(source.schema.labels) if index not in excluded][:SEARCHED_LABELS]
-    batch = None
+    batch: Any = None
     while names:
         try:
             batch = source.request_labels(names)

@@ -106,4 +106,4 @@ def feature_names(model: Model, features: Iterable[int], most: int = 30) -> list
     if model.columns:
         return shortened((model.columns[index] for index in features), most)
     positions = model.preparation.kept if model.preparation else range(model.n_features)
-    return [f"column {positions[index]}" for index in features]
+    return [f"feature {positions[index]}" for index in features]

@@ -12,7 +12,7 @@ function screePlan() {
   const tickvals = x.filter((count) => count === 1 || (count % step === 0 && (step === 1 || count > 2)));
   const title = bars < values.length ? `the first ${whole(bars)} of ${whole(values.length)} components` : "component";
   const line = { color: theme("ink"), width: 1.5 };
-  const clear = cut > bars / 2 ? { y: 0.93, xanchor: "right" } : { y: 0.7, xanchor: "left" }; // of the line and the bars
+  const overPlot = { y: 1, yref: "paper", yanchor: "bottom", showarrow: false };
   return {
     label: "Each component's share of the variance, and the cumulative share.",
     traces: [
@@ -34,14 +34,15 @@ function screePlan() {
       },
     ],
     layout: {
-      height: 330,
+      height: 346,
+      margin: { ...MARGIN, t: MARGIN.t + 16 }, // the cut is named below the tools
       bargap: bars > 50 ? 0 : 0.2,
       showlegend: true,
       legend: { x: 1, xanchor: "right", y: 0.4, bgcolor: `${theme("paper")}b0` },
       xaxis: axis(title, { tickvals, ticktext: tickvals.map((count) => pc(count - 1)), zeroline: false }),
       yaxis: axis("share of the variance", { tickformat: ".0%", range: [0, 1.05] }),
       shapes: [level(share), ...(cut ? [upright(cut)] : [])],
-      annotations: cut ? [{ x: cut, ...clear, showarrow: false, text: `cut at ${pc(cut - 1)}` }] : [],
+      annotations: cut ? [{ x: cut, ...overPlot, text: `cut at ${pc(cut - 1)}` }] : [],
     },
   };
 }

@@ -63,20 +63,24 @@ const chosenStyle = () => ({
   arrowwidth: 1.5,
   arrowcolor: theme("ink"),
 });
-const shortName = (row) => rows.shortNames[row] || [...rowName(row)].slice(0, 30).join("");
+
+/** Long names would bury the points of a narrow picture, so it has the numbers by which the tables list the rows. */
+function shortName(row) {
+  const name = rows.shortNames[row] || [...rowName(row)].slice(0, 30).join("");
+  const isCramped = document.body.clientWidth < 500 && name.length > 12 && !rows.allNamed && row !== state.row;
+  return isCramped ? rowNumber(row) : name;
+}
 
 /** The names of those of the `wanted` rows that are on show. The chosen row's comes first, and is boxed. */
 function rowNames(among, [x, y], wanted = [...outlying, ...namedRows]) {
   const inView = new Set(among.filter(isShown));
   const named = new Set([state.row, ...(state.named ? wanted : [])]);
-  // Long names would bury the points of a narrow picture. The tables give the name for each number.
-  const isCramped = (row) => document.body.clientWidth < 500 && !rows.allNamed && shortName(row).length > 12;
   return [...named]
     .filter((row) => inView.has(row))
     .map((row) => ({
       x: x.values[row],
       y: y.values[row],
-      text: row !== state.row && isCramped(row) ? rowNumber(row) : shortName(row),
+      text: shortName(row),
       style: row === state.row && chosenStyle(),
     }));
 }
