@@ -151,9 +151,9 @@ def test_a_numeric_column_in_labels_is_no_feature_unless_it_is_chosen_as_one():
 @pytest.mark.parametrize(
     ("spreads", "warned"),
     [
-        ([1, 1, 1000, 1], "One feature, column 2, holds 100.0%"),
+        ([1, 1, 1000, 1], "One feature, feature 2, holds 100.0%"),
         ([1, 1000, 1000, 1000], "3 features ("),
-        ([900, 1000, 800, *[1] * 9], "3 features (column 1, column 0, column 2) hold 100.0%"),
+        ([900, 1000, 800, *[1] * 9], "3 features (feature 1, feature 0, feature 2) hold 100.0%"),
         ([*[1000] * 30, *[1] * 10], "30 features ("),
         ([4, 3, 2, 1], None),
         ([*[1] * 9, 0.001], None),
