@@ -2,6 +2,7 @@
 
 from bigpca.core.rounding import Precision
 from bigpca.core.schema import Schema
+from bigpca.kernels.banded import BandedKernel
 from bigpca.kernels.base import Arithmetic, Kernel, Lanes
 from bigpca.kernels.cuda import choice as cuda
 from bigpca.kernels.portable import PortableKernel
@@ -55,6 +56,8 @@ def moments_kernel(
 def projection_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes: Lanes, *, gpu: bool = False) -> Kernel:
     if gpu:
         return cuda.projection_kernel(lanes)
+    if schema.n_features > WIDEST_PACKED >= n_outputs and not schema.sparse:
+        return BandedKernel(lanes)
     if max(schema.n_features, n_outputs) > WIDEST_PACKED:
         return for_rows(PortableKernel(), schema)
     return _thin_kernel(n_rows, schema, n_outputs, lanes)

@@ -20,6 +20,9 @@ from bigpca.kernels.imputer import Imputer
 from bigpca.passes.plan import Plan, plan_moments, values_held
 from bigpca.passes.runner import Runner, blocks_for
 
+COPIED_VALUES = 2**20
+"""A larger copy of a block gets fresh pages each time, whose faults cost more than its products."""
+
 Prepare: TypeAlias = Callable[[Block, int, Spread], Block]
 """It is given a block, the number of its first row, and threads to share the work with."""
 
@@ -75,7 +78,10 @@ class PreparedProjection:
     def __call__(self, partition: Partition, context: Context) -> list[np.ndarray]:
         kernel, (d, width) = for_rows(self.kernel, partition.table.schema), self.affine.matrix.shape
         project = kernel.projector(self.affine)
-        blocks = prepared_blocks(kernel, partition, kernel.projection_rows(d, width), self.prepare, context)
+        schema, block_rows = partition.table.schema, kernel.projection_rows(d, width)
+        if schema.device is None and not schema.sparse:
+            block_rows = min(block_rows, max(256, COPIED_VALUES // d))
+        blocks = prepared_blocks(kernel, partition, block_rows, self.prepare, context)
         parts = [_projected(project, block.values, width) for block in blocks]
         rows = to_host(namespace(parts[0]).concatenate(parts))
         wanted = self.wanted[partition.first_row :][: len(rows)]
