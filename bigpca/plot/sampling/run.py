@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigpca.core import maps
 from bigpca.core.limits import Limits
 from bigpca.core.model import Model
 from bigpca.engine.steps import prepare
@@ -41,13 +42,13 @@ def take_sample(
 ) -> Sample:
     """Read `source` once for its scores on `components`. Rows are coloured by `color`, a label, or by `vector`."""
     shown, missing = model.taken(components), options.missing
-    scores = shown.forward(options.whiten, missing)
+    scores = maps.forward(shown, options.whiten, missing)
     variances = np.where(shown.variances > 0, 1.0 if options.whiten else shown.variances, np.inf)
     finest = math.ldexp(1, math.frexp(math.sqrt(variances.min()))[1] - 30)
     statistics, t2_weights = [], None
     if outliers:
         judged = model.principal.taken(range(outliers.n_components))
-        statistics = [judged.hotelling_t2(missing), judged.reconstruction_error(missing)]
+        statistics = [maps.hotelling_t2(judged, missing), maps.reconstruction_error(judged, missing)]
         if scores.missing != "mean" and model.turn is None:  # the scores then give T-squared at little cost
             statistics, t2_weights = statistics[1:], (np.arange(len(components)) < outliers.n_components) / variances
 
