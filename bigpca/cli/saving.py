@@ -6,6 +6,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bigpca.cli.shared import check_files
 from bigpca.io.scan import Scan
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ REMEDY = "Choose another name for the output, or delete that file first."
 
 def check_saving(inputs: Scan, output: Path | None, kind: str) -> None:
     """Find what is wrong with the paths now, and not after a cluster has started or the data has been read."""
-    from bigpca.cli.shared import check_files
     from bigpca.io.files.formats import format_by_name, is_saved
     from bigpca.io.writers.guard import check_output
 

@@ -33,7 +33,11 @@ def export(fit: Fit, name: str, path: PathLike, inputs: Any, data_units: bool = 
         raise ValueError(f"Cannot write {redacted(path)}: a table must be a .csv, .tsv, .parquet, .nc or .npz file.")
     writer = writer_for(path)
     output.guarded(inputs, path)
-    content = {"netcdf": _dataset, "npz": _arrays}.get(TABLE_WRITERS[suffix], _columns)(fit, name, data_units)
+    if TABLE_WRITERS[suffix] == "netcdf":
+        content = _dataset(fit, name, data_units)
+    else:
+        arrays = (_arrays if suffix == ".npz" else _columns)(fit, name, data_units)
+        content = {label: each.astype(str) if each.dtype.hasobject else each for label, each in arrays.items()}
     with output.drafted(path, output.storage_options(as_scan(inputs), path)) as draft:
         writer.write_table(draft, content)
 

@@ -10,6 +10,7 @@ import numpy as np
 from bigpca._util.arrays import score_dtype
 from bigpca._util.atomic import PathLike
 from bigpca._util.progress import Progress
+from bigpca.core.block import Labels
 from bigpca.core.limits import Limits
 from bigpca.core.model import Model
 from bigpca.core.outputs import Outputs
@@ -19,11 +20,13 @@ from bigpca.engine.results import grids
 from bigpca.engine.results.monitoring import statistics_for, statistics_table
 from bigpca.engine.transform import opened, project_into
 from bigpca.io.base import Source
+from bigpca.io.containers.stream import StreamSource
 from bigpca.io.files.versions import unchanged
 from bigpca.io.scan import as_scan
 from bigpca.io.writers import output
 from bigpca.io.writers.formats import Batch, Layout, score_names, writer_for
 from bigpca.io.writers.npy import NpySink, stored_as
+from bigpca.io.writers.spool import LabelSpool
 from bigpca.options import Options
 
 EXACT_IN_FLOAT32 = 2**24
@@ -60,7 +63,7 @@ def write_rows(data: Any, path: PathLike, fit: Fit, options: Options, contents: 
     output.check_suits(path, keep, names, contents.vector, [each.name for each in statistics], contents.dtype)
     data = output.guarded(data, path, shape=None if rebuilding else scores.affine.matrix.shape[::-1])
     source, scores = opened(data, scores)
-    if keep and (first := next(source.labels(keep), None)) is not None:  # a wrong name or type should not cost a pass
+    if keep and (first := _first_labels(source, keep)) is not None:  # a wrong name or type should not cost a pass
         writer.label_columns(first[:0])
     # Steps that keep rows sparse leave a shift to the mean, which the statistics must then share.
     centred = {each.projection: replace(each.projection, affine=scores.affine, preparation=None) for each in statistics}
@@ -74,6 +77,7 @@ def write_rows(data: Any, path: PathLike, fit: Fit, options: Options, contents: 
     with output.drafted(path, output.storage_options(as_scan(data), path)) as draft:
         scratch = draft.with_suffix(".npy") if hasattr(writer, "write") else draft
         scratch.touch()
+        labelled = _spooled(source, keep, draft.with_suffix(".labels")) if keep else None
         sink = NpySink(scratch, outputs.width, computed, computed if statistics else stored)
         n_rows = project_into(sink, source, outputs, options)
         layout = _layout(source, n_rows, model, names, contents)
@@ -81,16 +85,31 @@ def write_rows(data: Any, path: PathLike, fit: Fit, options: Options, contents: 
             sink.finish(*layout.rows.shape, cells=layout.cells.shape)
             return n_rows, len(names)
         sink.finish(n_rows)
-        labels = writer.read_labels(source, keep) if keep else None
+        labels = labelled and writer.read_labels(labelled, keep)
         with Progress("Writing", n_rows, options.progress) as progress, unchanged(source.versions):
             writer.write(draft, _batches(scratch, labels, progress, options, outputs, model, stored), layout)
     return n_rows, len(names)
 
 
+def _first_labels(source: Source, keep: Sequence[str]) -> Labels | None:
+    rows = source.first if isinstance(source, StreamSource) else source
+    return rows and next(rows.labels(keep), None)
+
+
+def _spooled(source: Source, keep: Sequence[str], scratch: Path) -> Source | LabelSpool:
+    """What can give the kept columns after the pass."""
+    if not isinstance(source, StreamSource):
+        return source
+    spool = LabelSpool(scratch)
+    source.tables = spool.filled_from(source.tables, keep)
+    return spool
+
+
 def _layout(source: Source, n_rows: int, model: Model, names: Sequence[str], contents: Contents) -> Layout:
     if contents.reconstruct:
         cells = grids.feature_grid(model)
-        return Layout(names, contents.vector, cells.name or "rows", grids.row_grid(source.schema, n_rows, cells), cells)
+        name = "rows" if not cells.name or cells.name in (*contents.keep, *contents.statistics) else cells.name
+        return Layout(names, contents.vector, name, grids.row_grid(source.schema, n_rows, cells), cells)
     rows = grids.row_grid(source.schema, n_rows)
     return Layout(names, contents.vector, "scores", rows, grids.component_grid(len(names), rows))
 

@@ -18,7 +18,6 @@ from bigpca.io.files.formats import is_saved
 from bigpca.io.opening import open_source
 from bigpca.options import Options
 from bigpca.solvers.finish import with_signs_fixed
-from bigpca.steps.base import Step
 from bigpca.steps.parsing import as_steps
 
 MOST_ITERATIONS, NUDGE, DAMPING = 5000, 1e-3, 0.25
@@ -29,11 +28,11 @@ LOOSEST_TOLERANCE = 1e-8
 
 
 def rotated(fit: Fit, rotation: Any) -> Fit:
-    """`rotation` is "varimax", or an orthogonal matrix by which to multiply the principal scores."""
+    """`rotation` is "varimax", or an orthogonal matrix by which to multiply the scores as they are now."""
     model = fit.model.principal
     k, rank = len(model.variances), int(np.count_nonzero(model.variances))
     if not isinstance(rotation, str):
-        return _turned(fit, _checked(rotation, k, rank if fit.options.whiten else k), fit.options.whiten)
+        return _multiplied(fit, _checked(rotation, k, rank if fit.options.whiten else k))
     if rotation != "varimax":
         raise ValueError(f"rotation must be 'varimax' or an orthogonal matrix, but is {rotation!r}.")
     loadings = model.loadings[:rank]
@@ -48,34 +47,36 @@ def rotated(fit: Fit, rotation: Any) -> Fit:
 def aligned(fit: Fit, older: Fit) -> Fit:
     """Orthogonal Procrustes: the turn and shift that bring the fitted rows' scores closest to those from `older`.
 
-    The covariance of the two sets of scores follows from the eigenpairs, so no row is read.
+    The covariance of the two sets of scores follows from the eigenpairs, so no row is read. After varimax the older
+    scores are a turn of whitened ones, which only another such turn can match.
     """
     from scipy.linalg import subspace_angles
 
     model, whiten = fit.model.principal, fit.options.whiten
-    _check_steps([*as_steps(model.preparation or ())], older)
+    _check_steps(model.preparation, older)
     _check_features(model, older.model)
     _check_scores(len(model.variances), whiten, older)
     target, k = forward(older.model, whiten).affine, len(model.variances)
-    rank = int(np.count_nonzero(model.variances)) if whiten else k
-    weights = np.sqrt(model.variances) if whiten else model.variances
+    whitened = whiten or bool(older.model.turn and older.model.turn.whitened)
+    rank = int(np.count_nonzero(model.variances)) if whitened else k
+    weights = np.sqrt(model.variances) if whitened else model.variances
     with threads_for(model.components.size * k):
         covariance = (weights[:, None] * model.components * model.units) @ target.matrix
         rotation = _padded(_nearest_rotation(covariance[:rank, :rank]), k)
         older_basis = older.model.principal.components * older.model.factors * model.units
         angles = np.degrees(subspace_angles(model.components.T, older_basis.T))[::-1] if k else np.empty(0)
-    shift = target.bias_about(model.mean) + model.mean_low @ target.matrix
+    centre = np.where(model.absent, older.model.mean + older.model.fill, model.mean)
+    shift = target.bias_about(centre) + model.mean_low @ target.matrix
     if whiten:
         shift = shift * np.sqrt(model.variances @ rotation**2)
-    return _turned(fit, rotation, whiten, shift=shift, angles=np.ascontiguousarray(angles))
+    return _turned(fit, rotation, whitened, shift=shift, angles=np.ascontiguousarray(angles))
 
 
 def check_before_fit(data: Any, options: Options, older: Fit) -> None:
     """Refuse now, as far as can be told, a fit of these files that could not be aligned."""
     _check_scores(options.n_axes and options.n_components, options.whiten, older)
     if not any(map(is_saved, find_files(data) or ())):
-        if not isinstance(options.steps, Preparation):
-            _check_steps([*as_steps(options.steps or ())], older)
+        _check_steps(options.steps, older)
         _check_features(open_source(data, counted=False).schema, older.inputs)
 
 
@@ -85,9 +86,17 @@ def _check_features(ours: Any, theirs: Any) -> None:
     check_same_columns((ours.n_features, ours.columns), (theirs.n_features, theirs.columns), *names)
 
 
-def _check_steps(steps: list[Step], older: Fit) -> None:
-    if steps != [*as_steps(older.model.preparation or ())]:
+def _check_steps(given: Any, older: Fit) -> None:
+    """Steps that were learnt from other rows put the features on other scales, or even choose other features."""
+    steps, theirs = as_steps(given or ()), older.model.preparation
+    if steps != as_steps(theirs or ()):
         raise ValueError("The two models prepare their rows by different steps. Fit the new one with the older's.")
+    is_shared = isinstance(given, Preparation) and theirs and given.digest == theirs.digest
+    if not is_shared and any(step.need for step in steps):
+        raise ValueError(
+            f"The steps {theirs} must not be learnt again, or the two models would see different features. "
+            "Fit the new one with steps=older.steps_ (--steps-from OLD.npz)."
+        )
 
 
 def _check_scores(n_components: Any, whiten: bool, older: Fit) -> None:
@@ -95,6 +104,20 @@ def _check_scores(n_components: Any, whiten: bool, older: Fit) -> None:
         raise ValueError(f"The new model has {n_components} components, but the older has {k}. Fit the same number.")
     if whiten != older.options.whiten:
         raise ValueError("Only one of the two models is whitened, so no turn can match their scores. Set whiten alike.")
+
+
+def _multiplied(fit: Fit, matrix: np.ndarray) -> Fit:
+    turn, whiten = fit.model.turn, fit.options.whiten
+    if turn is None:
+        return _turned(fit, matrix, whiten)
+    if turn.whitened != whiten and np.count_nonzero(matrix) > len(matrix):
+        raise ValueError(
+            f"These scores are already turned, so a matrix can only reorder or flip them unless whiten={turn.whitened}."
+        )
+    rotation, shift = turn.rotation @ matrix, turn.shift @ matrix
+    if whiten:
+        shift = turn.shift * reciprocal(np.sqrt(fit.model.variances)) @ matrix * np.sqrt(turn.variances @ rotation**2)
+    return _turned(fit, rotation, turn.whitened, shift, turn.angles)
 
 
 def _turned(

@@ -30,8 +30,7 @@ def write(path: Path, batches: Batches, layout: Layout) -> None:
 
 
 def write_table(path: Path, columns: dict[str, np.ndarray]) -> None:
-    plain = {name: values.astype(str) if values.dtype.hasobject else values for name, values in columns.items()}
-    _write(path, [pl.DataFrame([_inert(pl.Series(name, values)) for name, values in plain.items()])])
+    _write(path, [pl.DataFrame([_inert(pl.Series(name, values)) for name, values in columns.items()])])
 
 
 def holds_results(file: File, width: int | None) -> bool:

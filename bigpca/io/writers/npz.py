@@ -14,7 +14,7 @@ def write_table(path: Path, arrays: dict[str, np.ndarray]) -> None:
         archive.comment = MARK.encode()
         for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, values.astype(str) if values.dtype.hasobject else values)
+                np.save(member, values)
 
 
 def holds_results(file: File, width: int | None) -> bool:

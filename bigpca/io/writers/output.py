@@ -5,7 +5,6 @@ Tasks on any backend fill a .npy file in any order. Other formats are then writt
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,6 +14,7 @@ import numpy as np
 from bigpca._util.atomic import PathLike, atomic_path
 from bigpca._util.progress import Progress
 from bigpca.core.block import Labels
+from bigpca.io.base import LabelQueue
 from bigpca.io.files.remote import asked
 from bigpca.io.files.urls import is_url, local_path, parsed, redacted
 from bigpca.io.formats import npy
@@ -80,15 +80,8 @@ def batches(
     table = npy.open_table(scores, Scan(scores))
     size = BATCH_BYTES if memory_limit is None else min(BATCH_BYTES, memory_limit // BATCHES_HELD)
     rows = max(1, size // max(table.schema.row_bytes, 256))
-    held: list[Labels] = []
+    queue = labels and LabelQueue(labels)
     for start in range(0, max(1, table.n_rows), rows):
         values = table.slice(start, min(start + rows, table.n_rows)).read()
-        while labels and sum(map(len, held)) < len(values):
-            held.append(next(labels))
         progress.advance(len(values))
-        if not held:
-            yield values, None
-            continue
-        whole = import_module("pyarrow").concat_tables(held, promote_options="permissive")
-        yield values, whole[: len(values)]
-        held = [whole[len(values) :]]
+        yield values, queue.take(len(values)) if queue and len(values) else None

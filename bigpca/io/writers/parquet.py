@@ -29,8 +29,7 @@ def write(path: Path, batches: Batches, layout: Layout) -> None:
 
 
 def write_table(path: Path, columns: dict[str, np.ndarray]) -> None:
-    plain = {name: values.astype(str) if values.dtype.hasobject else values for name, values in columns.items()}
-    pq.write_table(pa.table(plain, metadata={MARK: "results"}), path)
+    pq.write_table(pa.table(columns, metadata={MARK: "results"}), path)
 
 
 def holds_results(file: File, width: int | None) -> bool:

@@ -227,3 +227,25 @@ def test_commands():
     assert "6 rebuilt values" in succeeds(*command, "clean.npy", "--reconstruct")
     np.testing.assert_allclose(np.load("clean.npy"), pca.inverse_transform(scores))
     assert "missing value" in fails(*command, "z.npy", "--missing", "error")
+
+
+@pytest.mark.parametrize("steps", [None, ["standardize"]])
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_an_iterator_keeps_its_labels(suffix, steps):
+    pandas, rows = pytest.importorskip("pandas"), frame()
+    pca = bigpca.PCA(2, steps=steps).fit(rows)
+    rows = rows.assign(id=np.arange(300), kind=[f"k{row // 50}" for row in range(300)])
+    blocks = (rows[start:stop].astype({"kind": "category"}) for start, stop in [(0, 0), (0, 1), (1, 170), (170, 300)])
+    pca.transform_to(blocks, f"scores.{suffix}", keep=["kind", "id"])
+    found = getattr(pandas, f"read_{suffix}")(f"scores.{suffix}")
+    assert found[["kind", "id"]].to_dict("list") == rows[["kind", "id"]].to_dict("list")
+    np.testing.assert_allclose(found[["pca0", "pca1"]], pca.transform(frame()), atol=1e-12)
+
+
+def test_a_field_named_q_does_not_hide_the_statistic():
+    humidity = field().rename("q")
+    pca = bigpca.PCA(2).fit(humidity)
+    pca.transform_to(humidity, "clean.nc", reconstruct=True, statistics="q")
+    found = pytest.importorskip("xarray").load_dataset("clean.nc")
+    np.testing.assert_allclose(found["q"], pca.reconstruction_error(humidity))
+    assert found["rows"].shape == humidity.shape

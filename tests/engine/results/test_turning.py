@@ -64,9 +64,46 @@ def test_alignment_is_procrustes_on_the_fitted_rows(whiten, options, older_turn)
     older = TURNS[older_turn](bigpca.PCA(3, whiten=whiten, **options).fit(X))
     pca = bigpca.PCA(3, whiten=whiten, **options).fit(MORE)
     ours, theirs = pca.transform(MORE), older.transform(MORE)
-    rotation = orthogonal_procrustes(ours, theirs - theirs.mean(axis=0))[0]
-    np.testing.assert_allclose(pca.aligned_to(older).transform(MORE), ours @ rotation + theirs.mean(axis=0), atol=1e-11)
+    deviations = ours.std(axis=0, ddof=1) if older_turn == "varimax" else np.ones(3)  # it turns whitened scores
+    rotation = orthogonal_procrustes(ours / deviations, theirs - theirs.mean(axis=0))[0]
+    expected = ours / deviations @ rotation * np.sqrt(deviations**2 @ rotation**2) + theirs.mean(axis=0)
+    np.testing.assert_allclose(pca.aligned_to(older).transform(MORE), expected, atol=1e-11)
     np.testing.assert_allclose(older.aligned_to(older).principal_angles_, 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+@pytest.mark.parametrize("turn", TURNS)
+def test_a_refit_on_the_same_rows_aligns_exactly(turn, whiten):
+    pca = bigpca.PCA(3, whiten=whiten).fit(X)
+    older = TURNS[turn](pca)
+    np.testing.assert_allclose(pca.aligned_to(older).transform(X), older.transform(X), atol=1e-11)
+
+
+def test_a_feature_that_the_new_rows_lack_does_not_shift_aligned_scores():
+    older, rows = bigpca.PCA(3, missing="mean").fit(X), np.where(np.arange(6) == 1, np.nan, MORE)
+    scores = bigpca.PCA(3, missing="mean").fit(rows).aligned_to(older).transform(rows)
+    np.testing.assert_allclose(scores.mean(axis=0), older.transform(rows).mean(axis=0), atol=1e-11)
+
+
+@pytest.mark.parametrize("step", [steps.Standardize(), steps.Variable(4)])
+def test_aligned_models_share_what_their_steps_learnt(step):
+    older, rows = bigpca.PCA(2, steps=[step]).fit(abs(X) / 10), abs(MORE[:, ::-1]) / 10
+    with pytest.raises(ValueError, match=r"steps=older\.steps_"):
+        bigpca.PCA(2, steps=[step]).fit(rows).aligned_to(older)
+    scores = bigpca.PCA(2, steps=older.steps_).fit(rows).aligned_to(older).transform(rows)
+    np.testing.assert_allclose(scores.mean(axis=0), older.transform(rows).mean(axis=0), atol=1e-11)
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+@pytest.mark.parametrize("turn", TURNS)
+def test_a_matrix_multiplies_the_scores_as_they_are(turn, whiten):
+    pca, mixing = TURNS[turn](bigpca.PCA(3, whiten=whiten).fit(X)), np.linalg.qr(gaussian(3, 3))[0]
+    np.testing.assert_allclose(pca.rotated(SWAP).transform(X), pca.transform(X) @ SWAP, atol=1e-11)
+    if turn == "varimax" and not whiten:
+        with pytest.raises(ValueError, match="only reorder or flip"):
+            pca.rotated(mixing)
+    else:
+        np.testing.assert_allclose(pca.rotated(mixing).transform(X), pca.transform(X) @ mixing, atol=1e-11)
 
 
 def test_alignment_reports_the_principal_angles():
