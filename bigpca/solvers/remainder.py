@@ -6,6 +6,7 @@ import numpy as np
 
 from bigpca._util.arrays import namespace
 from bigpca.backends.base import Context
+from bigpca.core.maps import reconstruction_error
 from bigpca.core.model import Model
 from bigpca.core.projection import Projection
 from bigpca.io.base import Partition
@@ -25,7 +26,7 @@ def with_remainder(runner: Runner, scaling: Scaling, model: Model, null: float) 
     if not scaling.leaves_little(model.variances * divisor):
         return model
     plan = plan_profile(runner.source, runner.resources)
-    task = Residuals(plan.kernel, model.reconstruction_error("error"), scaling.imputer)
+    task = Residuals(plan.kernel, reconstruction_error(model, "error"), scaling.imputer)
     squares = runner.reduce("Measuring", task, added, plan) or 0.0
     return replace(model, remainder=scaling.above_rounding(squares, model.components, null) / divisor)
 
