@@ -67,12 +67,6 @@ class Scan:
         )
         return f"scan({_Short().repr(self.data)}{options})"
 
-    def given(self) -> list[str]:
-        return [name for name, default in DEFAULTS.items() if vars(self)[name] != default]
-
-    def allow(self, options: list[str], owner: object) -> None:
-        self.refuse((name for name in DEFAULTS if name not in options), owner)
-
     def refuse(self, options: Iterable[str], owner: object) -> None:
         """Raise if the user set one of these, since an option that is ignored would give the wrong numbers."""
         given = vars(self)

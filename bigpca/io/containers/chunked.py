@@ -21,7 +21,7 @@ from bigpca.core.schema import Schema
 from bigpca.io.base import Partition, Source
 from bigpca.io.checks import checked_weights, schema_of
 from bigpca.io.containers.array import as_array
-from bigpca.io.containers.chunk import Work, converted_chunk, on_chunk
+from bigpca.io.containers.dask_task import Work, converted_chunk, on_chunk
 from bigpca.io.scan import Scan
 from bigpca.io.views.annotated import LABEL_ROWS, Labeller
 

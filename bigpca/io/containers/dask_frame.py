@@ -13,8 +13,8 @@ from dask.dataframe.utils import make_meta
 from bigpca.core.block import Labels
 from bigpca.core.schema import Schema
 from bigpca.io.containers import pandas
-from bigpca.io.containers.chunk import LabelledChunk
 from bigpca.io.containers.chunked import ChunkedSource
+from bigpca.io.containers.dask_task import LabelledChunk
 from bigpca.io.containers.frame import feature_names, frame_features, frame_table
 from bigpca.io.rules.columns import is_id, label_names
 from bigpca.io.rules.contents import SAMPLES

@@ -164,7 +164,7 @@ def _batch_table(frame: Frame, fields: dict[int, Field], scan: Scan) -> Table:
     has_nulls = len(exact) == len(fields) and any(
         batches.has_nulls(part.batch(exact).columns) for part in frame.parts()
     )
-    layout = batches.Layout.of(types, widths, has_nulls, scan, OWNER)
+    layout = batches.BatchLayout.of(types, widths, has_nulls, scan, OWNER)
     columns = layout.columns
     return BatchTable(frame, fields, layout, schema_of((len(frame.data), len(columns)), layout.dtype, columns=columns))
 

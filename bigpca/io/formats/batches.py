@@ -21,7 +21,7 @@ LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewTy
 
 
 @dataclass(frozen=True)
-class Layout:
+class BatchLayout:
     """Where the features are in a batch."""
 
     widths: dict[str, int | None]
@@ -33,7 +33,7 @@ class Layout:
     @classmethod
     def of(
         cls, types: dict[str, Any], widths: dict[str, int | None], has_nulls: bool, scan: Scan, owner: object
-    ) -> "Layout":
+    ) -> "BatchLayout":
         dtype = np.result_type(*{_dtype(_item_type(kind)) for kind in set(types.values())})
         return cls(
             widths,
@@ -149,7 +149,7 @@ def fields_of(schema: Any, by_pandas: dict[str, Any]) -> list[Field]:
 
 
 def widths_of(types: dict[str, Any], scan: Scan, owner: object, batches: Batches) -> dict[str, int | None]:
-    """For `Layout`. The width is 0 for a list column that has only nulls, unless earlier input gave it one."""
+    """For `BatchLayout`. The width is 0 for a list column that has only nulls, unless earlier input gave it one."""
     widths: dict[str, int | None] = {}
     for name, kind in types.items():
         item = _item_type(kind)

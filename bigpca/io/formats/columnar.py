@@ -12,7 +12,7 @@ import numpy as np
 from bigpca.core.block import Labels
 from bigpca.core.schema import Schema
 from bigpca.io.files.urls import File
-from bigpca.io.formats.batches import Batches, Layout, fields_of, first_values, pa, widths_of
+from bigpca.io.formats.batches import Batches, BatchLayout, fields_of, first_values, pa, widths_of
 from bigpca.io.formats.encoded import EncodedTable, NoRowsError
 from bigpca.io.rules.columns import Field, check_names, choose
 from bigpca.io.rules.contents import examined
@@ -47,7 +47,7 @@ class Description:
 class ColumnarTable(EncodedTable):
     def describe(self, description: Description, has_nulls: bool, scan: Scan) -> None:
         self.stored, self.keys = description.stored, description.keys
-        self.layout = layout = Layout.of(description.types, description.widths, has_nulls, scan, self.file)
+        self.layout = layout = BatchLayout.of(description.types, description.widths, has_nulls, scan, self.file)
         self.schema = Schema(len(columns := layout.columns), layout.dtype, columns, labels=description.labels)
         self.column_major = layout.column_major
 

@@ -5,12 +5,12 @@ import numpy as np
 from bigpca.io.formats.text.cells import Cells, grid, pc
 from bigpca.io.formats.text.chunks import Chunk
 from bigpca.io.formats.text.dialect import MOST_COLUMNS, too_wide
-from bigpca.io.formats.text.header import Layout
+from bigpca.io.formats.text.header import TextLayout
 from bigpca.io.formats.text.numbers import is_number
 from bigpca.io.formats.text.rows import Rows
 
 
-def checked_cells(chunk: Chunk, layout: Layout, owner: object, *, trusts_quotes: bool) -> Cells:
+def checked_cells(chunk: Chunk, layout: TextLayout, owner: object, *, trusts_quotes: bool) -> Cells:
     rows, width = chunk.rows, len(layout.names)
     if len(rows) < chunk.n_rows:
         raise ValueError(f"{owner} has fewer rows than it did. It changed while it was read.")

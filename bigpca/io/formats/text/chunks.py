@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bigpca._util.ahead import ahead
 from bigpca.io.formats.text.cells import Dialect
 from bigpca.io.formats.text.dialect import open_quote
-from bigpca.io.formats.text.header import Layout
+from bigpca.io.formats.text.header import TextLayout
 from bigpca.io.formats.text.rows import Rows
 from bigpca.io.formats.text.stream import LONGEST_ROW, Text
 from bigpca.io.formats.text.totals import check_last_labels
@@ -26,7 +26,7 @@ class Chunk(NamedTuple):
     """At least one. Any more `rows` belong to the footer."""
 
 
-def chunks(text: Text, dialect: Dialect, layout: Layout, footer: int | None) -> Iterator[Chunk]:
+def chunks(text: Text, dialect: Dialect, layout: TextLayout, footer: int | None) -> Iterator[Chunk]:
     """If no `footer` is given, the last rows must not look like one."""
     held: deque[Chunk] = deque()
     n_rows, left_out = 0, footer or 0
@@ -42,7 +42,7 @@ def chunks(text: Text, dialect: Dialect, layout: Layout, footer: int | None) -> 
         yield held[0]._replace(n_rows=n_rows - left_out - held[0].first_row)
 
 
-def _counted(text: Text, dialect: Dialect, layout: Layout, size: int) -> Iterator[Chunk]:
+def _counted(text: Text, dialect: Dialect, layout: TextLayout, size: int) -> Iterator[Chunk]:
     start, line, row, rest = layout.start, layout.first_line, 0, b""
     for lines in text.lines(start, size):
         rows = Rows(lines := rest + lines, dialect)

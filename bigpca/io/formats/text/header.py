@@ -17,7 +17,7 @@ JUDGED_COLUMNS = 1000
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     names: tuple[str, ...]
     """One for each field of a row, and empty where the header has none."""
     has_header: bool
@@ -85,7 +85,7 @@ class Row:
         return ValueError(f"Line {self.line} of {self.head.owner} {doubt}: it starts {start}. {remedy}")
 
 
-def find_layout(head: Head, scan: Scan) -> tuple[Layout, Cells]:
+def find_layout(head: Head, scan: Scan) -> tuple[TextLayout, Cells]:
     """The layout, and the first rows of data."""
     first = _count_titles(head) if scan.skip_rows is None else 0
     top = head.row(first)
@@ -101,7 +101,7 @@ def find_layout(head: Head, scan: Scan) -> tuple[Layout, Cells]:
     names = _names(top.cells, head.body(first), head.width) if has_header else ("",) * head.width
     line = head.sample.first_line + int(rows.lines_before(start))
     n_required = next((size for size in range(len(names), 0, -1) if names[size - 1]), len(names))
-    return Layout(names, has_header, head.sample.start + start, line, n_required), head.body(first, len(names))
+    return TextLayout(names, has_header, head.sample.start + start, line, n_required), head.body(first, len(names))
 
 
 def _count_titles(head: Head) -> int:
