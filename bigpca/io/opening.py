@@ -134,7 +134,7 @@ def _open_container(scan: Scan) -> Any:
         widened = converted(_open_container(replace(rows, na_values=())), from_bfloat16, np.dtype(np.float32))
         return with_missing(widened, scan.na_values, "the Tensor")
     if not (module := _reader_of(data.__class__)):
-        if not scan.implicit and isinstance(data, list | tuple):
+        if not scan.implicit and isinstance(data, list | tuple) and not (data and hasattr(data[0], "iloc")):
             data = from_rows(data)
         is_grid = (
             not scan.implicit and hasattr(data, "dtype") and getattr(data, "ndim", 0) > (2 if scan.rows is None else 1)

@@ -281,3 +281,15 @@ def holders_of(field, encoding, folder):
 def test_fields(case, tmp_path):
     for data in holders_of(*FIELDS[case], tmp_path):
         np.testing.assert_array_equal(read(data)[0], CUBE.reshape(N, -1), repr(data))
+
+
+@pytest.mark.parametrize("form", ["DataArray", "Dask DataArray", "list of Series"])
+def test_names_of_features_are_compared_in_any_container(form):
+    pd, xr = pytest.importorskip("pandas"), pytest.importorskip("xarray")
+    frame = pd.DataFrame(np.random.default_rng(0).random((30, 3)), columns=["a", "b", "c"])
+    pca, flipped = bigpca.PCA(2).fit(frame), frame[["c", "b", "a"]]
+    data = [row for _, row in flipped.iterrows()] if form == "list of Series" else xr.DataArray(flipped)
+    data = data.chunk(dim_0=10) if "Dask" in form else data
+    with pytest.raises(ValueError, match="Column 0 is 'c'"):
+        pca.transform(data)
+    np.testing.assert_allclose(np.asarray(pca.transform(bigpca.scan(data))), pca.transform(frame), atol=1e-12)

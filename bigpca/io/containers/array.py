@@ -91,6 +91,8 @@ def array_table(data: Any, columns: Columns = None) -> Table:
             "the path of a file or an iterator of blocks."
         )
     values = from_rows(data) if isinstance(data, list | tuple) else as_array(data)
+    if isinstance(data, list | tuple) and data and hasattr(data[0], "iloc") and data[0].index.inferred_type == "string":
+        columns = tuple(data[0].index)
     schema = schema_of(values.shape, values.dtype, columns=columns)
     if on_device(values):
         return ArrayTable(values, replace(schema, device=values.device.id))

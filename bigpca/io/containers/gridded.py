@@ -95,6 +95,7 @@ def _dask_source(array: Any, packing: Packing, layout: Layout) -> Any:
         fits = math.prod(array.shape[1:]) * array.itemsize <= DASK_CHUNK_BYTES
         array = array.reshape(layout.n_rows, *array.shape[n_axes:], merge_chunks=fits)
     source = ChunkedSource(array, grid=schema.grid)
+    source.schema = replace(source.schema, columns=schema.columns)
     if schema.row_grid and not math.isnan(layout.n_rows):
         source.schema = replace(source.schema, labels=schema.labels, row_grid=schema.row_grid)
         source.row_labels = partial(coordinate_labels, schema.row_grid)

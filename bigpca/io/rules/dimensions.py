@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigpca.core.grid import Coordinate, Grid
-from bigpca.core.schema import Schema
+from bigpca.core.schema import Columns, Schema
 from bigpca.io.checks import schema_of
 from bigpca.io.rules import cf
 
@@ -58,7 +58,8 @@ def layout_of(variable: Variable, rows: Sequence[int | str] | None, owner: objec
         return Layout(ours, others, matrix[0], schema)
     row_grid = _row_grid(variable, ours)
     positions = [dim for dim in row_grid.dims or () if len(ours) > 1 and dim not in row_grid.coords]
-    schema = replace(schema, grid=_grid(variable, others), row_grid=row_grid, labels=(*positions, *row_grid.coords))
+    grid, labels = _grid(variable, others), (*positions, *row_grid.coords)
+    schema = replace(schema, columns=_feature_names(grid), grid=grid, row_grid=row_grid, labels=labels)
     return Layout(ours, others, matrix[0], schema)
 
 
@@ -128,6 +129,15 @@ def _grid(variable: Variable, axes: Sequence[int]) -> Grid:
     }
     latitude = next((name for name in coords if cf.is_latitude(name, variable.coords[name].attrs)), None)
     return Grid(shape, dims, coords, variable.name, variable.units, latitude, _level(variable))
+
+
+def _feature_names(grid: Grid) -> Columns:
+    """Text along the one dimension of the features names them, as the columns of a frame do."""
+    dims = grid.dims or ()
+    if len(dims) != 1 or dims[0] not in grid.coords or grid.coords[dims[0]].values.dtype.kind not in "OUT":
+        return None
+    names = tuple(grid.coords[dims[0]].values.tolist())
+    return names if all(isinstance(name, str) for name in names) else None
 
 
 def _level(variable: Variable) -> float | None:

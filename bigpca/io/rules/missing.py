@@ -1,6 +1,7 @@
 """What means "missing", besides NaN, nulls and masks."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -33,18 +34,22 @@ def dtype_with_nan(dtype: np.dtype) -> np.dtype:
     return score_dtype(dtype)
 
 
+def with_roundings(numbers: Sequence[float], dtype: Any = np.float32) -> list[float]:
+    """-999.9 is another number in float32, so it is sought as both."""
+    with np.errstate(over="ignore"):
+        rounded = np.array(numbers, dtype).tolist()
+    return list({*numbers, *(each for each in rounded if np.isfinite(each) and each)})
+
+
 def without_sentinels(numbers: Sequence[float], values: Array) -> Array:
-    """A copy with NaN for these numbers. -999.9 is not the same number in float32, so it is sought as both."""
+    """A copy with NaN for these numbers."""
     if is_sparse(values):
         rows = summed(values.tocsr())
         return with_values(rows, without_sentinels(numbers, rows.data))
     result = values.astype(dtype_with_nan(values.dtype))
-    for number in numbers:
-        with np.errstate(over="ignore"):
-            rounded = {float(np.float32(number)), float(values.dtype.type(number))} if values.dtype.kind == "f" else ()
-        spellings = {number, *(each for each in rounded if np.isfinite(each) and each)}
-        for spelling in spellings:
-            result[result == namespace(result).float64(spelling)] = np.nan
+    dtype = values.dtype if values.dtype == np.float16 else np.float32
+    for mark in with_roundings(numbers, dtype) if values.dtype.kind == "f" else numbers:
+        result[result == namespace(result).float64(mark)] = np.nan
     return result
 
 

@@ -52,7 +52,9 @@ def with_coordinates(table: Table, schema: Schema) -> Table:
     """`table` under the schema of a `Layout`, whose labels are the coordinates of the rows."""
     if schema.row_grid is None:
         return table
-    table.schema = replace(table.schema, grid=schema.grid, row_grid=schema.row_grid, labels=schema.labels)
+    table.schema = replace(
+        table.schema, columns=schema.columns, grid=schema.grid, row_grid=schema.row_grid, labels=schema.labels
+    )
     return AnnotatedTable(table, table.schema, partial(coordinate_labels, schema.row_grid)) if schema.labels else table
 
 

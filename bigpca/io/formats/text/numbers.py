@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bigpca.io.formats.text.cells import Cells, pa, pc
-from bigpca.io.rules.missing import missing_words
+from bigpca.io.rules.missing import missing_words, with_roundings
 
 MISSING, WORD, WHOLE, NUMBER = range(4)
 """The kinds of cell."""
@@ -78,7 +78,8 @@ class Spelling:
     def _marks(self) -> list[float]:
         """The numbers that mean missing. -999 stands for -999.0 too."""
         words = (word.strip().replace(",", ".") if self.decimal == "," else word.strip() for word in self.na_values)
-        return [float(word) for word in words if re.fullmatch(PLAIN, word, re.I | re.A)]
+        numbers = [float(word) for word in words if re.fullmatch(PLAIN, word, re.I | re.A)]
+        return numbers and with_roundings(numbers)
 
     def _unusual(self, strings: Any) -> tuple[np.ndarray, np.ndarray]:
         is_missing = _matches(strings, self._missing())

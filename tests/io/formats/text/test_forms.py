@@ -214,3 +214,8 @@ def test_a_file_beside_its_compressed_copy(tmp_path):
         np.savetxt(tmp_path / name, X)
     with pytest.raises(ValueError, match=r"a\.csv\.gz seems to be .*a\.csv compressed.*twice"):
         bigpca.summarize(tmp_path)
+
+
+def test_a_missing_value_that_was_once_float32(read):
+    table = read(f"x,y\n1.5,{float(np.float32(-999.9))}\n2.5,-999.9\n3,4\n", na_values=-999.9)
+    np.testing.assert_array_equal(table.read(), [[1.5, np.nan], [2.5, np.nan], [3, 4]])
