@@ -1,9 +1,6 @@
 """From a raw file to scores, against the field's own tool."""
 
-import os
 import shutil
-import subprocess
-import time
 import warnings
 
 import numpy as np
@@ -14,7 +11,7 @@ from benchmarks.harness import Measured
 from benchmarks.processes import script
 from benchmarks.raw import counts, write_counts, write_genotypes
 from bigpca._util.machine import usable_cores
-from tests.processes import linux_only
+from tests.processes import linux_only, output_of
 
 pytestmark = linux_only
 
@@ -29,6 +26,13 @@ WHOLE_JOB = """
     pca.fit_transform(sys.argv[1])
     seconds = time.perf_counter() - started
 """
+LAUNCHER = """
+    import resource, subprocess, sys, time
+    started = time.perf_counter()
+    subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+    print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6)
+"""
+"""A small process, since a program's peak memory starts at that of its parent."""
 
 
 def scores_of(path, k, *steps):
@@ -59,18 +63,15 @@ def test_counts_to_scores(race, size, folder):
     exact = np.linalg.eigvalsh(np.cov(scanpy_prepared(scanpy, path), rowvar=False))[:-51:-1]
     rival = {"scanpy": lambda: scanpy.pp.pca(scanpy_prepared(scanpy, path), 50, svd_solver="covariance_eigh")}
     results = race(lambda: scores_of(path, *JOBS["counts"]), rival, error=error_against(exact), targets={"scanpy": 3})
-    race.note(resident_MB=(peak := script(WHOLE_JOB, path, *JOBS["counts"])().peak_MB))
+    race.budget("resident MB", peak := script(WHOLE_JOB, path, *JOBS["counts"])().peak_MB, 500)
     assert results["bigpca"].error < 1e-5 and peak < 500
 
 
 def plink2(path, n_samples, n_variants):
     """Its eigenvalues, as variances."""
     command = ["plink2", "--bfile", path.with_suffix(""), "--pca", "10", "meanimpute", "--out", path.with_suffix("")]
-    started = time.perf_counter()
-    with subprocess.Popen([*command, "--threads", str(usable_cores())], stdout=subprocess.DEVNULL) as process:
-        usage = os.wait4(process.pid, 0)[2]
-    variances = np.loadtxt(path.with_suffix(".eigenval")) * n_variants / (n_samples - 1)
-    return Measured(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6, variances)
+    seconds, peak = map(float, output_of(LAUNCHER, *command, "--threads", usable_cores(), timeout=3600).split())
+    return Measured(seconds, peak, np.loadtxt(path.with_suffix(".eigenval")) * n_variants / (n_samples - 1))
 
 
 def exact_genotype_variances(path, n_samples):
@@ -92,7 +93,7 @@ def test_genotypes_to_scores(race, size, folder):
     write_genotypes(path, *shape)
     error, rival = error_against(exact_genotype_variances(path, shape[0])), {"plink2": lambda: plink2(path, *shape)}
     results = race(lambda: scores_of(path, *JOBS["genotypes"]), rival, error=error, targets={"plink2": 4})
-    race.note(resident_MB=(peak := script(WHOLE_JOB, path, *JOBS["genotypes"])().peak_MB))
+    race.budget("resident MB", peak := script(WHOLE_JOB, path, *JOBS["genotypes"])().peak_MB, 1000)
     assert results["bigpca"].error < 1e-5 and peak < 1000
 
 
@@ -107,7 +108,7 @@ def test_ten_times_the_data(race, size, folder, job):
     )
 
     def measure():
-        for copies in (1, 10):
+        for copies in size.pick(tiny=[10], full=[1, 10]):
             if job == "counts":
                 write_counts(path, X, copies)
             else:
