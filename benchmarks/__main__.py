@@ -34,6 +34,7 @@ def read(paths: list[Path]) -> list[dict]:
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, allow_abbrev=False)
     parser.add_argument("--size", choices=list(SIZES), default="quick")
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="start no case after this time")
     parser.add_argument("--json", type=Path, help="keep the results here instead of in .benchmarks/")
     parser.add_argument("--from", type=Path, nargs="+", dest="saved", metavar="JSON", help="run nothing, and use these")
     parser.add_argument("--any-commit", action="store_true", help="join results although bigpca changed between them")
@@ -43,7 +44,7 @@ def main() -> int:
     status, paths = 0, options.saved
     if not paths:
         paths = [options.json or ROOT / ".benchmarks" / f"{time.strftime('%Y%m%d-%H%M%S')}-{options.size}.json"]
-        if (status := run(options.size, selection, paths[0])) not in (0, 1):
+        if (status := run(options.size, [f"--seconds={options.seconds}", *selection], paths[0])) not in (0, 1):
             return status
         print(f"Results: {paths[0]}")
     try:
