@@ -1,13 +1,16 @@
 """`bigpca fit`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bigpca.cli import reading, saving, shared
 from bigpca.cli.show import fit_facts, show
 from bigpca.io.scan import Scan
+
+if TYPE_CHECKING:
+    from bigpca.engine.result import Fit
 
 
 def count_or_share(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
@@ -62,7 +65,11 @@ model_options = shared.together(
 @model_options
 @click.option("--whiten", is_flag=True, help="Give the model's scores unit variance.")
 @click.option("--rotate", type=click.Choice(["varimax"]), help="Turn the scores so that each has a few large loadings.")
-@click.option("--align-to", metavar="OLD.npz", help="Turn and shift the scores to match this earlier model's.")
+@click.option(
+    "--align-to",
+    metavar="OLD.npz",
+    help="Turn and shift the scores to match this earlier model's. Its options become the defaults.",
+)
 @reading.scanned
 @shared.reading_options
 @shared.running_options
@@ -89,8 +96,8 @@ def fit(
         raise click.UsageError("Give --rotate or --align-to, and not both. Aligned scores follow a rotated model's.")
     saving.check_saving(inputs, output, "model")
     older = None if align_to is None else shared.load_fit(align_to, inputs)
-    if older and settings["n_components"] is None:
-        settings["n_components"] = len(older.model.variances)
+    if older:
+        settings |= shared.not_given(_settings_of(older, settings))
     with shared.running(**settings) as options:
         if older:
             turning.check_before_fit(inputs, options, older)
@@ -99,3 +106,10 @@ def fit(
         if output is not None:
             saving.save(result, inputs, output)
     show(fit_facts(result), as_json)
+
+
+def _settings_of(older: "Fit", settings: dict[str, Any]) -> dict[str, Any]:
+    """Those that define its scores. A model fitted with others would be aligned to little purpose."""
+    names = "center", "scale", "whiten", "missing", "feature_weights"
+    steps = {} if settings["steps_from"] else {"steps": older.model.preparation}
+    return {name: getattr(older.options, name) for name in names} | steps | {"n_components": len(older.model.variances)}

@@ -119,11 +119,17 @@ def load_fit(model: str, inputs: Scan) -> "Fit":
 
 def load_model(model: str, inputs: Scan, settings: dict[str, Any]) -> tuple["Fit", dict[str, Any]]:
     """The saved fit, and the settings with the model's `precision` and `missing` where the command gives none."""
-    fit, source = load_fit(model, inputs), click.get_current_context().get_parameter_source
-    left = [name for name in ("precision", "missing") if source(name) is click.core.ParameterSource.DEFAULT]
+    fit = load_fit(model, inputs)
+    left = not_given({"precision": fit.options.precision, "missing": fit.options.missing})
     if "missing" not in left and settings["missing"] == "error":
         fit = replace(fit, solved=replace(fit.model, missing="error"))
-    return fit, settings | {name: getattr(fit.options, name) for name in left}
+    return fit, settings | left
+
+
+def not_given(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those that the command line left at their defaults."""
+    source = click.get_current_context().get_parameter_source
+    return {name: value for name, value in settings.items() if source(name) is click.core.ParameterSource.DEFAULT}
 
 
 def check_files(inputs: Scan, output: str | Path | None) -> None:

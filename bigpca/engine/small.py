@@ -38,13 +38,14 @@ def project_small(X: Any, model: Model, projection: Projection, options: Options
         return None
     key = projection, X.dtype, options.precision
     ready = model.cache.get(key) or model.cache.setdefault(key, _ready(X, projection, options))
-    if n_rows > ready.block_rows:
-        return None
-    out = np.empty((n_rows, width), ready.dtype)
-    if X.size * shape[1] <= UNTHREADED_PRODUCTS:
+    out, step = np.empty((n_rows, width), ready.dtype), ready.block_rows
+    if n_rows <= step and X.size * shape[1] <= UNTHREADED_PRODUCTS:
         return out if ready.project(X, out) else None
     with blas_threads(1):
-        return out if ready.project(X, out) else None
+        for start in range(0, n_rows, step):
+            if not ready.project(X[start : start + step], out[start : start + step]):
+                return None
+    return out
 
 
 def _ready(X: np.ndarray, projection: Projection, options: Options) -> _Ready:

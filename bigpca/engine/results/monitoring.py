@@ -54,6 +54,8 @@ def statistics_for(names: Sequence[str], fit: Fit, options: Options, limits: Lim
             raise ValueError(f"There is no statistic {name!r}. Choose among {', '.join(STATISTICS)}.")
     if limits is not None and set(names) <= set(MAPS):
         raise ValueError("limits only says which rows get t2_features and q_features. Add one of those to statistics.")
+    if limits is not None and not (np.shape(limits) == (2,) and np.all(np.greater_equal(limits, 0))):
+        raise ValueError(f"limits must be those of T-squared and Q, as from pca.limits(0.99), but is {limits!r:.40}.")
     if limits is None and not set(names) <= set(MAPS):
         limits = limits_of(fit, USUAL_LEVEL) if "q_features" in names else control_limits(fit.model, USUAL_LEVEL)
 

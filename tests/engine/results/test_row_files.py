@@ -249,3 +249,9 @@ def test_a_field_named_q_does_not_hide_the_statistic():
     found = pytest.importorskip("xarray").load_dataset("clean.nc")
     np.testing.assert_allclose(found["q"], pca.reconstruction_error(humidity))
     assert found["rows"].shape == humidity.shape
+
+
+@pytest.mark.parametrize("limits", [0.95, (1, np.nan)])
+def test_limits_are_two_numbers(limits):
+    with pytest.raises(ValueError, match="limits must be"):
+        bigpca.PCA(2).fit(X).transform_to(X, "scores.csv", statistics="q_features", limits=limits)

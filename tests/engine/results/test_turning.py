@@ -175,3 +175,20 @@ def test_commands():
     assert "5 features" in fails("fit", "thin.npy", "--align-to", "old.npz")
     assert "same number" in fails("fit", "thin.npy", "-k", 2, "--align-to", "old.npz")
     assert "not both" in fails("fit", "new.npy", "--align-to", "old.npz", "--rotate", "varimax")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"center": False},
+        {"scale": True, "whiten": True, "feature_weights": range(1, 7)},
+        {"steps": ["standardize"], "missing": "drop"},
+    ],
+)
+def test_the_command_refits_with_the_options_of_the_model_that_it_aligns_to(options):
+    (older := bigpca.PCA(3, **options).fit(X)).save("old.npz")
+    np.save("more.npy", MORE)
+    for inputs, rows in (["more.npy"], MORE), (["old.npz", "more.npy"], np.r_[X, MORE]):
+        succeeds("fit", *inputs, "--align-to", "old.npz", "-o", "new.npz")
+        expected = bigpca.PCA(3, **options | {"steps": older.steps_}).fit(rows).aligned_to(older)
+        np.testing.assert_allclose(bigpca.load("new.npz").transform(X), expected.transform(X), atol=1e-9)
