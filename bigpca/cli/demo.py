@@ -65,6 +65,7 @@ def _compare(path: Path, exact: Any) -> list[float]:
     from bigpca._util.arrays import to_host
     from bigpca._util.devices import describe, require_cupy
     from bigpca.cli.synthetic import score_error, variance_error
+    from bigpca.core.maps import forward
     from bigpca.engine import fitting, transform
     from bigpca.io.opening import open_source
     from bigpca.options import Options
@@ -80,7 +81,7 @@ def _compare(path: Path, exact: Any) -> list[float]:
         options = Options(N_COMPONENTS, backend=backend)
         fit = min((fitting.fit(X, None, options) for _ in range(4)), key=lambda fit: fit.info.seconds)
         model, seconds = fit.model, fit.info.seconds
-        scores = transform.project(open_source(X[:CHECKED_ROWS]), model.forward(False, "error"), options)
+        scores = transform.project(open_source(X[:CHECKED_ROWS]), forward(model, False), options)
         errors.append(variance_error(model.variances, exact))
         errors.append(score_error(to_host(scores), rows[:CHECKED_ROWS], model.mean, model.components))
         click.echo(f"{place:24} {1000 * seconds:8.1f} ms {rows.nbytes / seconds / 1e9:8.1f} GB/s  {fit.info.kernel}")

@@ -1,4 +1,4 @@
-"""Model: fitted components, and the maps from rows to scores, to statistics and back."""
+"""Model: fitted components, and what follows from them alone. `maps` applies them to rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -11,7 +11,6 @@ from bigpca.core.archive import Archive, read_layout, write_layout
 from bigpca.core.gaussian import NULL_VARIANCE, Gaussian, spectral_matrix
 from bigpca.core.grid import Grid
 from bigpca.core.preparation import Preparation
-from bigpca.core.projection import Affine, Distance, Projection
 from bigpca.core.schema import Columns
 from bigpca.core.turn import Turn
 
@@ -142,31 +141,6 @@ class Model:
         components, variances = self.components[kept], self.variances[kept]
         return replace(self, components=components, variances=variances, remainder=remainder, residual_powers=None)
 
-    def forward(self, whiten: bool, missing: str = "error") -> Projection:
-        """Rows to scores. With `missing="error"`, missing values are treated as `self.missing` says."""
-        matrix, bias = self.principal.components.T * self.factors[:, None], None
-        if self.turn:
-            matrix, bias = matrix @ self.turn.matrix, self.turn.shift
-        if whiten:
-            whitening = reciprocal(np.sqrt(self.variances))
-            matrix, bias = matrix * whitening, None if bias is None else bias * whitening
-        return Projection(
-            Affine(self.mean, self.mean_low, np.ascontiguousarray(matrix), bias),
-            *(self.columns, self._well_ranged and self.principal._little_cancels, self._policy(missing)),
-            *(self.absent, self.fill, self.grid),
-            preparation=self.preparation,
-        )
-
-    def hotelling_t2(self, missing: str) -> Projection:
-        principal = self.principal
-        return self._measuring(
-            Distance(self.factors, principal.components, reciprocal(principal.variances), 0), missing
-        )
-
-    def reconstruction_error(self, missing: str) -> Projection:
-        components = self.principal.components
-        return self._measuring(Distance(self.factors, components, np.zeros(len(components)), 1.0), missing)
-
     def covariance(self) -> np.ndarray:
         return spectral_matrix(self.principal.components, self.principal.variances, self.noise_variance, self.units)
 
@@ -191,24 +165,6 @@ class Model:
     @property
     def _n_unsolved(self) -> int:
         return max(0, min(self.count, int(np.count_nonzero(self.factors))) - len(self.principal.variances))
-
-    def _measuring(self, distance: Distance, missing: str) -> Projection:
-        gaussian = self.gaussian if self._policy(missing) == "mean" else None
-        return replace(self.principal.forward(False, missing), distance=distance, gaussian=gaussian)
-
-    def _policy(self, missing: str) -> str:
-        return self.missing if missing == "error" else missing
-
-    @cached_property
-    def _well_ranged(self) -> bool:
-        stored = np.sqrt(self.column_variances) * self.units
-        return in_float32_range(np.concatenate([np.sqrt(self.variances), stored]))
-
-    @cached_property
-    def _little_cancels(self) -> bool:
-        """Whether each score's variance is a fair share of that of the terms which add up to it."""
-        terms = self.components**2 @ self.column_variances
-        return not np.count_nonzero(self.variances[self.variances <= 1e-4 * terms])
 
 
 def in_float32_range(deviations: np.ndarray) -> bool:

@@ -25,6 +25,14 @@ def test_it_has_the_bits_of_a_pass(missing, dtype, n_rows):
     assert vars(pca) == before
 
 
+def test_several_blocks_have_the_bits_of_a_pass():
+    pca = bigpca.PCA(8).fit(X := gaussian(3000, 64) + 5)
+    np.testing.assert_array_equal(pca.transform(X), pca.transform(bigpca.scan(X)), strict=True)
+    X[-1, 0] = np.nan
+    with pytest.raises(ValueError, match="row 2999"):
+        pca.transform(X)
+
+
 def test_it_starts_no_pass(monkeypatch):
     pca = bigpca.PCA(2).fit(X := gaussian(50))
     monkeypatch.setattr("bigpca.engine.transform.Runner", None)
