@@ -1,6 +1,7 @@
 """The pass that gathers the column statistics from which steps learn."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -24,6 +25,8 @@ from bigpca.steps.table import located
 Key: TypeAlias = tuple[Need, str]
 Found: TypeAlias = dict[Key, np.ndarray]
 """For each need and group, the fields of a `ColumnStats`."""
+GROUP_BYTES = 3 * 8 * len(ColumnStats._fields)
+"""For each group and feature, a merge holds two parts and their total."""
 
 
 def gather(runner: Runner, source: Source, needs: Sequence[Need], labels: Sequence[str]) -> dict[Need, Stats]:
@@ -31,10 +34,22 @@ def gather(runner: Runner, source: Source, needs: Sequence[Need], labels: Sequen
     if labels:
         source.request_labels(labels)
     plan = plan_profile(source, runner.resources)
-    plan = replace(plan, shared_bytes=len(needs) * plan.shared_bytes)
+    groups = len(needs)
+    if plan.memory_limit is not None:
+        groups = sum(_count_groups(source, need.by, labels) if need.by else 1 for need in needs)
+    more = (groups - 1) * GROUP_BYTES * source.schema.n_features
+    plan = replace(plan, shared_bytes=plan.shared_bytes + more, task_bytes=plan.task_bytes + more)
     found = runner.reduce("Learning", Learn(plan.kernel.dense, needs, labels), _merge, plan, source)
     assert found
     return {need: {group: ColumnStats(*found[own, group]) for own, group in found if own == need} for need in needs}
+
+
+def _count_groups(source: Source, by: str, labels: Sequence[str]) -> int:
+    groups: set[str] = set()
+    with suppress(BadRowError):  # the pass will find it, and knows its place
+        for batch in source.labels(labels):
+            groups.update(groups_of(batch, by)[0])
+    return max(1, len(groups))
 
 
 @dataclass(frozen=True)

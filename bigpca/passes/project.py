@@ -18,6 +18,7 @@ from bigpca.kernels.base import Kernel, Lanes
 from bigpca.kernels.choice import for_rows
 from bigpca.kernels.outputs import outputs_for
 from bigpca.options import Options
+from bigpca.passes.by_columns import adds_up_by_columns, write_by_columns
 from bigpca.passes.missing import refuse_missing
 from bigpca.passes.plan import Plan, plan_projection
 from bigpca.passes.runner import Runner, blocks_for
@@ -59,6 +60,16 @@ class Project:
         """Write the partition's outputs to the sink, and count its rows."""
         projection = self.outputs.projection
         kernel = self.kernel.dense if projection.distance else for_rows(self.kernel, partition.table.schema)
+        if adds_up_by_columns(partition.table, self.outputs):
+            finite = write_by_columns(kernel, partition, projection, self.sink, context)
+        else:
+            finite = self._write_by_rows(kernel, partition, context)
+        if not finite:
+            refuse_missing(partition, projection.missing != "error", projection.absent)
+            raise ValueError(f"The result is outside the range of {self.sink.dtype}. Rescale the data.")
+        return partition.table.n_rows
+
+    def _write_by_rows(self, kernel: Kernel, partition: Partition, context: Context) -> bool:
         project = outputs_for(kernel, self.outputs)
         row, finite = partition.first_row, True
         for block in blocks_for(kernel, partition, _block_rows(kernel, self.outputs), context):
@@ -67,10 +78,7 @@ class Project:
             finite = project(values, out) & finite
             self.sink.write(row, out)
             row += values.shape[0]
-        if not finite:
-            refuse_missing(partition, projection.missing != "error", projection.absent)
-            raise ValueError(f"The result is outside the range of {self.sink.dtype}. Rescale the data.")
-        return partition.table.n_rows
+        return finite
 
 
 @dataclass(frozen=True)

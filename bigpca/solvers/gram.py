@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from bigpca._util.arrays import device_of, to_host
+from bigpca._util.arrays import Array, device_of, namespace, to_host
 from bigpca._util.blas import threads_for
 from bigpca._util.devices import namespace_on
 from bigpca._util.memory import check_memory
@@ -33,7 +33,7 @@ from bigpca.solvers.plans import gram_bytes
 from bigpca.solvers.problem import Problem
 from bigpca.solvers.remainder import with_remainder
 from bigpca.solvers.residuals import residual_powers
-from bigpca.solvers.rotated import ROTATION_NOISE, about_zero, refined
+from bigpca.solvers.rotated import ROTATION_NOISE, refined
 from bigpca.solvers.scaling import SUBTRACTED_FROM_FLOAT32
 from bigpca.solvers.standardize import Standardize
 
@@ -87,9 +87,7 @@ class Gram:
         with namespace_on(device_of(moments.scatter)) as xp, threads_for(4 * n**3):
             if rounded and not moments.is_finite():
                 raise TooCoarseError
-            matrix, level = about_zero(moments), xp.asarray(self.level)
-            matrix -= xp.outer(level, level @ matrix)
-            matrix -= xp.outer(matrix @ level, level)
+            matrix = _gram_matrix(moments, xp.asarray(self.level))
             diagonal, tolerance = to_host(matrix.diagonal()), tolerance_for(self.scaling.profile.dtype)
             values, vectors = plain_eigenpairs(matrix, diagonal.sum(), wanted, tolerance, self.options.seed)
             kept = self._kept(values)
@@ -143,6 +141,16 @@ class Gram:
 
     def _levelled(self, vectors: np.ndarray) -> np.ndarray:
         return vectors - np.outer(self.level, self.level @ vectors)
+
+
+def _gram_matrix(moments: Moments, level: Array) -> Array:
+    """The products about zero, with `level` projected out of both sides. One thin product makes all three changes."""
+    xp, mean, total = namespace(level), moments.mean, moments.weight * moments.mean
+    along = moments.scatter @ level + total * (mean @ level)
+    along -= level * (level @ along) / 2
+    matrix = xp.stack([mean, level, along], axis=1) @ xp.stack([total, -along, -level])
+    matrix += moments.scatter
+    return matrix
 
 
 def _linear(matrix: np.ndarray) -> Affine:

@@ -39,6 +39,10 @@ class Chain:
         return all(step.by_column for step, _ in self.links)
 
     @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for _, state in self.links for array in state.values())
+
+    @property
     def shift(self) -> np.ndarray | None:
         """What is left out of every row. Centring would remove it anyway, so only the mean must be put right."""
         return self.links[-1][1].get("shift")

@@ -11,10 +11,10 @@ from bigpca._util.arrays import Array, dense, row_range, stacked
 from bigpca.core.block import Block
 from bigpca.io.base import LabelQueue, Partition, Table
 from bigpca.io.views.decoded import decoded_pieces
-from bigpca.io.views.scattered_columns import columns_at
+from bigpca.io.views.scattered_columns import columns_at, is_quick_to_pick
 from bigpca.io.views.view import View
 from bigpca.steps.base import BadRowError
-from bigpca.steps.chain import Chain
+from bigpca.steps.chain import EVERY, Chain
 
 RUN_BYTES, SPARSE_RUN_BYTES, DEVICE_RUN_BYTES = 2**20, 2**22, 2**26
 """What is prepared at a time. It should stay in cache, but repay the making of a SciPy array or a GPU's launch."""
@@ -30,12 +30,13 @@ class PreparedTable(View):
         self.schemas, self.label_names = chain.schemas(table.schema), chain.labels(table.schema)
         super().__init__(table, self.schemas[-1])
         self.reads_columns = table.reads_columns and chain.by_column and not table.schema.sparse
+        self.reads_columns &= is_quick_to_pick(table, chain.sources(EVERY)[0])
         widest = max(schema.stored_bytes for schema in self.schemas)
         on_host = SPARSE_RUN_BYTES if table.schema.sparse else RUN_BYTES
         run_bytes = on_host if table.schema.device is None else DEVICE_RUN_BYTES
         self.run_rows = max(1, max(table.read_bytes, run_bytes) // widest, min(FEWEST_ROWS, 16 * run_bytes // widest))
         self.read_bytes = min(run_bytes, self.run_rows * self.schema.stored_bytes)
-        self.decode_bytes = table.decode_bytes + COPIES * min(self.run_rows, self.n_rows) * widest
+        self.decode_bytes = table.decode_bytes + COPIES * min(self.run_rows, self.n_rows) * widest + chain.nbytes
 
     def slice(self, start: int, stop: int) -> Table:
         part = copy(self)

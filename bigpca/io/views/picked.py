@@ -13,7 +13,7 @@ from bigpca.io.base import Table
 from bigpca.io.rules.columns import Field, choose, label_names
 from bigpca.io.scan import Mask, Names, Scan
 from bigpca.io.views.decoded import decoded_pieces
-from bigpca.io.views.scattered_columns import columns_at
+from bigpca.io.views.scattered_columns import columns_at, is_quick_to_pick
 from bigpca.io.views.view import View
 
 
@@ -21,7 +21,7 @@ class PickedTable(View):
     def __init__(self, table: Table, chosen: np.ndarray, schema: Schema) -> None:
         super().__init__(table, schema)
         self.chosen, self.read_bytes, self.column_major = chosen, 0, False
-        self.reads_columns = table.reads_columns and not schema.sparse
+        self.reads_columns = table.reads_columns and not schema.sparse and is_quick_to_pick(table, chosen)
         self.step = max(1, max(table.read_bytes, 2**20) // table.schema.stored_bytes)
         self.decode_bytes = table.decode_bytes + 2 * self.step * table.schema.stored_bytes
 
