@@ -72,6 +72,8 @@ def to_archive(fit: Fit) -> Archive:
     seed = None if options.random_state is None else replace(options, random_state=deepcopy(options.random_state)).seed
     saved = {name: getattr(options, name) for name in SAVED_OPTIONS} | {"random_state": seed}
     archive.header |= {"kind": "model", "options": saved, "info": asdict(fit.info)}
+    if isinstance(options.steps, Preparation):
+        archive.header["steps_given"] = True
     if fit.solved:
         fit.solved.write_to(archive)
     elif options.feature_weights is not None:
@@ -87,7 +89,8 @@ def from_archive(archive: Archive) -> Fit:
         feature_weights=None if weights is None or np.all(weights == 1) else weights, **archive.header["options"]
     )
     if (rows := summary or model) and rows.preparation:
-        options = replace(options, steps=as_steps(rows.preparation))
+        given = archive.header.get("steps_given")
+        options = replace(options, steps=rows.preparation if given else as_steps(rows.preparation))
     info = FitInfo(**archive.header["info"])
     info = replace(info, columns_left_out=tuple(info.columns_left_out), columns_set_aside=tuple(info.columns_set_aside))
     return Fit(summary, options, info, model)

@@ -16,11 +16,14 @@ from bigpca.kernels.projection import projector_for
 BAND_VALUES, FEWEST_COLUMNS = 2**19, 16
 
 
+def decodes_columns(table: Table) -> bool:
+    return table.reads_columns and table.encoded and not table.schema.sparse and table.schema.device is None
+
+
 def adds_up_by_columns(table: Table, outputs: Outputs) -> bool:
     """Whether the outputs are sums over bands of columns, and fit in the room that gathering rows would take."""
-    projection, schema = outputs.projection, table.schema
-    is_stored_so = table.reads_columns and table.encoded and not schema.sparse and schema.device is None
-    if not is_stored_so or schema.n_features <= WIDEST_PACKED:
+    projection = outputs.projection
+    if not decodes_columns(table) or table.schema.n_features <= WIDEST_PACKED:
         return False
     more = outputs.unit_length, outputs.rebuilding, outputs.statistics, projection.distance, projection.gaussian
     is_linear = not (any(more) or projection.after) and projection.blank is None

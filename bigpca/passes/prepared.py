@@ -14,12 +14,16 @@ from bigpca.core.projection import Affine
 from bigpca.core.rounding import Precision
 from bigpca.core.schema import Schema
 from bigpca.io.base import Partition, Source
-from bigpca.kernels.base import Kernel, Projector, Spread
+from bigpca.io.views.transposed import TransposedTable
+from bigpca.kernels.base import Kernel, Projector, Spread, in_turn
 from bigpca.kernels.choice import for_rows
 from bigpca.kernels.imputer import Imputer
+from bigpca.passes.by_columns import decodes_columns
 from bigpca.passes.plan import Plan, plan_moments, values_held
 from bigpca.passes.runner import Runner, blocks_for
 
+STRIP_VALUES = 2**18
+"""What a thread decodes at a time. It stays in cache from one step to the next."""
 COPIED_VALUES = 2**20
 """A larger copy of a block gets fresh pages each time, whose faults cost more than its products."""
 
@@ -91,8 +95,32 @@ class PreparedProjection:
 def prepared_blocks(
     kernel: Kernel, partition: Partition, rows: int, prepare: Prepare, context: Context
 ) -> Iterator[Block]:
+    if isinstance(table := partition.table, TransposedTable) and decodes_columns(table.table):
+        for piece in partition.pieces(rows):
+            yield _prepared_in_strips(piece, prepare, context.spread)
+            context.tick(piece.table.n_rows)
+        return
     for number, block in enumerate(blocks_for(kernel, partition, rows, context)):
         yield prepare(block, partition.first_row + number * rows, context.spread)
+
+
+def _prepared_in_strips(piece: Partition, prepare: Prepare, spread: Spread) -> Block:
+    """Decoding and steps take a quarter as long as the products do, so threads share them too."""
+    strips = list(piece.pieces(max(1, STRIP_VALUES // piece.table.schema.n_features)))
+
+    def values_of(strip: Partition) -> Array:
+        return prepare(Block(strip.table.read()), strip.first_row, in_turn).values
+
+    first = values_of(strips.pop(0))
+    out = np.empty((piece.table.n_rows, first.shape[1]), first.dtype)
+    out[: len(first)] = first
+
+    def fill(index: int) -> None:
+        values, start = values_of(strips[index]), strips[index].first_row - piece.first_row
+        out[start : start + len(values)] = values
+
+    spread(fill, len(strips))
+    return Block(out)
 
 
 def with_room_to_prepare(plan: Plan, schema: Schema, *, rotated: bool) -> Plan:

@@ -34,9 +34,14 @@ class Anomalies(Step):
         """A column that is missing throughout a group has no mean there."""
         groups = sorted(stats, key=lambda group: (len(group), group))
         each = ColumnStats(*np.stack([stats[group] for group in groups], axis=1))
+        if (weightless := ((each.weight == 0) & (each.missing == 0)).any(axis=1)).any():
+            raise ValueError(
+                f"Every row whose {self.by} is {groups[weightless.argmax()]!r} has a sample_weight of zero, "
+                "so that group has no mean. Leave those rows out."
+            )
         return {
             "groups": np.array(groups),
-            "means": np.where((each.weight == 0) & (each.missing > 0), np.nan, each.mean),
+            "means": np.where(each.weight == 0, np.nan, each.mean),
         }
 
     def need_before(self, need: Need) -> Need | None:

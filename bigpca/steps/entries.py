@@ -34,10 +34,16 @@ def row_sums(values: Array, terms: Array) -> Array:
 
 
 def finite(values: Array) -> Array:
-    """The entries in float64, with zero for those that a later check will report or a fit will fill."""
+    """The entries in float64, with zero for those that are missing."""
+    refuse_infinite(values)
+    xp = namespace(stored := entries(values))
+    return xp.where(xp.isnan(stored), 0, stored).astype(np.float64)
+
+
+def refuse_infinite(values: Array) -> None:
+    """For steps after which the fit might not see it."""
     stored = entries(values)
-    xp = namespace(stored)
-    return xp.where(xp.isfinite(stored), stored, 0).astype(np.float64)
+    refuse(values, namespace(stored).isinf(stored), "an infinity", "Replace it: only a NaN can be dropped or filled.")
 
 
 def divided_by_row(values: Array, divisors: Array) -> Array:

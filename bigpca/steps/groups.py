@@ -27,6 +27,7 @@ def groups_of(labels: Labels, by: str) -> tuple[list[str], np.ndarray]:
     pa = require("pyarrow", "The step anomalies")
     name, _, part = (by, "", "") if by in labels.column_names else by.rpartition(".")
     column = labels[name].combine_chunks()
+    column = _as_typed(column) if labels.schema.field(name).metadata == UNTYPED else column
     if (row := _first(column.is_null(nan_is_null=True))) is not None:
         raise BadRowError(f"no value of {name!r}", row, None, "Every row needs a group for the step anomalies.")
     if part in ("season", "quarter"):
@@ -36,6 +37,13 @@ def groups_of(labels: Labels, by: str) -> tuple[list[str], np.ndarray]:
         column = _part_of(column, part, labels.schema.field(name))
     encoded = (column.dictionary_decode() if pa.types.is_dictionary(column.type) else column).dictionary_encode()
     return encoded.dictionary.cast(pa.string()).to_pylist(), encoded.indices.to_numpy()
+
+
+def _as_typed(texts: Any) -> Any:
+    """Text from a format with no types, as a data frame would give it: NA is no group, and 3.0 is the group 3."""
+    compute = require("pyarrow.compute", "The step anomalies")
+    texts = compute.replace_substring_regex(texts, r"^(-?\d+)\.0+$", r"\1")
+    return compute.if_else(compute.match_substring_regex(texts, "^(NA|NaN|nan|)$"), None, texts)
 
 
 def _part_of(dates: Any, part: str, field: Any) -> Any:

@@ -1,6 +1,7 @@
 """Columns that the user chooses."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ class Keep(Selection):
     def __post_init__(self) -> None:
         chosen: tuple[Any, ...] = column_choice(self.columns, "Keep")
         if chosen and isinstance(mask := chosen[0], Mask):
-            chosen = tuple(mask.names[index] if mask.names else index for index in np.flatnonzero(mask.flags).tolist())
+            chosen = tuple(compress(mask.names or (), mask.flags)) if mask.names or not any(mask.flags) else mask.flags
         if not chosen:
             raise ValueError("Keep must be given at least one column.")
         self._set(columns=chosen)
@@ -30,7 +31,10 @@ class Keep(Selection):
     def learn(self, schema: Schema, stats: Stats) -> State:
         names = schema.columns or tuple(map(str, range(schema.n_features)))
         masks = {name: Mask(tuple(mask)) for name, mask in schema.masks.items() if name not in names}
-        kept = positions(tuple(masks.get(item, item) for item in self.columns), names, "the input of the step keep")
+        wanted = tuple(
+            masks.get(item, item) if isinstance(item, str) else item for item in column_choice(self.columns, "Keep")
+        )
+        kept = positions(wanted, names, "the input of the step keep")
         if not kept:
             raise ValueError(f"The step keep leaves no column: {self.columns[0]!r} is false for all of them.")
         return {"kept": np.array(kept, np.int64)}

@@ -10,7 +10,7 @@ from bigpca.core.preparation import State
 from bigpca.core.schema import Schema
 from bigpca.core.summary import OVERFLOW, resolution_of
 from bigpca.steps.base import ALL, Need, Stats, Step, variances
-from bigpca.steps.entries import by_column, centred, entries, refuse, with_entries
+from bigpca.steps.entries import by_column, centred, refuse_infinite, with_entries
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,8 @@ class Standardize(Step):
         scores = centred(values, mean)
         scores /= by_column(values, state["scale"])
         if self.clip is not None:
-            xp = namespace(scores)
-            refuse(values, xp.isinf(entries(values)), "an infinity", "Replace it: only a NaN can be dropped or filled.")
-            xp.clip(scores, -self.clip, self.clip, out=scores)
+            refuse_infinite(values)
+            namespace(scores).clip(scores, -self.clip, self.clip, out=scores)
         if "shift" in state:
             scores -= by_column(values, state["shift"])
         return with_entries(values, scores)

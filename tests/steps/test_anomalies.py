@@ -130,3 +130,28 @@ def test_area_weights_need_a_latitude_in_degrees():
         bigpca.PCA(2, feature_weights="area").fit(field().assign_coords(lat=2 * field().lat))
     with pytest.raises(ValueError, match="must be 'area' or numbers"):
         bigpca.PCA(2, feature_weights="aera").fit(field())
+
+
+def test_groups_in_text_are_read_as_a_frame_has_them(tmp_path):
+    table, path = frame().assign(site=np.arange(120) % 3), tmp_path / "a.csv"
+    pca = bigpca.PCA(2, steps=[Anomalies("site")]).fit(bigpca.scan(table, exclude="site"))
+    table.astype({"site": float}).to_csv(path, index=False)
+    assert_fits(pca, pca.transform(path), anomalies(counts()[:, :6], table.site.to_numpy()))
+    table.assign(site=table.site.mask(table.index == 4)).to_csv(path, index=False, na_rep="NA")
+    with pytest.raises(ValueError, match=r"no value of 'site' in .*, row 4"):
+        pca.fit(bigpca.scan(path, exclude="site"))
+
+
+def test_a_group_with_no_weight_has_no_mean():
+    with pytest.raises(ValueError, match="site is 'y' has a sample_weight of zero"):
+        bigpca.PCA(2, steps=[Anomalies("site")]).fit(bigpca.scan(frame()), sample_weight=[1, 0, 1] * 40)
+
+
+def test_the_memory_limit_counts_the_groups():
+    values = np.random.default_rng(0).random((200, 5000))
+    data = xr.DataArray(
+        values, {"pair": ("row", np.arange(200) // 2), "half": ("row", np.arange(200) % 2)}, ["row", "x"]
+    )
+    pca = bigpca.PCA(2, steps=[Anomalies("half")], memory_limit="150MB").fit(data)
+    with pytest.raises((MemoryError, ValueError), match="memory_limit"):
+        pca.set_params(steps=[Anomalies("pair")]).fit(data)

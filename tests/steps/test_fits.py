@@ -161,3 +161,20 @@ def test_command_line_shards_and_checkpoints(raw):
 def test_bad_steps_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         bigpca.PCA(3, steps=make()).fit(X)
+
+
+def test_a_mask_must_fit_the_input_of_keep():
+    with pytest.raises(ValueError, match="mask has 30 values, but the input of the step keep has 40"):
+        bigpca.PCA(2, steps=[Keep(np.arange(30) % 2 == 0)]).fit(X)
+
+
+def test_a_loaded_model_keeps_the_steps_that_it_was_given(tmp_path):
+    learnt = bigpca.PCA(steps=[Keep(np.arange(40) < 30), *STEPS]).fit(X).steps_
+    bigpca.PCA(3, steps=learnt).fit(X[:50]).save(tmp_path / "a.npz")
+    assert bigpca.load(tmp_path / "a.npz").fit(X[50:]).steps_.digest == learnt.digest
+
+
+@pytest.mark.parametrize("step", [Unit(), Total(5)])
+def test_an_infinity_is_refused_in_a_column_that_is_left_out_later(step):
+    with pytest.raises(ValueError, match=r"an infinity \(inf\) in row 1, column 2"):
+        bigpca.PCA(1, steps=[step, Keep([0, 1])]).fit(np.array([[1, 2, 3], [3, 1, np.inf], [1, 1, 0]]))

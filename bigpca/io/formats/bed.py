@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from io import TextIOWrapper
 from pathlib import Path
 
@@ -102,9 +102,12 @@ def open_table(file: File, scan: Scan) -> Table:
         raise ValueError(f"{file} {cause}. Write one with plink2 --make-bed.")
     fam, bim = _beside(file, ".fam"), _beside(file, ".bim")
     samples, names, autosomes = [*map("\t".join, _lines(fam, file))], [], []
-    for chromosome, name, _, position, counted, other in _lines(bim, file):
-        names.append(f"{chromosome}:{position}:{other}_{counted}" if name == "." else f"{name}_{counted}")
-        autosomes.append(not NOT_AUTOSOMES.fullmatch(chromosome))
+    is_other = cache(NOT_AUTOSOMES.fullmatch)
+    for variant in _lines(bim, file):
+        names.append(_name(*variant))
+        autosomes.append(not is_other(variant[0]))
+    if scan.expected and scan.expected != tuple(names):
+        _refuse_swapped(set(scan.expected).difference(names), _lines(bim, file), file, scan.like or "the model")
     reader = RawReader(Header((len(names), -(-len(samples) // 4)), np.dtype(np.uint8), False, len(MAGIC)), file)
     if (size := stamp(file).size) != reader.header.end or not (names and samples):
         raise ValueError(
@@ -116,6 +119,21 @@ def open_table(file: File, scan: Scan) -> Table:
         len(names), np.dtype(np.float32), tuple(names), labels=FAM, masks={"autosomes": np.array(autosomes)}
     )
     return AnnotatedTable(BedTable(reader, schema, len(samples)), schema, partial(_labels, fam.name, samples))
+
+
+def _name(chromosome: str, name: str, _: str, position: str, counted: str, other: str) -> str:
+    return f"{chromosome}:{position}:{other}_{counted}" if name == "." else f"{name}_{counted}"
+
+
+def _refuse_swapped(lacking: set[str], variants: Iterator[list[str]], bed: File, owner: object) -> None:
+    """PLINK 1 counts each file's rarer allele, so two files of one study often differ in this."""
+    for chromosome, name, distance, position, counted, other in variants if lacking else ():
+        if _name(chromosome, name, distance, position, other, counted) in lacking:
+            raise ValueError(
+                f"The alleles of {f'{chromosome}:{position}' if name == '.' else name} are swapped: {bed} counts "
+                f"{counted}, but {owner} counts {other}. Give both the same order, with plink2 --make-bed "
+                "--ref-allele force OTHER.bim 6 2."
+            )
 
 
 def _unpacked(packed: np.ndarray) -> np.ndarray:

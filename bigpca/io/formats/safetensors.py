@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -65,8 +66,8 @@ def _entries(file: File) -> tuple[dict[str, Any], int]:
 
 
 def _header(entry: dict[str, Any], offset: int) -> Header:
-    start, stop = entry["data_offsets"]
-    header = Header(tuple(map(int, entry["shape"])), np.dtype(TYPES.get(entry["dtype"], "u1")), False, offset + start)
+    start, stop = map(index, entry["data_offsets"])
+    header = Header(tuple(map(index, entry["shape"])), np.dtype(TYPES.get(entry["dtype"], "u1")), False, offset + start)
     if entry["dtype"] in TYPES and (min(start, *header.shape, 0) < 0 or header.end != offset + stop):
         raise ValueError(f"a tensor of shape {header.shape} cannot lie from byte {start} to {stop}")
     return header

@@ -36,11 +36,13 @@ def stored_tenx(store: Store, root: Any, scan: Scan) -> Table:
         name: Vector(store.reader(root, f"{path}/{name}"), group[name].shape, group[name].dtype)
         for name in VECTORS["csr"]
     }
-    table = sparse_on_disk("csr", group["shape"][:][::-1], vectors, scan, store.owner)  # it is genes by cells, as CSC
-    names = group["features/name" if "features" in group else "gene_names"].asstr("utf-8")[:]
-    if (len(group["barcodes"]), len(names)) != (table.n_rows, table.schema.n_features):
+    table = sparse_on_disk("csr", group["shape"][:3][::-1], vectors, scan, store.owner)  # genes by cells, as CSC
+    keys = ("features/name", "features/feature_type") if "features" in group else ("gene_names",)
+    shapes = [group[key].shape for key in ("barcodes", *keys)]
+    if shapes != [(table.n_rows,), *[(table.schema.n_features,)] * len(keys)]:
         raise ValueError(f"{store.owner} is damaged: its barcodes and features do not match the shape of its matrix.")
-    types = group["features/feature_type"].asstr()[:] if "features" in group else np.full(len(names), GENES)
+    names, *stated = (group[key].asstr("utf-8")[:] for key in keys)
+    types = stated[0] if stated else np.full(len(names), GENES)
     known = list(dict.fromkeys(types.tolist()))
     wanted = scan.dataset if scan.dataset not in (None, path) else known[0] if len(known) == 1 else GENES
     if wanted not in known:

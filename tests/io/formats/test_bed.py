@@ -55,7 +55,7 @@ def test_names_labels_and_autosomes(bed, tmp_path):
 def test_a_model_refuses_swapped_alleles(bed):
     pca, bim = bigpca.PCA(3, steps=["binomial"]).fit(bed), bed.with_suffix(".bim")
     bim.write_text(bim.read_text().replace("\t8\tA\tG", "\t8\tG\tA"))
-    with pytest.raises(ValueError, match="no column 'rs7_A'"):
+    with pytest.raises(ValueError, match=r"^The alleles of rs7 are swapped: .* counts G, but the model counts A"):
         pca.transform(bed)
 
 
@@ -83,3 +83,36 @@ def test_files_that_do_not_match(bed, damage, message):
     damage(bed)
     with pytest.raises(ValueError, match=message):
         bigpca.PCA(3, steps=["binomial"]).fit(bed)
+
+
+@pytest.mark.parametrize("missing", ["mean", "drop"])
+@pytest.mark.parametrize("steps", [None, ["binomial"]])
+def test_scores_add_up_over_bands_of_variants(bed, steps, missing, monkeypatch):
+    monkeypatch.setattr("bigpca.passes.by_columns.WIDEST_PACKED", 0)
+    monkeypatch.setattr("bigpca.passes.by_columns.BAND_VALUES", 1000)
+    monkeypatch.setattr("bigpca.io.formats.bed.CHUNK_ROWS", (16, 16))
+    monkeypatch.delattr("bigpca.io.formats.bed.BedTable._by_sample")
+    calls = np.where(np.arange(63)[:, None] % 2, X, np.nan_to_num(X))
+    pca = bigpca.PCA(3, steps=steps, missing=missing, whiten=True).fit(calls).rotated("varimax")
+    np.testing.assert_allclose(pca.transform(write_bed(bed, calls)), pca.transform(calls), atol=1e-5)
+
+
+def test_a_missing_call_is_placed_when_variants_are_read_in_bands(bed, monkeypatch):
+    monkeypatch.setattr("bigpca.passes.by_columns.WIDEST_PACKED", 0)
+    with pytest.raises(ValueError, match=f"row 0, column 'rs{np.isnan(X[0]).argmax()}_A'"):
+        bigpca.PCA(3).fit(np.nan_to_num(X)).transform(bed)
+
+
+def test_threads_decode_strips_of_variants(bed, monkeypatch):
+    monkeypatch.setattr("bigpca.passes.prepared.STRIP_VALUES", 1000)
+    weights = np.arange(63) % 3 + 1
+    pca = bigpca.PCA(3, svd_solver="gram_eigh", missing="mean").fit(bed, sample_weight=weights)
+    means = np.nanmean(X.repeat(weights, axis=0), axis=0)
+    assert_fits(pca, pca.transform(bed), np.where(np.isnan(X), means, X), weights)
+
+
+def test_variants_are_matched_by_name(bed, tmp_path):
+    pca, order = bigpca.PCA(3, steps=["binomial"]).fit(bed), np.random.default_rng(0).permutation(301)
+    other, lines = write_bed(tmp_path / "other.bed", X[:, order]), bed.with_suffix(".bim").read_text().splitlines()
+    other.with_suffix(".bim").write_text("\n".join(lines[index] for index in order))
+    assert_fits(pca, pca.transform(other), binomial(X))

@@ -42,3 +42,12 @@ def test_the_older_layout_at_a_url(path, server):  # noqa: F811
 def test_names_that_do_not_match_the_matrix(path):
     with pytest.raises(ValueError, match="do not match the shape"):
         open_table(write_tenx(path, X, NAMES[1:]))
+
+
+@pytest.mark.parametrize("name", ["shape", "features/name", "features/feature_type"])
+def test_lengths_are_checked_before_anything_is_read(name, tmp_path):
+    with pytest.importorskip("h5py").File(write_tenx(tmp_path / "a.h5", np.eye(3), list("abc")), "r+") as file:
+        dtype = file["matrix"].pop(name).dtype
+        file["matrix"].create_dataset(name, (2**45,), dtype, chunks=(1024,))
+    with pytest.raises(ValueError, match="is damaged"):
+        bigpca.PCA(1).fit(tmp_path / "a.h5")
