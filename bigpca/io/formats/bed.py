@@ -102,9 +102,10 @@ def open_table(file: File, scan: Scan) -> Table:
         raise ValueError(f"{file} {cause}. Write one with plink2 --make-bed.")
     fam, bim = _beside(file, ".fam"), _beside(file, ".bim")
     samples, names, autosomes = [*map("\t".join, _lines(fam, file))], [], []
-    is_other = cache(NOT_AUTOSOMES.fullmatch)
+    is_other, expected = cache(NOT_AUTOSOMES.fullmatch), iter(scan.expected or ())
     for variant in _lines(bim, file):
-        names.append(_name(*variant))
+        name, known = _name(*variant), next(expected, "")
+        names.append(known if name == known else name)  # a model's names take as much memory as its components
         autosomes.append(not is_other(variant[0]))
     if scan.expected and scan.expected != tuple(names):
         _refuse_swapped(set(scan.expected).difference(names), _lines(bim, file), file, scan.like or "the model")
