@@ -1,13 +1,17 @@
 """The cells of a chunk as a grid, or an error for the first row that would be misread."""
 
+import re
+
 import numpy as np
 
 from bigpca.io.formats.text.cells import Cells, grid, pc
 from bigpca.io.formats.text.chunks import Chunk
 from bigpca.io.formats.text.dialect import MOST_COLUMNS, too_wide
 from bigpca.io.formats.text.header import TextLayout
-from bigpca.io.formats.text.numbers import is_number
+from bigpca.io.formats.text.numbers import is_number, matches
 from bigpca.io.formats.text.rows import Rows
+
+COMPARED_COLUMNS = 24
 
 
 def checked_cells(chunk: Chunk, layout: TextLayout, owner: object, *, trusts_quotes: bool) -> Cells:
@@ -40,6 +44,21 @@ def checked_cells(chunk: Chunk, layout: TextLayout, owner: object, *, trusts_quo
             f"see sep (taken to be {rows.dialect.sep!r}), comment, quote, skip_rows and skip_footer (--sep and so on).",
         )
     return grid(cells, firsts, widths, width)
+
+
+def check_no_header(chunk: Chunk, cells: Cells, layout: TextLayout, owner: object) -> None:
+    """A row like the header is data only if other rows have each of its cells too, as 0,1,2 among small counts."""
+    found, is_header = [], cells[:, -1].are_quoted() == layout.is_quoted
+    for index in range(len(layout.names))[::-1][:COMPARED_COLUMNS]:
+        found.append(matches(cells[:, index].strings(), f'[\ufeff"# ]*{re.escape(layout.names[index])}"?'))
+        if not (is_header := is_header & found[-1]).any():
+            return
+    if not all(column[~is_header].any() for column in found):
+        line = chunk.first_line + chunk.rows.lines_before(chunk.rows.starts[is_header.argmax()])
+        raise ValueError(
+            f"Line {line} of {owner} repeats the header, as if files were joined. Delete it, or pass the files "
+            f"themselves. If it is data, give skip_rows={layout.first_line - 1}, header=False (--no-header)."
+        )
 
 
 def _merged_rows(rows: Rows, width: int) -> int | None:

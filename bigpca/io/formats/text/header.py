@@ -26,6 +26,8 @@ class TextLayout:
     first_line: int
     n_required: int
     """The number of fields that a row must have. Those after the last heading may be left out."""
+    is_quoted: bool
+    """Whether the last heading is."""
 
 
 class Head:
@@ -101,7 +103,8 @@ def find_layout(head: Head, scan: Scan) -> tuple[TextLayout, Cells]:
     names = _names(top.cells, head.body(first), head.width) if has_header else ("",) * head.width
     line = head.sample.first_line + int(rows.lines_before(start))
     n_required = next((size for size in range(len(names), 0, -1) if names[size - 1]), len(names))
-    return TextLayout(names, has_header, head.sample.start + start, line, n_required), head.body(first, len(names))
+    layout = TextLayout(names, has_header, head.sample.start + start, line, n_required, top.places.are_quoted()[-1])
+    return layout, head.body(first, len(names))
 
 
 def _count_titles(head: Head) -> int:

@@ -68,8 +68,8 @@ class Spelling:
             indices = np.from_dlpack(others.indices).astype(np.intp)
             values[unread], strays = numbers[indices], np.flatnonzero(unread)[is_stray[indices]]
         if self.doubts_points and b"." in cells.data:
-            pointed = _matches(strings := cells.strings(), r".*\..*") & ~np.isnan(values)
-            if _matches(_filtered(strings, pointed), GROUPED.replace("[,", "[.")).all():
+            pointed = matches(strings := cells.strings(), r".*\..*") & ~np.isnan(values)
+            if matches(_filtered(strings, pointed), GROUPED.replace("[,", "[.")).all():
                 strays = np.union1d(strays, np.flatnonzero(pointed))
         if marks := self._marks():
             values[np.isin(values, marks)] = np.nan
@@ -82,7 +82,7 @@ class Spelling:
         return numbers and with_roundings(numbers)
 
     def _unusual(self, strings: Any) -> tuple[np.ndarray, np.ndarray]:
-        is_missing = _matches(strings, self._missing())
+        is_missing = matches(strings, self._missing())
         for pattern, plain in (
             ("\u2212", "-"),
             ("^\\+|^\u00a0+|\u00a0+$", ""),
@@ -90,7 +90,7 @@ class Spelling:
             ("(?i)^false$", "0"),
         ):
             strings = pc.replace_substring_regex(strings, pattern, plain)
-        is_number = _matches(strings, f"{PLAIN}|{GROUPED}" if self.decimal else PLAIN) & ~is_missing
+        is_number = matches(strings, f"{PLAIN}|{GROUPED}" if self.decimal else PLAIN) & ~is_missing
         digits = pc.replace_substring_regex(_filtered(strings, is_number), f"[,{GROUPING}]", "")
         values = np.full(len(strings), np.nan)
         values[is_number] = np.from_dlpack(digits.cast(pa.float64()))
@@ -121,10 +121,10 @@ def decimal_mark(cells: Cells, owner: object) -> str | None:
     text = bytes(strings.buffers()[2] or b"")
     if cells.dialect.sep != ";" and b"," not in text:
         return "." if b"." in text else None
-    marked = _filtered(strings, _matches(strings, r".*[.,].*"))
+    marked = _filtered(strings, matches(strings, r".*[.,].*"))
     pattern = "[+\\-\u2212]?\\d*\\.\\d*(?:e[+-]?\\d+)?|" + GROUPED
-    as_point = _matches(marked, pattern)
-    as_comma = _matches(marked, pattern.replace("[,", "[.").replace("\\.", ","))
+    as_point = matches(marked, pattern)
+    as_comma = matches(marked, pattern.replace("[,", "[.").replace("\\.", ","))
     if as_point.any() and (as_point == as_comma).all():
         raise ValueError(
             f"{owner} has numbers such as {marked[as_point.argmax()].as_py()!r}, in which the mark could be for "
@@ -159,12 +159,12 @@ def _plain(strings: Any) -> tuple[np.ndarray, np.ndarray]:
     try:
         values[is_plain] = np.from_dlpack(_filtered(strings, is_plain).cast(pa.float64()))
     except pa.ArrowInvalid:  # such as dates, or marks between thousands
-        is_plain = _matches(strings, PLAIN.replace("+-", "-", 1))
+        is_plain = matches(strings, PLAIN.replace("+-", "-", 1))
         values[is_plain] = np.from_dlpack(_filtered(strings, is_plain).cast(pa.float64()))
     return values, ~is_plain
 
 
-def _matches(strings: Any, pattern: str) -> np.ndarray:
+def matches(strings: Any, pattern: str) -> np.ndarray:
     found = pc.match_substring_regex(strings, f"(?is)^(?:{pattern})$")
     return np.from_dlpack(found.cast(pa.uint8())).astype(bool)
 

@@ -10,7 +10,7 @@ from bigpca.core.block import Labels
 from bigpca.core.schema import Schema
 from bigpca.io.formats.encoded import NoRowsError
 from bigpca.io.formats.text.cells import Cells, pa, pc
-from bigpca.io.formats.text.checks import checked_cells
+from bigpca.io.formats.text.checks import check_no_header, checked_cells
 from bigpca.io.formats.text.chunks import Chunk, chunks
 from bigpca.io.formats.text.dialect import first_rows
 from bigpca.io.formats.text.header import Head, find_layout
@@ -59,6 +59,7 @@ class Parser:
         features = choose(list(map(Field, self.names, kinds)), scan, self.file)
         self.stored, self.order = np.unique(features, return_inverse=True)
         """The positions of the features, ascending, and the order in which to give them."""
+        self.has_numeric_header = any(is_number(headings[index]) for index in features[-2:])
         settled = {*features, *positions(scan.exclude, self.names, self.file, required=False), *range(n_levels)}
         self.watched = {
             index: first_words
@@ -77,10 +78,14 @@ class Parser:
 
     def values(self, chunk: Chunk) -> np.ndarray:
         cells, stored = self._cells(chunk), self.stored
+        if self.has_numeric_header:
+            check_no_header(chunk, cells, self.layout, self.file)
         self._check_labels(cells, chunk.first_row)
         cells = cells[:, stored[0] : stored[-1] + 1] if stored[-1] - stored[0] < len(stored) else cells[:, stored]
         values, strays = self.spelling.values(cells)
         if len(strays):
+            if self.layout.has_header:
+                check_no_header(chunk, self._cells(chunk), self.layout, self.file)
             row, column = divmod(int(strays[0]), len(stored))
             cell, name = shortened(cells[row, [column]].tolist()[0]), shortened(self.names[stored[column]])
             mark = f"to be {self.spelling.decimal!r}" if self.spelling.decimal else "is not shown by the first rows"

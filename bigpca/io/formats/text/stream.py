@@ -75,9 +75,9 @@ def _detected_encoding(file: File) -> str:
     with _opened(file, "utf-8") as stream:
         sample = stream.read(SAMPLE_BYTES)
     found = require("chardet", "Reading CSV").detect(sample, include_encodings=ENCODINGS)
-    if not found["encoding"]:
+    if not (found["encoding"] or sample.isascii()):  # chardet takes control characters for a sign of binary data
         raise ValueError(f"{file} is not text in UTF-8, UTF-16 or Windows-1252. Give its encoding (--encoding).")
-    return found["encoding"]
+    return found["encoding"] or "ascii"
 
 
 @contextmanager

@@ -18,10 +18,12 @@ def unlike_data(cells: Cells, numeric: list[int]) -> tuple[set[str], bool]:
     """How the first row's numbers differ from those below it, and whether its first cell is like a heading."""
     if len(cells) < 2 or not numeric:
         return set(), False
+    values = rough_values(cells[:ROWS, numeric[:COLUMNS]])
+    filled = np.isfinite(values[0])
+    if filled.sum() > 1 and len(others := np.flatnonzero((values != values[0])[:, filled].any(1))):
+        cells, values = cells[[0, *others]], values[[0, *others]]  # joined files repeat their header
     numbers = cells[:ROWS, numeric[:COLUMNS]]
-    values = rough_values(numbers)
     with np.errstate(all="ignore"):
-        filled = np.isfinite(values[0])
         signs = _signs(values[:, filled], numbers[:, filled]) if filled.any() else set()
     corner, *labels = cells[:ROWS, 0].tolist()
     if numeric[0] == 0:  # a row's number, or a missing value

@@ -355,3 +355,11 @@ def test_one_column_with_decimal_commas_is_ambiguous(tmp_path):
         bigpca.summarize(path)
     np.testing.assert_allclose(bigpca.summarize(bigpca.scan(path, sep=";")).mean, [8.5 / 3])
     np.testing.assert_allclose(bigpca.summarize(bigpca.scan(path, sep=",")).mean, [7 / 3, 35])
+
+
+@pytest.mark.parametrize("name", ["b", "é"])
+@pytest.mark.parametrize("sep", ["\x01", "\x1e", "\x1f"])
+def test_control_characters_are_text(sep, name, read):
+    table = read(f"a{sep}{name}\n" + "".join(f"{row}.5{sep}{row % 7}\n" for row in range(99)), sep=sep)
+    assert table.schema.columns == ("a", name)
+    assert table.read().tolist() == [[row + 0.5, row % 7] for row in range(99)]

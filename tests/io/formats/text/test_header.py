@@ -78,3 +78,22 @@ def test_the_names_that_pandas_gives_to_few_columns(values, read):
     with pytest.raises(ValueError, match="names or data"):
         read(text)
     np.testing.assert_array_equal(read(text, header=True).read(), values)
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("n_rows", [12, 200])
+@pytest.mark.parametrize(
+    ("columns", "index"), [(GENES, True), (GENES, False), (range(5), True), (range(5), False), ([*"abcde"], False)]
+)
+def test_a_header_between_joined_files_is_no_row(columns, index, n_rows, mark, read):
+    text = pd.DataFrame(X, SAMPLES, columns)[:n_rows].to_csv(index=index)
+    with pytest.raises(ValueError, match=r"repeats the header|could be names or data"):
+        read(2 * (mark + text)).read()
+    with pytest.raises(ValueError, match=f"Line {n_rows + 2} .* repeats the header"):
+        read(2 * (mark + text), header=True).read()
+
+
+def test_small_counts_may_spell_the_header(read):
+    counts = np.random.default_rng(0).integers(0, 3, (200, 3))
+    assert [0, 1, 2] in counts.tolist()
+    np.testing.assert_array_equal(read(pd.DataFrame(counts).to_csv(index=False), header=True).read(), counts)
