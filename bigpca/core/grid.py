@@ -36,6 +36,10 @@ class Grid:
     """Which of `coords` is the latitude, in degrees."""
     level: float | None = None
     """The one pressure, height or depth at which the variable was taken, if a scalar coordinate gives it."""
+    time: str | None = None
+    """In a grid of rows, which of `coords` is the time."""
+    scalars: tuple[tuple[str, str], ...] = ()
+    """In a grid of rows, the other scalar coordinates as text, such as the member of an ensemble."""
 
     def at(self, name: str, cells: np.ndarray) -> np.ndarray:
         """A coordinate at some cells. Along a dimension that has no coordinate, the cells' positions."""

@@ -17,6 +17,7 @@ from bigpca.io.files.versions import check_distinct, marks, versions_of
 from bigpca.io.files.walk import in_threads
 from bigpca.io.formats.encoded import NoRowsError, reading
 from bigpca.io.reading import read, refuse_others
+from bigpca.io.rules.overlap import check_no_overlap
 from bigpca.io.scan import Scan
 from bigpca.io.views.stack import StackedTable
 
@@ -56,6 +57,7 @@ def files_table(files: Sequence[File], scan: Scan) -> Table:
     tables = [first, *in_threads(lambda file: _open(file, later), files[1:], OPENED_AT_ONCE)]
     schemas = [table.schema for table in tables]
     _check_alike(files, schemas)
+    check_no_overlap(tables, files)
     dtype = np.result_type(*{schema.dtype for schema in schemas})
     labels = tuple(dict.fromkeys(name for schema in schemas for name in schema.labels))
     row_grid = joined_grids([schema.row_grid for schema in schemas])

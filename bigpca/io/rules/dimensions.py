@@ -56,7 +56,7 @@ def layout_of(variable: Variable, rows: Sequence[int | str] | None, owner: objec
     check_size(matrix, owner)
     if variable.dims is None and len(shape) == 2:
         return Layout(ours, others, matrix[0], schema)
-    row_grid = _row_grid(variable, ours)
+    row_grid = _with_series(_row_grid(variable, ours), variable)
     positions = [dim for dim in row_grid.dims or () if len(ours) > 1 and dim not in row_grid.coords]
     grid, labels = _grid(variable, others), (*positions, *row_grid.coords)
     schema = replace(schema, columns=_feature_names(grid), grid=grid, row_grid=row_grid, labels=labels)
@@ -146,6 +146,16 @@ def _level(variable: Variable) -> float | None:
         if not dims and cf.is_vertical(name, attrs) and (level := np.asarray(values)).dtype.kind in "iuf":
             return float(level) if np.isfinite(level) else None
     return None
+
+
+def _with_series(grid: Grid, variable: Variable) -> Grid:
+    """With the time of the rows, and what tells them from other rows at those times."""
+    along = {name: variable.coords[name] for name, each in grid.coords.items() if len(each.dims) == 1}
+    times = [name for name, each in along.items() if cf.is_called_time(name, each.attrs)]
+    times += [name for name, each in along.items() if cf.holds_dates(each.values, each.attrs)]
+    time = next((name for name in times if grid.coords[name].values.dtype.kind in "iufMO"), None)
+    scalars = {name: each.values for name, each in variable.coords.items() if not each.dims and name != time}
+    return replace(grid, time=time, scalars=tuple((name, str(np.asarray(scalars[name]))) for name in sorted(scalars)))
 
 
 def _row_grid(variable: Variable, axes: Sequence[int]) -> Grid:
