@@ -16,6 +16,8 @@ from bigpca.io.rules.columns import Field, Kind
 from bigpca.io.scan import Scan
 
 OPTIONS = ("columns",)
+HUGE = ("Int128", "UInt128")
+"""Neither NumPy nor Arrow has these types."""
 
 
 class PolarsTable(Table):
@@ -42,16 +44,18 @@ class PolarsFrame(Frame):
 
     def matrix(self, chosen: Sequence[int]) -> Table | None:
         features = self.data[:, list(chosen)]
+        if len(features) and any(str(dtype) in HUGE for dtype in set(features.dtypes)):
+            warn_of_rounding(features.row(0, named=True).items())
         return _matrix(features, feature_names(self.data.columns) and tuple(features.columns))
 
     def batch(self, fields: dict[int, Field]) -> Any:
         from bigpca.io.formats.batches import pa
 
-        columns = [self.data.to_series(position).to_arrow() for position in fields]
+        columns = [_for_arrow(self.data.to_series(position), pl.Float64).to_arrow() for position in fields]
         return pa.record_batch(columns, [field.name for field in fields.values()])
 
     def stored(self) -> dict[str, Any]:
-        return self.data.to_dict()
+        return {column.name: _for_arrow(column, pl.String) for column in self.data}
 
 
 def open_table(data: Any, scan: Scan) -> Table:
@@ -68,6 +72,8 @@ def _matrix(frame: Any, columns: tuple[str, ...] | None) -> Table | None:
     dtypes = {type(dtype): dtype for dtype in frame.dtypes}.values()
     if not all(dtype.is_integer() or dtype.is_float() or dtype == pl.Boolean for dtype in dtypes):
         return None
+    if any(str(dtype) in HUGE for dtype in dtypes):
+        return None
     has_integers = not all(dtype.is_float() for dtype in dtypes)
     dtype = np.dtype(np.float64) if pl.Float64 in dtypes else frame.head(0).to_numpy().dtype
     has_nulls = dtype.kind != "f" and frame.width and any(frame.null_count().row(0))
@@ -75,6 +81,12 @@ def _matrix(frame: Any, columns: tuple[str, ...] | None) -> Table | None:
     if schema.dtype.kind == "f" and len(frame) and has_integers:
         warn_of_rounding(frame.row(0, named=True).items())
     return PolarsTable(frame, schema)
+
+
+def _for_arrow(column: Any, instead: Any) -> Any:
+    if str(getattr(dtype := column.dtype, "inner", dtype)) not in HUGE:
+        return column
+    return column.cast(pl.List(instead) if dtype.is_nested() else instead)
 
 
 @lru_cache

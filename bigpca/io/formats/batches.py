@@ -77,7 +77,7 @@ class BatchLayout:
     def _matrix(self, column: Any, name: str, first_row: int) -> np.ndarray:
         if (width := self.widths[name]) is None:
             return self._numbers(column, name, first_row)[:, None]
-        column = getattr(column, "storage", column)
+        kind, column = column.type, getattr(column, "storage", column)
         if column.null_count == len(column):
             return self._missing(len(column), width, name)
         if getattr(column.type, "list_size", None) != width:
@@ -88,6 +88,8 @@ class BatchLayout:
                     f"but earlier rows have {width}. If it holds no features, leave it out with exclude (--exclude)."
                 )
         values = self._numbers(column.flatten(), name, first_row).reshape(-1, width)
+        if getattr(kind, "permutation", None):  # a tensor whose dimensions are stored in another order
+            values = values[:, np.arange(width).reshape(kind.shape).transpose(kind.permutation).ravel()]
         if not column.null_count:
             return values
         rows = self._missing(len(column), width, name)

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import bigpca
+from bigpca.io.opening import open_source
 from tests.reference import assert_promises, gaussian
+from tests.writers import rows_of
 
 pd, pl, pa = map(pytest.importorskip, ("pandas", "polars", "pyarrow"))
 X = gaussian(300, 4) + 2
@@ -113,3 +115,29 @@ def test_a_frame_is_not_copied_whole(as_vectors):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < values.nbytes / 3
+
+
+@pytest.mark.parametrize("holder", ["arrow", "pandas", "parquet"])
+def test_a_tensor_column_gives_its_features_in_logical_order(holder, tmp_path):
+    """In Arrow's specification, dimension i of a tensor is dimension permutation[i] of what is stored."""
+    tensors = gaussian(50, 24).reshape(50, 4, 2, 3)
+    stored = pa.FixedSizeListArray.from_arrays(tensors.transpose(0, 2, 3, 1).ravel(), 24)
+    kind = pa.fixed_shape_tensor(pa.float64(), [2, 3, 4], permutation=[2, 0, 1])
+    table = pa.table({"t": pa.ExtensionArray.from_storage(kind, stored)})
+    pytest.importorskip("pyarrow.parquet").write_table(table, tmp_path / "t.parquet")
+    data = {"arrow": table, "pandas": table.to_pandas(types_mapper=pd.ArrowDtype), "parquet": tmp_path / "t.parquet"}
+    np.testing.assert_array_equal(rows_of(data[holder]), tensors.reshape(50, 24))
+
+
+def test_polars_integers_of_128_bits():
+    counts = (100 * X).astype(int)
+    frame = pl.DataFrame(counts, [*"abcd"]).cast({"a": pl.Int128})
+    vectors = pl.Series("e", counts).cast(pl.Array(pl.Int128, 4))
+    for data in frame, frame.cast(pl.Int128), vectors, vectors.cast(pl.List(pl.Int128)):
+        np.testing.assert_array_equal(rows_of(data), counts)
+    mixed = pl.DataFrame(abs(counts), [*"abcd"]).cast({"a": pl.UInt64})  # their common type has 128 bits
+    np.testing.assert_array_equal(rows_of(mixed), abs(counts))
+    keyed = frame.with_columns(id=pl.Series([2**100 + row for row in range(300)], dtype=pl.Int128))
+    assert next(open_source(bigpca.scan(keyed)).labels(["id"]))["id"][1].as_py() == str(2**100 + 1)
+    with pytest.warns(UserWarning, match="'id' has integers above"):
+        rows_of(keyed)
