@@ -233,3 +233,12 @@ def test_a_dataset_with_several_variables():
     with pytest.raises(ValueError, match=r"several arrays.*sst \(200, 3, 4\), twice"):
         pca.transform(dataset.assign(twice=2 * dataset.sst))
     assert_sea(pca, pca.transform(bigpca.scan(dataset.assign(twice=2 * dataset.sst), dataset="sst")))
+
+
+def test_area_weights_at_a_float32_pole():
+    """In float32, the cosine of 90 degrees is negative."""
+    values = gaussian(200, 12).reshape(200, 3, 4)
+    field = labelled(values).assign_coords(lat=np.float32([-90, 60, 90]))
+    pca = bigpca.PCA(4, feature_weights="area").fit(field)
+    np.testing.assert_allclose(pca.explained_variance_, np.linalg.eigvalsh(np.cov(values[:, 1].T) / 2)[::-1])
+    assert np.isfinite(pca.transform(field)).all()
