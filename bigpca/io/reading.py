@@ -17,7 +17,7 @@ from bigpca.io.rules.missing import dtype_with_nan, sentinels, without_sentinels
 from bigpca.io.scan import DEFAULTS, Scan
 from bigpca.io.views.converted import ConvertedTable
 from bigpca.io.views.picked import picked
-from bigpca.io.views.samples_in_columns import columns_as_rows
+from bigpca.io.views.samples_in_columns import columns_as_rows, name_column
 
 COMMON = ("columns", "exclude", "rows", "na_values")
 FOR_FILES = ("format", "storage_options")
@@ -80,15 +80,18 @@ def _transposed(reader: ModuleType, data: Any, scan: Scan, owner: object) -> tup
     whole = replace(scan, rows=None, columns=None, exclude=names, exclude_may_lack=True, expected=None, like=None)
     if "columns" in reader.OPTIONS:
         stored = reader.open_table(data, whole)
+        if (name := name_column(stored, names, owner)) is not None:
+            stored = reader.open_table(data, replace(whole, exclude=(*names, name)))
+        labels = stored.schema.labels
     else:
         stored = reader.open_table(data, replace(whole, exclude=()))
+        labels = stored.schema.labels + (stored.schema.columns or ())
         stored = picked(stored, whole, owner) if stored.schema.columns else stored
-    labels = stored.schema.labels
     excluded = {
         name: positions((name,), labels, owner, required=False)
         for name in names
         if not name.isdecimal() or name in labels
     }
     dropped = {labels[index] for found in excluded.values() for index in found}
-    rows = columns_as_rows(stored, [name for name in labels if name not in dropped], owner)
+    rows = columns_as_rows(stored, [name for name in stored.schema.labels if name not in dropped], owner)
     return rows, replace(scan, exclude=tuple(item for item in scan.exclude if not excluded.get(item)))  # type: ignore[arg-type]

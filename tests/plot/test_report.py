@@ -317,3 +317,17 @@ def test_no_scikit_learn_without_tsne_and_no_matplotlib():
     result = in_new_process("report", "rows.npy", python=("-X", "importtime"))
     assert result.returncode == 0
     assert not re.search(r"\| +(sklearn|matplotlib)$", result.stderr, re.MULTILINE)
+
+
+def test_columns_that_an_array_leaves_out_are_no_labels():
+    assert "Labels" not in facts(report_of(bigpca.scan(X, columns=[0, 1, 2])))
+
+
+def test_a_label_with_a_number_for_its_name_is_no_feature():
+    found = facts(report_of(pd.DataFrame(np.c_[X, np.arange(300)]), labels=[4]))
+    assert (found["Features"].split()[0], found["Labels"]) == ("4", "1 (4)")
+
+
+def test_a_label_that_only_a_later_file_has_is_not_shown():
+    pd.read_csv("rows.csv").assign(note="late").to_csv("more.csv", index=False)
+    assert facts(report_of(["rows.csv", "more.csv"]))["Features"] == "5 (a, b, c, d, grade)"

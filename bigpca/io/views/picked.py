@@ -10,7 +10,7 @@ import numpy as np
 from bigpca._util.arrays import Array
 from bigpca.core.schema import Schema
 from bigpca.io.base import Table
-from bigpca.io.rules.columns import Field, choose, label_names
+from bigpca.io.rules.columns import Field, choose
 from bigpca.io.scan import Mask, Names, Scan
 from bigpca.io.views.decoded import decoded_pieces
 from bigpca.io.views.scattered_columns import columns_at, is_quick_to_pick
@@ -64,9 +64,8 @@ def picked(table: Any, scan: Scan, owner: object) -> Any:
     scan = replace(scan, columns=scan.columns and with_masks(scan.columns), exclude=with_masks(scan.exclude))
     chosen = choose([Field(name, "number") for name in names], scan, owner)
     columns = schema.columns and tuple(names[index] for index in chosen)
-    labels = schema.labels + label_names(names, chosen)
     grid = schema.grid and schema.grid.taken(np.array(chosen))
-    schema = replace(schema, n_features=len(chosen), columns=columns, labels=labels, grid=grid, masks={})
+    schema = replace(schema, n_features=len(chosen), columns=columns, grid=grid, masks={})
     if isinstance(table, Table):
         return PickedTable(table, np.array(chosen), schema)
     return table.converted(itemgetter((slice(None), np.array(chosen))), schema)

@@ -3,12 +3,17 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import count, islice
 from typing import Any
 
+from bigpca._util.text import ITEM
 from bigpca.core.block import Labels
 from bigpca.core.schema import Columns
 from bigpca.io.base import Table
+from bigpca.io.rules.columns import positions
 from bigpca.io.rules.labels import held_labels
+from bigpca.io.rules.name_column import COLUMNS, ROWS, holds_names
+from bigpca.io.scan import Names
 from bigpca.io.views.annotated import AnnotatedTable
 from bigpca.io.views.transposed import TransposedTable
 
@@ -35,6 +40,21 @@ def columns_as_rows(stored: Any, row_names: Sequence[str], owner: object) -> Any
     if isinstance(stored, Table):
         return AnnotatedTable(TransposedTable(stored, 0, stored.schema.n_features), schema, labeller)
     return stored.transposed(schema, labeller)
+
+
+def name_column(stored: Any, excluded: Names, owner: object) -> str | None:
+    """The first numeric column of a table or a lazy frame, if it holds names and is no sample."""
+    schema = stored.schema
+    numbered = (str(index) for index in count() if str(index) not in schema.labels)
+    headings = list(islice(schema.columns or numbered, min(COLUMNS, schema.n_features)))
+    if schema.sparse or ITEM.fullmatch(headings[0]) or stored.n_rows == 0:
+        return None
+    if isinstance(stored, Table):
+        values = stored.slice(0, min(stored.n_rows, ROWS, 20 + 2**23 // schema.row_bytes)).read()[:, :COLUMNS]
+    else:
+        values = stored.rows.blocks[0].compute()[:ROWS, :COLUMNS]
+    has_labels = len(positions(excluded, schema.labels, owner, required=False)) < len(schema.labels)
+    return headings[0] if holds_names(values, headings, owner, has_labels=has_labels) else None
 
 
 def _names(batches: Iterable[Labels]) -> Columns:

@@ -67,7 +67,7 @@ def open_and_fit(
     scan = as_scan(data)
     named = tuple(map(str, several(labels) + several(color if isinstance(color, str) else None)))
     if named and scan.columns is None and (source := open_source(_with_labels(data))).repeatable:
-        features = source.schema.columns or ()
+        features = source.schema.columns or [name for name in named if name.isdecimal()]  # or they are 0, 1, 2
         data = replace(scan, exclude=(*scan.exclude, *(name for name in named if name in features)))
     inputs = Inputs.of(data, color, labels, None)
     source = inputs.source
@@ -98,7 +98,7 @@ def _default_labels(source: Source, exclude: Names, color: str | None) -> list[s
         try:
             batch = source.request_labels(names)
             break
-        except ValueError:  # an array's own columns that were not chosen come last, and cannot be read as labels
+        except ValueError:  # those that only later files have come last
             names.pop()
     others = (name for name in names[DEFAULT_LABELS:] if name != color and batch is not None)
     dated = [name for name in others if Column.named(batch[:1000], name).kind() == "date"]
