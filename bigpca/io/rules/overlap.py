@@ -17,9 +17,7 @@ def check_no_overlap(tables: Sequence[Table], owners: Sequence[object]) -> None:
         if (grid := table.schema.row_grid) and grid.time and table.n_rows:
             dims, times[index] = grid.coords[grid.time]
             places = [each.values for each in grid.coords.values() if each.dims != dims]
-            others = tuple(
-                hash((repr(each.tolist()) if each.dtype.kind in "OT" else each.tobytes())) for each in places
-            )
+            others = tuple(hash(repr(each.tolist()) if each.dtype.kind in "OT" else each.tobytes()) for each in places)
             calendar = times[index].dtype.kind in "iuf" or type(times[index][0])
             series[grid.scalars, others, calendar].append((times[index].min(), times[index].max(), index))
 
