@@ -79,19 +79,19 @@ class Options:
             raise ValueError(f"{name} must be {expected}, but is {getattr(self, name)!r}.")
 
     @property
-    def n_axes(self) -> int | None:
+    def fixed_components(self) -> int | None:
         """The number of components to solve for, if the options fix it. With none to keep, it is 1."""
         return max(1, int(self.n_components)) if isinstance(self.n_components, INTEGERS) else None
 
     @property
     def mle(self) -> bool:
-        """Whether the number of axes is chosen by likelihood, which takes every eigenvalue."""
+        """Whether the number of components is chosen by likelihood, which takes every eigenvalue."""
         return isinstance(self.n_components, str) and self.n_components == "mle"
 
     @property
     def share(self) -> float | None:
         """The share of the variance to keep, if that is what the options fix."""
-        return float(self.n_components) if not self.n_axes and isinstance(self.n_components, Real) else None
+        return float(self.n_components) if not self.fixed_components and isinstance(self.n_components, Real) else None
 
     @property
     def solver(self) -> str:

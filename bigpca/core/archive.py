@@ -11,7 +11,7 @@ import numpy as np
 
 from bigpca._util.atomic import PathLike, atomic_path
 from bigpca.core.grid import Coordinate, Grid
-from bigpca.core.missing import Gaps, Pairs
+from bigpca.core.missing import Missingness, Pairs
 from bigpca.core.moments import Moments
 from bigpca.core.preparation import LearntStep, Preparation
 from bigpca.core.rounding import Directions, Rounding
@@ -99,16 +99,16 @@ def read_layout(archive: Archive) -> dict[str, Any]:
 
 
 def write_moments(archive: Archive, moments: Moments) -> None:
-    rounding, gaps = moments.rounding, moments.gaps
+    rounding, missingness = moments.rounding, moments.missingness
     archive.header |= {"precision": moments.precision, "rows_dropped": moments.rows_dropped}
     archive.put("summary", mean=moments.mean, mean_low=moments.mean_low, scatter=moments.scatter)
     archive.put("rounding", step=rounding.step, noise=rounding.noise, slack=rounding.slack, jitter=rounding.jitter)
     if rounding.repaired:
         archive.put("rounding", repaired=np.stack(rounding.repaired))
-    if gaps:
-        archive.put("gaps", counts=gaps.counts)
-    if gaps and gaps.pairs:
-        archive.put("pairs", **gaps.pairs._asdict())
+    if missingness:
+        archive.put("gaps", counts=missingness.counts)
+    if missingness and missingness.pairs:
+        archive.put("pairs", **missingness.pairs._asdict())
 
 
 def read_moments(archive: Archive) -> Moments:
@@ -116,13 +116,18 @@ def read_moments(archive: Archive) -> Moments:
     repaired = Directions(*get("rounding_repaired", 2, -1, d)) if "rounding_repaired" in held else None
     jitter = get("rounding_jitter") if "rounding_jitter" in held else None
     rounding = Rounding(get("rounding_step"), get("rounding_noise"), get("rounding_slack"), jitter, repaired)
-    gaps = None
+    missingness = None
     if "gaps_counts" in held:
         pairs = Pairs(get("pairs_weights", d, d), get("pairs_sums", d, d)) if "pairs_sums" in held else None
-        gaps = Gaps(get("gaps_counts", dtype=np.int64), archive.number("rows_dropped", int), pairs)
+        missingness = Missingness(get("gaps_counts", dtype=np.int64), archive.number("rows_dropped", int), pairs)
     return Moments(
         *(archive.number("count", int), archive.number("weight"), get("summary_mean"), get("summary_mean_low")),
-        *(get("summary_scatter", d, d), archive.choice("precision", "int16", "float32", "float64"), rounding, gaps),
+        *(
+            get("summary_scatter", d, d),
+            archive.choice("precision", "int16", "float32", "float64"),
+            rounding,
+            missingness,
+        ),
     )
 
 

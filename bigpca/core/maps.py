@@ -13,7 +13,7 @@ from bigpca.core.projection import Affine, Distance, Projection
 
 def forward(model: Model, whiten: bool, missing: str = "error") -> Projection:
     """Rows to scores."""
-    matrix, bias = model.principal.components.T * model.factors[:, None], None
+    matrix, bias = np.multiply(model.principal.components.T, model.factors[:, None], order="C"), None
     if model.turn:
         matrix, bias = matrix @ model.turn.matrix, model.turn.shift
     if whiten:

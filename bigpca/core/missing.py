@@ -1,7 +1,7 @@
 """What is remembered of missing values, so that summaries made apart still merge exactly.
 
 A column is left out if it is missing in every row, which no one partition can know. So each takes its own absent
-columns to be the whole's. They include the whole's, and if there are more, every one of its rows has a gap in a
+columns to be the whole's. They include the whole's, and if there are more, every one of its rows lacks a value in a
 column that counts. Under "drop", the merge that finds this out can therefore drop the part as a whole.
 """
 
@@ -21,7 +21,7 @@ class Pairs(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Gaps:
+class Missingness:
     """Always on the host. Complete rows have none."""
 
     counts: np.ndarray

@@ -9,7 +9,7 @@ from typing import get_args
 import numpy as np
 
 from bigpca._util.arrays import Array, device_of, namespace, on_device, to_host
-from bigpca.core.missing import Gaps, Pairs, recentred
+from bigpca.core.missing import Missingness, Pairs, recentred
 from bigpca.core.pooling import pool, pooled_mean
 from bigpca.core.rounding import Precision, Rounding
 
@@ -28,7 +28,7 @@ class Moments:
     """(d, d) The weighted sum of the centred rows' outer products."""
     precision: Precision
     rounding: Rounding
-    gaps: Gaps | None = None
+    missingness: Missingness | None = None
     fallback: str = ""
     """Why a GPU kernel gave way to plain float64, if one did. It is not saved."""
 
@@ -41,20 +41,20 @@ class Moments:
 
     @property
     def rows_dropped(self) -> int:
-        return self.gaps.rows_dropped if self.gaps else 0
+        return self.missingness.rows_dropped if self.missingness else 0
 
     @property
     def absent(self) -> np.ndarray:
         """(d,) Whether each column is missing in every row. Its mean and scatter are then zero."""
-        if self.gaps is None:
+        if self.missingness is None:
             return np.zeros(len(self.mean), bool)
-        if self.gaps.pairs:
-            return self.gaps.pairs.weights.diagonal() == 0
-        return self.gaps.counts == self.count + self.rows_dropped
+        if self.missingness.pairs:
+            return self.missingness.pairs.weights.diagonal() == 0
+        return self.missingness.counts == self.count + self.rows_dropped
 
     @property
     def nbytes(self) -> int:
-        return self.scatter.nbytes * (3 if self.gaps and self.gaps.pairs else 1)
+        return self.scatter.nbytes * (3 if self.missingness and self.missingness.pairs else 1)
 
     def is_finite(self) -> bool:
         """False if the rows held a NaN or an infinity, or their products overflowed."""
@@ -74,16 +74,16 @@ def merge(parts: Sequence[Moments]) -> Moments:
 
 
 def _merge(parts: Sequence[Moments]) -> Moments:
-    gaps = [part.gaps for part in parts if part.gaps]
-    if not gaps or len(parts) == 1:
+    missingness = [part.missingness for part in parts if part.missingness]
+    if not missingness or len(parts) == 1:
         return _merge_complete(parts)
-    counts = np.sum([found.counts for found in gaps], axis=0)
-    if any(found.pairs for found in gaps):
+    counts = np.sum([found.counts for found in missingness], axis=0)
+    if any(found.pairs for found in missingness):
         return _merge_filled([part.to_host() for part in parts], counts)
     n_rows = sum(part.count + part.rows_dropped for part in parts)
     alike = [part for part in parts if np.array_equal(part.absent, counts == n_rows)]
     moments = _merge_complete(alike) if alike else Moments.empty(len(counts))
-    return replace(moments, gaps=Gaps(counts, n_rows - moments.count))
+    return replace(moments, missingness=Missingness(counts, n_rows - moments.count))
 
 
 def _merge_complete(parts: Sequence[Moments]) -> Moments:
@@ -108,10 +108,11 @@ def _merge_complete(parts: Sequence[Moments]) -> Moments:
 
 
 def _merge_filled(parts: Sequence[Moments], counts: np.ndarray) -> Moments:
-    """Each part's gaps hold its own mean. In the result they hold the mean of all the parts."""
+    """Each part's missing values hold its own mean. In the result they hold the mean of all the parts."""
     d = len(counts)
     pairs = [
-        (part.gaps and part.gaps.pairs) or Pairs(*(np.broadcast_to(value, (d, d)) for value in (part.weight, 0.0)))
+        (part.missingness and part.missingness.pairs)
+        or Pairs(*(np.broadcast_to(value, (d, d)) for value in (part.weight, 0.0)))
         for part in parts
     ]
     scatter, total = np.zeros((d, d)), Pairs(np.zeros((d, d)), np.zeros((d, d)))
@@ -128,7 +129,7 @@ def _merge_filled(parts: Sequence[Moments], counts: np.ndarray) -> Moments:
             total.weights[...] += own.weights
             total.sums[...] += sums
     count, weight = sum(part.count for part in parts), sum(part.weight for part in parts)
-    return Moments(count, weight, mean, mean_low, scatter, *_errors(parts), Gaps(counts, 0, total))
+    return Moments(count, weight, mean, mean_low, scatter, *_errors(parts), Missingness(counts, 0, total))
 
 
 def _errors(parts: Sequence[Moments]) -> tuple[Precision, Rounding]:

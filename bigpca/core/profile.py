@@ -8,7 +8,7 @@ import numpy as np
 from bigpca._util.arrays import device_of, to_host
 from bigpca._util.devices import namespace_on
 from bigpca.core.grid import Grid
-from bigpca.core.missing import Gaps, worst_column
+from bigpca.core.missing import Missingness, worst_column
 from bigpca.core.schema import Columns
 from bigpca.core.summary import Summary
 
@@ -24,7 +24,7 @@ class Profile:
     squares: np.ndarray
     """Each column's weighted sum of squares about its mean."""
     absent: np.ndarray
-    gaps: Gaps | None
+    missingness: Missingness | None
     dtype: np.dtype
     missing: str
     columns: Columns
@@ -37,7 +37,7 @@ class Profile:
         with namespace_on(device_of(moments.mean)) as xp:
             mean, mean_low, squares = to_host(xp.stack([moments.mean, moments.mean_low, moments.scatter.diagonal()]))
         return cls(
-            *(summary.count, summary.weight, mean, mean_low, squares, moments.absent, moments.gaps),
+            *(summary.count, summary.weight, mean, mean_low, squares, moments.absent, moments.missingness),
             *(summary.dtype, summary.missing, summary.columns, summary.grid, summary.resolution),
         )
 
@@ -47,15 +47,15 @@ class Profile:
 
     @property
     def rows_dropped(self) -> int:
-        return self.gaps.rows_dropped if self.gaps else 0
+        return self.missingness.rows_dropped if self.missingness else 0
 
     def check_not_empty(self) -> None:
         """Refuse a fit to which missing values have left nothing."""
-        if self.gaps and self.count and self.weight and self.absent.all():
+        if self.missingness and self.count and self.weight and self.absent.all():
             raise ValueError("Every value is missing.")
-        if self.gaps and self.rows_dropped and (self.count == 0 or (self.count == 1 and self.weight <= 1)):
+        if self.missingness and self.rows_dropped and (self.count == 0 or (self.count == 1 and self.weight <= 1)):
             raise ValueError(
                 f"missing='drop' left {self.count} of {self.count + self.rows_dropped:,} rows, and PCA needs 2. "
-                f"{worst_column(self.gaps.counts, self.absent, self.columns)}. "
+                f"{worst_column(self.missingness.counts, self.absent, self.columns)}. "
                 "Leave out such columns, or use missing='mean'."
             )

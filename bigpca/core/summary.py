@@ -7,6 +7,7 @@ import numpy as np
 
 from bigpca._util.arrays import device_of
 from bigpca._util.atomic import PathLike
+from bigpca._util.blas import blas_threads
 from bigpca._util.devices import namespace_on
 from bigpca.core.archive import Archive, read_layout, read_moments, write_layout, write_moments
 from bigpca.core.grid import Grid, check_same_grid
@@ -82,7 +83,9 @@ class Summary:
     @property
     def missing_counts(self) -> np.ndarray:
         """The number of values that each column lacks, in kept and dropped rows alike."""
-        return self.moments.gaps.counts.copy() if self.moments.gaps else np.zeros(self.n_features, np.int64)
+        return (
+            self.moments.missingness.counts.copy() if self.moments.missingness else np.zeros(self.n_features, np.int64)
+        )
 
     def check_same_missing(self, missing: str, other_name: str, own_name: str) -> None:
         if missing != self.missing:
@@ -109,7 +112,8 @@ class Summary:
         self.check_same_missing(other.missing, other_name, own_name)
         shards = joined(self.shards, other.shards)
         dtype = np.result_type(*[part.dtype for part in (self, other) if part.count] or [self.dtype])
-        with namespace_on(device_of(other.moments.mean if other.weight else self.moments.mean)):
+        device = device_of(other.moments.mean if other.weight else self.moments.mean)
+        with namespace_on(device), blas_threads(1):  # BLAS's threads would spin on, and slow the next batch
             moments = merge([self.moments, other.moments])
             if not moments.is_finite():
                 raise ValueError(OVERFLOW)

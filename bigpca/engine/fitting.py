@@ -104,8 +104,8 @@ def _fit_rows(data: Any, sample_weight: Any, options: Options, checkpoint: PathL
         solver, limited = "covariance_eigh", options
     problem = Problem(rows.runner(limited, source), _open_checkpoint(checkpoint, rows, source, options))
     solver, model = run(solver, problem)
-    gaps = problem.summary.moments.gaps if problem.summary else problem.scaling.profile.gaps
-    info = _info(solver, problem.runner).with_missing(gaps, model.absent, model.columns)
+    missingness = problem.summary.moments.missingness if problem.summary else problem.scaling.profile.missingness
+    info = _info(solver, problem.runner).with_missing(missingness, model.absent, model.columns)
     return Fit(problem.summary and rows.summary(problem.summary), options, info, rows.model(as_asked(model, options)))
 
 
@@ -157,7 +157,7 @@ def _unsolved(summary: Summary, runner: Runner | None, options: Options) -> Fit:
         raise ValueError(f"missing is {options.missing!r}, but the summary was made with {summary.missing!r}.")
     already_learnt(options, summary, "the summary")
     info = replace(_info("covariance_eigh", runner), precision=summary.precision)
-    info = info.with_missing(summary.moments.gaps, summary.moments.absent, summary.columns)
+    info = info.with_missing(summary.moments.missingness, summary.moments.absent, summary.columns)
     return Fit(summary, with_weights_checked(options, summary), info)
 
 

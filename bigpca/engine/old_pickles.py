@@ -21,6 +21,6 @@ def _becoming(current: Any, **renamed: str) -> Callable[..., Any]:
 
 
 Fit, FitInfo, Summary = _becoming(result.Fit), _becoming(result.FitInfo), _becoming(summary.Summary)
-Model, Moments = _becoming(model.Model, axes="components"), _becoming(moments.Moments)
-Rounding, Gaps, Grid = _becoming(rounding.Rounding), _becoming(missing.Gaps), _becoming(grid.Grid)
+Model, Moments = _becoming(model.Model, axes="components"), _becoming(moments.Moments, gaps="missingness")
+Rounding, Gaps, Grid = _becoming(rounding.Rounding), _becoming(missing.Missingness), _becoming(grid.Grid)
 Pairs, Coordinate, Shard = missing.Pairs, grid.Coordinate, shards.Shard

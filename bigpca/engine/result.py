@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bigpca.core.missing import Gaps
+from bigpca.core.missing import Missingness
 from bigpca.core.model import Model
 from bigpca.core.preparation import Preparation
 from bigpca.core.schema import Columns
@@ -41,12 +41,12 @@ class FitInfo:
         """A land mask may leave out thousands of columns."""
         return f"FitInfo({', '.join(f'{name}={reprlib.repr(value)}' for name, value in vars(self).items())})"
 
-    def with_missing(self, gaps: Gaps | None, absent: np.ndarray, columns: Columns) -> "FitInfo":
-        if gaps is None:
+    def with_missing(self, missingness: Missingness | None, absent: np.ndarray, columns: Columns) -> "FitInfo":
+        if missingness is None:
             return self
-        filled = 0 if gaps.rows_dropped else int(gaps.counts[~absent].sum())
+        filled = 0 if missingness.rows_dropped else int(missingness.counts[~absent].sum())
         left_out = tuple(columns[column] if columns else column for column in np.flatnonzero(absent).tolist())
-        return replace(self, rows_dropped=gaps.rows_dropped, values_filled=filled, columns_left_out=left_out)
+        return replace(self, rows_dropped=missingness.rows_dropped, values_filled=filled, columns_left_out=left_out)
 
 
 @dataclass(eq=False)

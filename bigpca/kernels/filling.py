@@ -13,7 +13,7 @@ import numpy as np
 
 from bigpca._util.arrays import Array, namespace, to_host
 from bigpca.core.block import Block
-from bigpca.core.missing import Gaps, Pairs, recentred
+from bigpca.core.missing import Missingness, Pairs, recentred
 from bigpca.core.moments import Moments, merge
 from bigpca.core.rounding import FLOAT32_SLACK
 from bigpca.kernels.centring import subtract
@@ -149,7 +149,7 @@ class Run:
         gain, sums = recentred(pairs, -totals.offset)
         gain += np.outer(*[totals.sums / np.sqrt(self.weight or 1)] * 2)  # the kernel took out the zeros' mean too
         moments.scatter[...] += gain
-        return replace(moments, gaps=Gaps(totals.missing.astype(np.int64), 0, Pairs(pairs.weights, sums)))
+        return replace(moments, missingness=Missingness(totals.missing.astype(np.int64), 0, Pairs(pairs.weights, sums)))
 
     def pairs(self, totals: Totals) -> Pairs:
         """About the origin. A feature is present where `base + sign * mark` is 1."""

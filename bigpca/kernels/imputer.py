@@ -7,7 +7,7 @@ import numpy as np
 
 from bigpca._util.arrays import Array, is_sparse, namespace, summed, to_host, with_values
 from bigpca.core.block import Block
-from bigpca.core.missing import Gaps
+from bigpca.core.missing import Missingness
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,11 +20,11 @@ class Imputer:
     """If given, a row that lacks one of these columns weighs nothing."""
 
     @classmethod
-    def after(cls, missing: str, mean: Array, gaps: Gaps | None, absent: np.ndarray) -> Self:
+    def after(cls, missing: str, mean: Array, missingness: Missingness | None, absent: np.ndarray) -> Self:
         """The one that repeats what a first pass did under the option `missing`."""
-        if gaps is None:
+        if missingness is None:
             return cls()
-        return cls(to_host(mean), None if missing == "mean" and gaps.counts[~absent].any() else ~absent)
+        return cls(to_host(mean), None if missing == "mean" and missingness.counts[~absent].any() else ~absent)
 
     def __call__(self, block: Block) -> Block:
         values, weights = block.values, block.weights

@@ -10,7 +10,7 @@ import numpy as np
 
 from bigpca._util.arrays import Array, namespace, on_device, to_host
 from bigpca.core.block import Block
-from bigpca.core.missing import Gaps
+from bigpca.core.missing import Missingness
 from bigpca.core.moments import Moments
 
 Measure: TypeAlias = Callable[[Iterable[Block]], Moments]
@@ -44,7 +44,7 @@ def dropping(blocks: Iterable[Block], n_features: int, measure: Measure) -> Mome
     moments = Moments.empty(n_features)
     for _, run in groupby(sifted(), itemgetter(0)):  # when an absent column turns up, all earlier rows lacked it
         moments = measure(block for _, block in run if len(block.values))
-    return replace(moments, gaps=Gaps(counts, n_rows - moments.count)) if counts.any() else moments
+    return replace(moments, missingness=Missingness(counts, n_rows - moments.count)) if counts.any() else moments
 
 
 def suspect_rows(values: Array) -> np.ndarray:

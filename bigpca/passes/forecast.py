@@ -41,7 +41,7 @@ class Spectrum(NamedTuple):
 
 def need_of(options: Options, n_features: int) -> Need:
     """A share of the variance keeps no eigenvalue under about `1 - share` of the columns' mean variance."""
-    count = options.n_axes or n_features
+    count = options.fixed_components or n_features
     return "leading" if (options.share or 1) <= 0.99 or count <= n_features // 2 else "all"
 
 

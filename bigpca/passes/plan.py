@@ -23,6 +23,10 @@ ONE_THREAD_BYTES = 2**24
 """Up to this size, a second thread costs more to start and stop than it saves."""
 ROWS_PER_COLUMN = 128
 """A partition ends in a few passes over a d x d matrix, which this many times d rows make negligible."""
+HALVED_UP_TO = 800
+"""Up to this width, two threads do better with half of a short input each than by sharing each of its blocks."""
+PRODUCTS_PER_BYTE = 8
+"""A core multiplies about this many values in the time that it takes to read a byte."""
 SPARSE_PRODUCTS = 256
 """The same for sparse rows, in products for each entry of that matrix."""
 CHUNK_ROWS_PER_COLUMN = 2
@@ -54,6 +58,8 @@ def plan_moments(source: Source, coarsest: Precision, resources: Resources, *, p
     if resources.memory_limit is not None and not resources.gpu:  # the solve comes later, and takes the tasks' room
         shared_bytes = max(shared_bytes, STEEP_MATRICES * 8 * d * d - task_bytes)
     fewest_rows = ROWS_PER_COLUMN * d
+    if d <= HALVED_UP_TO and source.n_rows is not None:
+        fewest_rows = min(fewest_rows, max(4 * d, source.n_rows // 2))
     if kernel.takes_sparse:
         fewest_rows = int(SPARSE_PRODUCTS / max(schema.density**2, SPARSE_PRODUCTS / (1000 * d)))
     plan = plan_pass(source, kernel, kernel.block_rows(d), fewest_rows, shared_bytes, task_bytes, resources)
@@ -83,7 +89,7 @@ def plan_projection(
     block_rows = kernel.projection_rows(d, n_outputs)
     matrix_bytes = 8 * d * n_outputs
     task_bytes = 2 * matrix_bytes + 24 * block_rows * (values_held(kernel, source.schema) + n_outputs)
-    written = n_outputs * score_dtype(dtype).itemsize
+    written = n_outputs * max(score_dtype(dtype).itemsize, values_held(kernel, source.schema) // PRODUCTS_PER_BYTE)
     return plan_pass(source, kernel, block_rows, 8 * n_outputs, 2 * matrix_bytes, task_bytes, resources, written)
 
 
@@ -102,7 +108,7 @@ def plan_pass(
     resources: Resources,
     written_bytes: int = 0,
 ) -> Plan:
-    """`written_bytes` is the size of what the pass makes of each row."""
+    """`written_bytes` is the size of what the pass makes of each row, or that of a read which takes as long."""
     d, row_bytes, memory_limit = source.schema.n_features, source.schema.stored_bytes, resources.memory_limit
     if source.n_rows is None:  # a partition is held in memory, in whatever type its blocks come
         rows = max(1, SMALLEST_PARTITION // 4 // (8 * d), min(fewest_rows, 4 * d))

@@ -10,7 +10,7 @@ import numpy as np
 from bigpca._util.arrays import Array, score_dtype
 from bigpca.backends.base import Context
 from bigpca.core.column_stats import ColumnStats, merge_stats
-from bigpca.core.missing import Gaps
+from bigpca.core.missing import Missingness
 from bigpca.core.profile import Profile
 from bigpca.core.schema import Schema
 from bigpca.core.summary import resolution_of
@@ -60,7 +60,7 @@ def read_profile(runner: Runner) -> Profile:
     plan = plan_profile(runner.source, runner.resources)
     task = MeasureColumns(plan.kernel.dense, missing != "error" or bool(schema.grid))
     found = runner.reduce("Profiling", task, _merge, plan) or _nothing(schema.n_features)
-    stats, absent, gaps = ColumnStats(*found.stats), np.zeros(schema.n_features, bool), None
+    stats, absent, missingness = ColumnStats(*found.stats), np.zeros(schema.n_features, bool), None
     if stats.missing.any():
         counts = stats.missing.astype(np.int64)
         absent = stats.weight == 0 if missing == "mean" else counts == found.count
@@ -70,9 +70,9 @@ def read_profile(runner: Runner) -> Profile:
             task = replace(task, imputer=Imputer(stats.mean, ~absent))
             found = runner.reduce("Profiling", task, _merge, plan) or found
             stats = ColumnStats(*found.stats)
-        gaps = Gaps(counts, found.rows_dropped)
+        missingness = Missingness(counts, found.rows_dropped)
     return Profile(
-        *(found.count, found.weight, stats.mean, stats.mean_low, stats.squares, absent, gaps),
+        *(found.count, found.weight, stats.mean, stats.mean_low, stats.squares, absent, missingness),
         *(score_dtype(schema.dtype), missing, schema.columns, schema.grid, resolution_of(schema.dtype)),
     )
 

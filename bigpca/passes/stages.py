@@ -7,6 +7,7 @@ that about double their number. A task checks its partition against the stage's 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -22,12 +23,17 @@ from bigpca.passes.moments import Summarize
 from bigpca.passes.prepared import Impute
 from bigpca.passes.repair import exact_product, repaired
 from bigpca.passes.runner import uncounted
-from bigpca.passes.weak_directions import check_largest, most_repaired, weak_directions
+from bigpca.passes.weak_directions import check_largest, weak_directions
+
+Choices: TypeAlias = tuple[tuple[Precision, int], ...]
 
 ROWS_PER_COLUMN = 12
 """With fewer rows so far, their smallest eigenvalues are far below those of the data."""
-SHORT_STAGES_FROM = 64
-"""With this many rows a column, 16-bit lanes may soon do, so it is worth looking again before the rows double."""
+INT16_FROM = 48
+"""With this many rows a column, 16-bit lanes may do, or do soon enough to look again before the rows have doubled."""
+CPU_CHOICES: Choices = (("int16", 32), ("float32", 96), ("int16", 12))
+"""From the quickest. Each is a precision, and the columns that there must be for each direction that is repaired."""
+GPU_CHOICES: Choices = (("int16", 8),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,24 +62,23 @@ class Allowance:
         return bool(np.all(within & (found.jitter <= share**0.5 * most.jitter))) and not moments.absent.any()
 
 
-def allowance_after(
-    so_far: Moments, last: Allowance | None, precisions: tuple[Precision, ...], fewest_rows: int
-) -> Allowance:
-    """For up to as many rows again as `so_far` has, with the first of `precisions` that its scatter bears."""
+def allowance_after(so_far: Moments, last: Allowance | None, choices: Choices, fewest_rows: int) -> Allowance:
+    """For up to as many rows again as `so_far` has, with the first of `choices` that its scatter bears."""
     d, count = len(so_far.mean), so_far.count
     if count < ROWS_PER_COLUMN * d or so_far.absent.any():
         return Allowance(max(count, ROWS_PER_COLUMN * d - count))
     scatter = to_host(so_far.scatter)
-    for precision in precisions:
-        may_improve = precision != precisions[0] and count >= SHORT_STAGES_FROM * d
-        rows = max(count // 2, fewest_rows) if may_improve else count
+    for precision, columns_each in choices:
+        if precision == "int16" and count < INT16_FROM * d:
+            continue
+        rows = max(count // 2, fewest_rows) if precision != "int16" and count >= INT16_FROM * d else count
         most = Rounding.typical(precision, scatter.diagonal() / count, rows)
         if precision == "int16" and last and last.step is not None:
             step = np.maximum(most.step, 1.15 * last.step)
             most = replace(most, step=step, noise=rows * step**2)
         # The rows so far have none of this error, which halves its variance beside the whole.
         halved = replace(most, step=most.step / 2**0.5)
-        few = most_repaired(d // (1 if precision == precisions[-1] else 3))  # more would cost more than finer products
+        few = max(2, d // columns_each)
         with suppress(TooCoarseError):
             check_largest(scatter, halved)
             return Allowance(rows, precision, most, weak_directions(scatter, least_scatter(halved, d), few))
@@ -97,7 +102,7 @@ class SummarizeWithin:
             return replace(exact, rounding=moments.rounding) if exact.weight else exact
         if not (weak and moments.weight):
             return moments
-        imputer = Imputer.after(self.rounded.missing, moments.mean, moments.gaps, moments.absent)
+        imputer = Imputer.after(self.rounded.missing, moments.mean, moments.missingness, moments.absent)
         product = exact_product(self.product_kernel, moments, weak, Impute(imputer))(partition, uncounted(context))
         return replace(repaired(moments, weak, product), rounding=moments.rounding)
 

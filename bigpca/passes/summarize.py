@@ -22,7 +22,7 @@ from bigpca.passes.plan import Plan, plan_moments, with_room_for_missing
 from bigpca.passes.prepared import Impute
 from bigpca.passes.repair import precise_enough
 from bigpca.passes.runner import Runner, added
-from bigpca.passes.stages import Allowance, Stages, SummarizeWithin, allowance_after
+from bigpca.passes.stages import CPU_CHOICES, GPU_CHOICES, Allowance, Stages, SummarizeWithin, allowance_after
 from bigpca.passes.weak_directions import certified, without_terms
 
 
@@ -61,13 +61,13 @@ def summarize_after(
     if not _may_certify(runner) or (source.n_rows or 0) > (earlier.count if earlier else 0):
         return summarize(runner), None
     stages = Stages(source) if source.n_rows is None else None
-    precisions: tuple[Precision, ...] = ("int16",) if runner.resources.gpu else ("int16", "float32")
+    choices = GPU_CHOICES if runner.resources.gpu else CPU_CHOICES
     empty = Moments.empty(source.schema.n_features)
     total = None
     with runner.one_pass("Summarizing", source) as progress:
         while total is None or (stages and not stages.ended):
             if allowance is None or allowance.spent + (source.n_rows or 1) > allowance.rows:
-                allowance = allowance_after(_merged(earlier, total) or empty, allowance, precisions, source.n_rows or 1)
+                allowance = allowance_after(_merged(earlier, total) or empty, allowance, choices, source.n_rows or 1)
             if stages:
                 stages.rows = allowance.rows - allowance.spent
             plan, task = _job(runner, allowance.precision)
@@ -107,7 +107,7 @@ def _may_certify(runner: Runner) -> bool:
 
 def _checked(runner: Runner, coarsest: Precision, use: Callable[[Moments], T], checkpoint: Checkpoint | None) -> T:
     def impute(moments: Moments) -> Impute:
-        return Impute(Imputer.after(runner.options.missing, moments.mean, moments.gaps, moments.absent))
+        return Impute(Imputer.after(runner.options.missing, moments.mean, moments.missingness, moments.absent))
 
     return precise_enough(runner, runner.source, coarsest, partial(_read, runner, checkpoint), impute, use)
 

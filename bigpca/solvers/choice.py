@@ -86,7 +86,7 @@ def is_wide(source: Source) -> bool:
 
 def expected_components(n_rows: int | None, n_features: int, options: Options) -> int:
     most = min(n_rows or n_features, n_features)
-    return options.n_axes or (most if options.share is None else math.ceil(most * options.share**4))
+    return options.fixed_components or (most if options.share is None else math.ceil(most * options.share**4))
 
 
 @dataclass

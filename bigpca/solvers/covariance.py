@@ -57,7 +57,7 @@ def model_of(summary: Summary, options: Options) -> Model:
     """Raises `TooCoarseError` if the summary's products were rounded too coarsely for the components asked for."""
     scaling = Scaling(Profile.of(summary), options)
     rounding = None if summary.precision == "float64" else summary.moments.rounding.to_host()
-    rounded, count = bool(rounding and rounding.any()), options.n_axes or scaling.most
+    rounded, count = bool(rounding and rounding.any()), options.fixed_components or scaling.most
     values, components = eigenpairs(summary, scaling, count + rounded * NEIGHBOURS, options, options.share)
     values, components = scaling.completed(values, components, min(count, len(values) or 1) if options.share else count)
     kept = components_to_keep(values[: scaling.most], scaling.trace, summary.weight, options)

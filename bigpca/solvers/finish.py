@@ -24,10 +24,10 @@ def check_size(n_rows: int | None, n_features: int, weight: float | None, option
             f"{n_features:,}. Give a number of components or a share of the variance."
         )
     most = n_features if n_rows is None else min(n_rows, n_features)
-    if (options.n_axes or 0) > most:
+    if (options.fixed_components or 0) > most:
         rows = "" if n_rows is None else f"n_samples={n_rows}, "
         raise ValueError(
-            f"n_components={options.n_axes} must be at most min(n_samples, n_features)={most} "
+            f"n_components={options.fixed_components} must be at most min(n_samples, n_features)={most} "
             f"({rows}n_features={n_features})."
         )
 
@@ -39,7 +39,7 @@ def components_to_keep(values: np.ndarray, total: float, weight: float, options:
 
         return likeliest_rank(values, weight)
     if options.share is None:
-        return options.n_axes or len(values)
+        return options.fixed_components or len(values)
     fewest = cut(values.tolist(), options.share * total) or len(values)
     return min(fewest, max(1, int(np.count_nonzero(values))))
 
@@ -49,4 +49,5 @@ def with_signs_fixed(components: np.ndarray, dtype: np.dtype) -> np.ndarray:
     sizes = np.abs(components)
     tie = 1e-4 if dtype == np.float32 else 1e-8
     deciding = (sizes >= (1 - tie) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
-    return np.ascontiguousarray(components * np.sign(components[np.arange(len(components)), deciding])[:, None])
+    del sizes
+    return np.multiply(components, np.sign(components[np.arange(len(components)), deciding])[:, None], order="C")

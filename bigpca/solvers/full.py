@@ -23,7 +23,7 @@ def solve(problem: Problem) -> Model:
         return gram.Gram(problem).model(rotate=True)
     problem.summary = summary = summarize_in_float64(runner)
     scaling = Scaling(Profile.of(summary), options)
-    d, count = int(scaling.varies.sum()), options.n_axes or scaling.most
+    d, count = int(scaling.varies.sum()), options.fixed_components or scaling.most
     values, components = eigenpairs(summary, scaling, d, options)
     if d:
         matrix = np.zeros((summary.n_features, d))

@@ -83,7 +83,7 @@ class Gram:
     def _scores(self, moments: Moments, *, rotate: bool) -> tuple[np.ndarray, int]:
         """The unit scores of the kept components that can vary, as columns, and the number of components kept."""
         n, rounded = len(self.weights), moments.precision != "float64"
-        wanted = min(self.rank, (self.options.n_axes or n) + rounded * NEIGHBOURS)
+        wanted = min(self.rank, (self.options.fixed_components or n) + rounded * NEIGHBOURS)
         with namespace_on(device_of(moments.scatter)) as xp, threads_for(4 * n**3):
             if rounded and not moments.is_finite():
                 raise TooCoarseError
@@ -101,7 +101,7 @@ class Gram:
                 check_eigenpairs(moments.rounding.to_host(), values, vectors, solved, np.ones(n), diagonal)
             if not rotate and values[solved - 1] >= RESOLVED * values[0] and not self.options.mle:
                 if solved < self.rank:
-                    known = np.vstack([vectors[:solved], *[self.level] * self.options.center])
+                    known = np.vstack([vectors[:solved], *[self.level] * int(self.options.center)])
                     self.residual_powers = residual_powers(matrix, values[:solved], known)
                 return self._levelled(vectors[:solved].T), kept
             basis = self._levelled(np.linalg.eigh(to_host(matrix))[1])

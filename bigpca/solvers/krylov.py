@@ -40,7 +40,7 @@ class NotConvergedError(np.linalg.LinAlgError):
 def solve(problem: Problem) -> Model:
     runner, scaling = problem.runner, problem.scaling
     options, total, search = runner.options, scaling.diagonal.sum(), Search(runner, scaling, problem.patience)
-    count = options.n_axes or (min(FEWEST_COMPONENTS, scaling.most) if options.share else scaling.most)
+    count = options.fixed_components or (min(FEWEST_COMPONENTS, scaling.most) if options.share else scaling.most)
     while True:
         values, components = scaling.completed(*search.eigenpairs(count), count)
         lacking = (options.share or 0) * total - values.sum()

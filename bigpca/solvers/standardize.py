@@ -44,7 +44,7 @@ class Standardize:
         plain = unit == 1 and np.all(scaling.factors == 1) and np.all(scaling.varies | (profile.squares == 0))
         return cls(
             origin=scaling.mean,
-            fill=profile.mean if profile.gaps else None,
+            fill=profile.mean if profile.missingness else None,
             factors=None if plain else np.where(scaling.varies, scaling.factors, 0) / unit,
             roots=None if np.all(weights == 1) else np.sqrt(weights),
             off_centre=scaling.off_centre(1),

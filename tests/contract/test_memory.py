@@ -74,7 +74,7 @@ def test_refusal_comes_before_the_pass():
 
 def test_a_matrix_larger_than_the_machine_is_refused():
     X = np.broadcast_to(np.float32(1), (10**7, 10**6))
-    with pytest.raises(MemoryError, match="the machine has"):
+    with pytest.raises(MemoryError, match="this process may use"):
         bigpca.PCA().fit(X)
 
 

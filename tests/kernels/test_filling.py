@@ -64,7 +64,7 @@ def test_one_pass_and_a_merge_of_two(kernel, order, weighted):
         weights = weights if weighted else None
         for result in filled_moments(kernel, X, weights), merge(parts):
             assert_right(result, X, weights, tolerance)
-            assert np.array_equal(result.gaps.counts, np.isnan(X).sum(axis=0))
+            assert np.array_equal(result.missingness.counts, np.isnan(X).sum(axis=0))
             assert result.precision == kernel.precision
 
 
@@ -79,5 +79,5 @@ def test_an_infinity_is_not_a_missing_value(kernel, order, place):
 def test_complete_rows_leave_no_record():
     X = sample(1000, 5, np.float64)
     result = filled_moments(SimdKernel(), X)
-    assert result.gaps is None
+    assert result.missingness is None
     assert_right(result, X, None, 1e-13)

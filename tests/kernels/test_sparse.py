@@ -104,7 +104,7 @@ def test_dask_chunks_cut_both_ways(solver, kind):
     assert_scores(pca.transform(array).compute(), pca, assert_promises(pca, X))
 
 
-def test_partial_fit_gaps_and_row_statistics():
+def test_partial_fit_missing_values_and_row_statistics():
     X = counts()
     pca = bigpca.PCA(5)
     for block in np.split(X, [1, 120]):

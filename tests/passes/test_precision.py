@@ -50,8 +50,8 @@ def assert_any_fit(summary, X):
         assert_promises(bigpca.PCA(scale=scale).fit(summary), X)
     centred = X - X.mean(axis=0, dtype=np.float64)
     exact = centred.T @ centred
-    floor = np.diag(1e-11 * np.where(exact.diagonal() > 0, exact.diagonal(), 1))
-    whiten = np.linalg.inv(np.linalg.cholesky(exact + X.shape[1] * floor))
+    floor = np.diag(1e-8 * np.where(exact.diagonal() > 0, exact.diagonal(), 1))  # over the reference's own error
+    whiten = np.linalg.inv(np.linalg.cholesky(exact + floor))
     assert np.linalg.norm(whiten @ (summary.scatter - exact) @ whiten.T, 2) <= 1e-4
 
 

@@ -74,7 +74,7 @@ def aligned(fit: Fit, older: Fit) -> Fit:
 
 def check_before_fit(data: Any, options: Options, older: Fit) -> None:
     """Refuse now, as far as can be told, a fit of these files that could not be aligned."""
-    _check_scores(options.n_axes and options.n_components, options.whiten, older)
+    _check_scores(options.fixed_components and options.n_components, options.whiten, older)
     if not any(map(is_saved, find_files(data) or ())):
         _check_steps(options.steps, older)
         _check_features(open_source(data, counted=False).schema, older.inputs)

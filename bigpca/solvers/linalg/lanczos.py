@@ -111,7 +111,7 @@ def lanczos_eigenpairs(
         beyond = max(estimate.values[count + 2 * width], 1e-3 * values[-1])
         rate = math.acosh(2 * values[-1] / beyond - 1) + 1e-9  # Chebyshev's, which is hopeful while gaps are rough
         due = size + width * math.ceil(1.4 * math.log(2 * excess) / rate)
-        if due > min(size + 0.6 * worth, 1.8 * worth):
+        if due > min(size + 0.5 * worth, 1.8 * worth):
             break
     return None
 
