@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bigpca._util.machine import usable_cores
+from bigpca._util.machine import thread_count
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "whiten": (True, False),
@@ -99,9 +99,7 @@ class Options:
 
     @property
     def threads(self) -> int:
-        """`n_jobs`, where -1 means every core and -2 all but one, as in scikit-learn."""
-        n_jobs = -1 if self.n_jobs is None else int(self.n_jobs)
-        return n_jobs if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs)
+        return thread_count(self.n_jobs)
 
     @property
     def seed(self) -> int:

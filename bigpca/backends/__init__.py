@@ -23,7 +23,7 @@ def choose_backend(source: Source, options: Options) -> Backend:
         from bigpca.backends.gpu import Gpu
 
         return Gpu(device, options.threads)
-    return Threads(options.threads)
+    return Threads(options.n_jobs)
 
 
 def on_host(backend: Backend) -> Backend:

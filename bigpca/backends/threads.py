@@ -7,6 +7,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from itertools import chain, islice
 
 from bigpca._util.blas import blas_threads
+from bigpca._util.machine import thread_count
 from bigpca._util.progress import Progress
 from bigpca.backends.base import Backend, Combine, Context, Schedule, T, Task
 from bigpca.io.base import Partition, Source
@@ -19,17 +20,23 @@ LENT_FROM = 2**29
 class Threads(Backend):
     name = "numpy"
 
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
+    def __init__(self, n_jobs: int | None) -> None:
+        self.n_jobs = n_jobs
+
+    @property
+    def threads(self) -> int:  # type: ignore[override]
+        return thread_count(self.n_jobs)
 
     def reduce(
         self, task: Task[T], combine: Combine[T], source: Source, plan: Schedule, progress: Progress
     ) -> T | None:
         plan.check_memory()
-        # A few tasks wait their turn, so that a thread finds one ready while results are taken in order.
-        window = 1 if self.threads == 1 else min(plan.tasks_at_once, self.threads + 1 + self.threads // 4)
         lends = (source.n_rows or LENT_FROM) * source.schema.n_features**2 >= LENT_FROM
-        threads, total = JobThreads(self.threads, lends, progress), None
+        # Counting the cores takes an import that a tiny job would feel.
+        count = self.threads if lends or (source.n_rows or 0) > plan.partition_rows else 1
+        # A few tasks wait their turn, so that a thread finds one ready while results are taken in order.
+        window = 1 if count == 1 else min(plan.tasks_at_once, count + 1 + count // 4)
+        threads, total = JobThreads(count, lends, progress), None
         try:
             for result in threads.map(task, source.partitions(plan.partition_rows), window):
                 if total is not None:

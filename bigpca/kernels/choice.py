@@ -4,7 +4,6 @@ from bigpca.core.rounding import Precision
 from bigpca.core.schema import Schema
 from bigpca.kernels.banded import BandedKernel
 from bigpca.kernels.base import Arithmetic, Kernel, Lanes
-from bigpca.kernels.cuda import choice as cuda
 from bigpca.kernels.portable import PortableKernel
 from bigpca.kernels.simd.targets import best_target
 
@@ -15,8 +14,10 @@ PRODUCTS_PER_VALUE = 1000
 """Compiled code gains far more on centring a value than on a product, from about 2**18 values."""
 
 
-NARROW = 16
-"""Up to this many columns, reading and centring take most of the time, so narrow lanes gain little."""
+FEWEST_ROUNDED_ON_GPU = 2**13
+"""Rounding errors average out over rows. With fewer than this, the largest eigenvalue would often miss its bound."""
+FEW_FEATURES = 16
+"""Up to this many columns, reading and centring take most of the time, so faster lanes gain little."""
 
 DENSE_FROM = 0.2
 """Sparse rows that are fuller than this are quicker to multiply as dense blocks."""
@@ -29,8 +30,8 @@ def choose_arithmetic(schema: Schema, *, may_round: bool, weighted: bool) -> Ari
     """The one rule for the CPU and the GPU. A caller that `may_round` checks the result's error terms."""
     if schema.dtype.itemsize == 1 and not weighted:
         return "integer"
-    is_narrow = schema.dtype.kind == "f" and schema.dtype.itemsize <= 4
-    return "rounded" if may_round and is_narrow and schema.n_features > NARROW else "float64"
+    is_short_float = schema.dtype.kind == "f" and schema.dtype.itemsize <= 4
+    return "rounded" if may_round and is_short_float and schema.n_features > FEW_FEATURES else "float64"
 
 
 def moments_kernel(
@@ -39,7 +40,8 @@ def moments_kernel(
     """The fastest kernel whose products are no coarser than `coarsest`. A GPU has only one way to round them."""
     arithmetic, d = choose_arithmetic(schema, may_round=coarsest != "float64", weighted=weighted), schema.n_features
     if gpu:
-        return cuda.moments_kernel(arithmetic, n_rows, d)
+        too_few = arithmetic == "rounded" and n_rows is not None and n_rows < FEWEST_ROUNDED_ON_GPU
+        return cuda_kernel(arithmetic="float64" if too_few else arithmetic)
     target = None if is_tiny(n_rows, d, d) else best_target()
     if target is None:
         return for_rows(PortableKernel(), schema)
@@ -55,7 +57,7 @@ def moments_kernel(
 
 def projection_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes: Lanes, *, gpu: bool = False) -> Kernel:
     if gpu:
-        return cuda.projection_kernel(lanes)
+        return cuda_kernel(lanes)
     if schema.n_features > WIDEST_PACKED >= n_outputs and not schema.sparse:
         return BandedKernel(lanes)
     if max(schema.n_features, n_outputs) > WIDEST_PACKED:
@@ -65,9 +67,7 @@ def projection_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes:
 
 def product_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes: Lanes, *, gpu: bool = False) -> Kernel:
     """For `scatter_product` and `column_stats`. Its `precision` tells whether it has the `lanes` asked for."""
-    return (
-        cuda.product_kernel(lanes) if gpu else for_rows(_thin_kernel(n_rows, schema, n_outputs, lanes), schema, lanes)
-    )
+    return cuda_kernel() if gpu else for_rows(_thin_kernel(n_rows, schema, n_outputs, lanes), schema, lanes)
 
 
 def _thin_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes: Lanes) -> Kernel:
@@ -101,3 +101,9 @@ def simd_kernel(lanes: Lanes) -> Kernel:
     from bigpca.kernels.simd.kernel import SimdKernel
 
     return SimdKernel(lanes)
+
+
+def cuda_kernel(lanes: Lanes = "float64", arithmetic: Arithmetic = "float64") -> Kernel:
+    from bigpca.kernels.cuda.kernel import CudaKernel
+
+    return CudaKernel(lanes, arithmetic=arithmetic)
