@@ -14,7 +14,7 @@ DEVICE_VALUES = 2**22
 """The values that are centred in float64 at a time to keep a GPU busy."""
 SPARSE_VALUES = 2**20
 """The most values of a sparse block that are made dense at a time, unless one row has more."""
-TOLERANCE = {"float64": 1e-11, "float32": 3e-5}
+TOLERANCE = {"float64": 1e-11, "float32": 2e-5}
 """The error allowed in a squared residual, as a share of itself, by the lanes that gave the scores."""
 
 Scorer: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]

@@ -45,7 +45,7 @@ def test_small_residuals_keep_their_digits(target, lanes, order):
             Distance(factors, components, along, 0.0),
             Distance(factors, rounded, -along, -20.0, -1e-3),
         ):
-            assert_measures(SimdKernel(lanes, target), X, affine, distance, 3e-5 if lanes == "float32" else 1e-11)
+            assert_measures(SimdKernel(lanes, target), X, affine, distance, 2e-5 if lanes == "float32" else 1e-11)
 
 
 @pytest.mark.parametrize("size", [1e-25, 1e25])
