@@ -44,6 +44,7 @@ def run(group: str, command: list[str] | None, log: Path, deadline: float) -> bo
         print(f"{group:11} SKIP  it needs a GPU and compute-sanitizer", flush=True)
         return True
     environment = {name: value for name, value in os.environ.items() if name not in BLAS_OVERRIDES}
+    environment.pop("PYTEST_XDIST_WORKER", None)  # pytest-benchmark would time nothing
     environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # other packages' plugins take time, and may be broken
     started = time.monotonic()
     with log.open("w") as out:
