@@ -62,7 +62,7 @@ def projection_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes:
         return BandedKernel(lanes)
     if max(schema.n_features, n_outputs) > WIDEST_PACKED:
         return for_rows(PortableKernel(), schema)
-    return _thin_kernel(n_rows, schema, n_outputs, lanes)
+    return for_rows(_thin_kernel(n_rows, schema, n_outputs, lanes), schema)
 
 
 def product_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes: Lanes, *, gpu: bool = False) -> Kernel:
@@ -72,7 +72,7 @@ def product_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes: La
 
 def _thin_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes: Lanes) -> Kernel:
     portable = is_tiny(n_rows, schema.n_features, n_outputs) or best_target() is None
-    return for_rows(PortableKernel(lanes) if portable else simd_kernel(lanes), schema)
+    return PortableKernel(lanes) if portable else simd_kernel(lanes)
 
 
 def for_rows(kernel: Kernel, schema: Schema, lanes: Lanes = "float64") -> Kernel:

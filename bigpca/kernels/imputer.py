@@ -7,7 +7,8 @@ import numpy as np
 
 from bigpca._util.arrays import Array, is_sparse, namespace, summed, to_host, with_values
 from bigpca.core.block import Block
-from bigpca.core.missing import Missingness
+from bigpca.core.moments import Moments
+from bigpca.core.profile import Profile
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,11 +21,13 @@ class Imputer:
     """If given, a row that lacks one of these columns weighs nothing."""
 
     @classmethod
-    def after(cls, missing: str, mean: Array, missingness: Missingness | None, absent: np.ndarray) -> Self:
+    def after(cls, missing: str, found: Moments | Profile) -> Self:
         """The one that repeats what a first pass did under the option `missing`."""
-        if missingness is None:
+        if found.missingness is None:
             return cls()
-        return cls(to_host(mean), None if missing == "mean" and missingness.counts[~absent].any() else ~absent)
+        present = ~found.absent
+        fills = missing == "mean" and found.missingness.counts[present].any()
+        return cls(to_host(found.mean), None if fills else present)
 
     def __call__(self, block: Block) -> Block:
         values, weights = block.values, block.weights

@@ -47,8 +47,12 @@ def need_of(options: Options, n_features: int) -> Need:
 
 def by_shape(source: Source) -> Precision:
     """For leading components, with no sample."""
-    enough = ROWS_FOR_INT16 * (1 if source.weights is None else 4)  # uneven weights leave fewer rows that count
-    return "int16" if (source.n_rows or 0) >= enough else "float32"
+    return "int16" if _rows_that_count(source) >= ROWS_FOR_INT16 else "float32"
+
+
+def _rows_that_count(source: Source) -> float:
+    """Uneven weights leave fewer rows over which errors average out."""
+    return (source.n_rows or 0) / (1 if source.weights is None else 4)
 
 
 def may_round(runner: Runner) -> bool:
@@ -68,7 +72,7 @@ def forecast(runner: Runner, need: Need) -> Precision:
         return by_shape(source) if need == "leading" else "float64"
     with namespace_on(source.schema.device):
         rows = _sample(source, min(d, 32 if need == "leading" else max(128, d // 3)))
-    n = source.n_rows / (1 if source.weights is None else 4)
+    n = _rows_that_count(source)
     light = not _has_heavy_tails(rows)
     if need == "leading":
         enough = n >= ROWS_FOR_INT16 or (n >= FEWEST_FOR_INT16 and n * _spectrum(rows, d).largest >= 2 * ROWS_FOR_INT16)

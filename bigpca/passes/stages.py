@@ -102,7 +102,7 @@ class SummarizeWithin:
             return replace(exact, rounding=moments.rounding) if exact.weight else exact
         if not (weak and moments.weight):
             return moments
-        imputer = Imputer.after(self.rounded.missing, moments.mean, moments.missingness, moments.absent)
+        imputer = Imputer.after(self.rounded.missing, moments)
         product = exact_product(self.product_kernel, moments, weak, Impute(imputer))(partition, uncounted(context))
         return replace(repaired(moments, weak, product), rounding=moments.rounding)
 

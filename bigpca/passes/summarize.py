@@ -62,24 +62,22 @@ def summarize_after(
         return summarize(runner), None
     stages = Stages(source) if source.n_rows is None else None
     choices = GPU_CHOICES if runner.resources.gpu else CPU_CHOICES
-    empty = Moments.empty(source.schema.n_features)
-    total = None
+    d, total = source.schema.n_features, None
+    thin = product_kernel(source.n_rows, source.schema, d, "float64", gpu=runner.resources.gpu)
     with runner.one_pass("Summarizing", source) as progress:
         while total is None or (stages and not stages.ended):
             if allowance is None or allowance.spent + (source.n_rows or 1) > allowance.rows:
-                allowance = allowance_after(_merged(earlier, total) or empty, allowance, choices, source.n_rows or 1)
+                so_far = _merged(earlier, total) or Moments.empty(d)
+                allowance = allowance_after(so_far, allowance, choices, source.n_rows or 1)
             if stages:
                 stages.rows = allowance.rows - allowance.spent
             plan, task = _job(runner, allowance.precision)
-            thin = product_kernel(
-                source.n_rows, source.schema, source.schema.n_features, "float64", gpu=runner.backend.gpu
-            )
             found = runner.backend.reduce(
                 SummarizeWithin(task, thin, allowance), merge, stages or source, plan, progress
             )
             if found:
                 allowance, total = allowance.after(found), _merged(total, without_terms(found))
-            total = total or empty
+            total = total or Moments.empty(d)
             if found or runner.kernel == "none":
                 runner.record(plan.kernel, total)
     return summary_of(runner, total), allowance
@@ -107,7 +105,7 @@ def _may_certify(runner: Runner) -> bool:
 
 def _checked(runner: Runner, coarsest: Precision, use: Callable[[Moments], T], checkpoint: Checkpoint | None) -> T:
     def impute(moments: Moments) -> Impute:
-        return Impute(Imputer.after(runner.options.missing, moments.mean, moments.missingness, moments.absent))
+        return Impute(Imputer.after(runner.options.missing, moments))
 
     return precise_enough(runner, runner.source, coarsest, partial(_read, runner, checkpoint), impute, use)
 

@@ -86,8 +86,9 @@ def check_weak(moments: Moments, ties: float, spared: np.ndarray | float = 0) ->
 def certified(moments: Moments) -> Moments:
     """The moments without error terms, if no later fit or merge can make those matter. Otherwise it raises."""
     if moments.precision != "float64" and not moments.rounding.repaired:
-        check_largest(to_host(moments.scatter), moments.rounding.to_host())
-        check_weak(moments, len(moments.mean))
+        on_host = moments.to_host()
+        check_largest(on_host.scatter, on_host.rounding)
+        check_weak(on_host, len(moments.mean))
     return without_terms(moments)
 
 

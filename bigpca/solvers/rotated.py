@@ -6,7 +6,7 @@ so each product is rounded relative to its own two columns, and the small eigenv
 
 import numpy as np
 
-from bigpca._util.arrays import Array, namespace, to_host
+from bigpca._util.arrays import Array, namespace
 from bigpca._util.blas import threads_for
 from bigpca.core.moments import Moments
 from bigpca.core.projection import Affine
@@ -21,7 +21,7 @@ ROTATION_NOISE = 1e-26
 
 def refined(runner: Runner, source: Source, prepare: Prepare, rotation: Affine, count: int) -> tuple[np.ndarray, ...]:
     """The leading eigenvalues of the rotated rows' products, and their vectors as rows."""
-    matrix = to_host(about_zero(prepared_moments(runner, source, prepare, "float64", rotation).to_host()))
+    matrix = about_zero(prepared_moments(runner, source, prepare, "float64", rotation).to_host())
     np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), max(1e-60 * matrix.diagonal().max(), 1e-300)))
     with threads_for(4 * len(matrix) ** 3):
         return graded_eigenpairs(matrix, count)

@@ -60,8 +60,7 @@ class Scaling:
 
     @property
     def imputer(self) -> Imputer:
-        profile = self.profile
-        return Imputer.after(profile.missing, profile.mean, profile.missingness, profile.absent)
+        return Imputer.after(self.profile.missing, self.profile)
 
     def completed(self, values: np.ndarray, components: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Eigenpairs over the varying columns as those of all, with constant columns' components to make up `count`."""
