@@ -5,7 +5,6 @@ import numpy as np
 from bigpca._util.arrays import Array, device_of, namespace, on_device, to_host
 from bigpca._util.blas import blas_threads
 from bigpca._util.devices import namespace_on
-from bigpca._util.machine import usable_cores
 from bigpca._util.memory import check_limit
 from bigpca.core.error_check import check_eigenpairs, check_remainder
 from bigpca.core.model import Model
@@ -22,16 +21,6 @@ from bigpca.solvers.linalg.graded import NULL
 from bigpca.solvers.problem import Problem
 from bigpca.solvers.scaling import Scaling
 
-THREADED_FROM = 1024
-"""The width, with four more for each component, from which LAPACK gains from threads.
-
-It gets every core, since its bits depend on their number.
-"""
-TALL, TALL_THREADED_FROM = 32, 512
-"""Data with this many rows a column must be this wide too.
-
-BLAS's threads spin on after the solve, which costs a long transform or next fit more than they saved.
-"""
 NEIGHBOURS = 2
 """The eigenvalues past the last kept one that the check of rounding wants to see."""
 
@@ -86,13 +75,10 @@ def eigenpairs(
         check_limit(STEEP_MATRICES * matrix.nbytes, options.memory_bytes, "The eigensolve")
     if not scaling.n_varying:
         return np.empty(0), np.empty((0, 0))
-    d = summary.n_features
-    large = d + 4 * count >= THREADED_FROM and (d >= TALL_THREADED_FROM or summary.count < TALL * d)
-    threads = usable_cores() if large else 1  # on a GPU too, for a steep spectrum's SVD on the host
-    with namespace_on(device_of(matrix)), blas_threads(threads):
+    with namespace_on(device_of(matrix)):
         matrix = _prepared(summary, scaling, options)
-        count, tolerance = min(count, len(matrix)), tolerance_for(summary.dtype)
-        return leading_eigenpairs(matrix, scaling.diagonal[varies], count, tolerance, options.seed, share)
+        diagonal, count, tolerance = scaling.diagonal[varies], min(count, len(matrix)), tolerance_for(summary.dtype)
+        return leading_eigenpairs(matrix, diagonal, count, tolerance, options.seed, summary.count, share)
 
 
 def tolerance_for(dtype: np.dtype) -> float:

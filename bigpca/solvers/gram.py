@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from bigpca._util.arrays import Array, device_of, namespace, to_host
-from bigpca._util.blas import threads_for
+from bigpca._util.blas import blas_threads, threads_for
 from bigpca._util.devices import namespace_on
 from bigpca._util.memory import check_memory
 from bigpca.core.error_check import TooCoarseError, check_eigenpairs
@@ -84,12 +84,15 @@ class Gram:
         """The unit scores of the kept components that can vary, as columns, and the number of components kept."""
         n, rounded = len(self.weights), moments.precision != "float64"
         wanted = min(self.rank, (self.options.fixed_components or n) + rounded * NEIGHBOURS)
-        with namespace_on(device_of(moments.scatter)) as xp, threads_for(4 * n**3):
+        with namespace_on(device_of(moments.scatter)) as xp:
             if rounded and not moments.is_finite():
                 raise TooCoarseError
-            matrix = _gram_matrix(moments, xp.asarray(self.level))
+            with blas_threads(1):
+                matrix = _gram_matrix(moments, xp.asarray(self.level))
             diagonal, tolerance = to_host(matrix.diagonal()), tolerance_for(self.scaling.profile.dtype)
-            values, vectors = plain_eigenpairs(matrix, diagonal.sum(), wanted, tolerance, self.options.seed)
+            seed, terms = self.options.seed, len(self.scaling.varies)
+            values, vectors = plain_eigenpairs(matrix, diagonal.sum(), wanted, tolerance, seed, terms)
+        with namespace_on(device_of(matrix)), blas_threads(1):
             kept = self._kept(values)
             solved = min(kept, self.rank)
             if rounded:
@@ -104,6 +107,7 @@ class Gram:
                     known = np.vstack([vectors[:solved], *[self.level] * int(self.options.center)])
                     self.residual_powers = residual_powers(matrix, values[:solved], known)
                 return self._levelled(vectors[:solved].T), kept
+        with threads_for(4 * n**3):
             basis = self._levelled(np.linalg.eigh(to_host(matrix))[1])
         del matrix, vectors
         values, turn = refined(self.runner, self.columns, self.standardize, _linear(basis), wanted)

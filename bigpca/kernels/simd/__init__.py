@@ -8,6 +8,7 @@ scatter_product, thin_product              the scatter matrix times many columns
 column_stats, line_stats, filling          the features' means and spreads, and missing values
 sparse_{scatter,counts,product,columns}    CSR rows
 genotypes                                  the arithmetic of the step `Binomial`
+tridiagonal                                eigenpairs, for the direct eigensolver
 recipe, targets                            what a program is specialised for
 vectors, jit, stored_code                  typed values over the IR builder, the compiler, and its cache
 """

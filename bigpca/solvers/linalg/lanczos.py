@@ -10,7 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bigpca._util.blas import threads_for
+from bigpca._util.blas import blas_threads, threads_for
+from bigpca._util.machine import usable_cores
 from bigpca.solvers.linalg.qr import orthonormalized
 
 
@@ -99,7 +100,12 @@ def lanczos_eigenpairs(
     if due > worth:  # the number of products that cost as much as a dense solve
         return None
     start = np.random.default_rng(seed).random((d, width)) - 0.5
-    for estimate in estimates(lambda block: (block.T @ matrix).T / trace, start, np.empty((d, 0)), int(2 * worth)):
+
+    def multiply(block: np.ndarray) -> np.ndarray:
+        with blas_threads(usable_cores() if d >= 1000 else 1):
+            return (block.T @ matrix).T / trace
+
+    for estimate in estimates(multiply, start, np.empty((d, 0)), int(2 * worth)):
         if (size := estimate.basis.shape[1]) < due:
             continue
         values = estimate.values[:count]

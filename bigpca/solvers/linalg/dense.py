@@ -1,0 +1,129 @@
+"""The direct eigensolver: reduce to a tridiagonal matrix, solve that, and reflect only the wanted vectors back."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from scipy.linalg import blas, get_lapack_funcs, lapack
+
+from bigpca._util.blas import blas_threads
+from bigpca._util.machine import usable_cores
+from bigpca.kernels.simd.targets import Target
+
+T = TypeVar("T")
+Eigenpairs: TypeAlias = tuple[np.ndarray, np.ndarray]
+Enough: TypeAlias = Callable[[np.ndarray], int]
+"""Says how many of some falling eigenvalues are wanted."""
+
+IN_STEPS_FROM = 48
+"""Under this width, one call of LAPACK is quicker than several."""
+PANEL = 16
+"""The columns that are reduced at a time, which is a tenth quicker than LAPACK's 32."""
+RESIDUAL = 5e-14
+"""The most that a compiled eigenvector may leave, as a share of the matrix's norm. Closer values count as tied."""
+CLOSE = 1e-7
+"""Vectors whose values are further apart than this share of the largest overlap by about 1e-9 at most."""
+BLAS_THREADS_FROM = 1000
+"""Under this width, threads of our own share the vectors out, and BLAS gets one.
+
+NumPy and SciPy each have a BLAS, whose threads spin for 0.1 s after their work. That slows the other, and any pass.
+"""
+FEWEST_IN_A_THREAD = 128
+
+
+def dense_eigenpairs(
+    matrix: np.ndarray,
+    count: int,
+    enough: Enough,
+    target: Target | None,
+    *,
+    for_float32: bool,
+    reduced_in: Any = np.float64,
+) -> Eigenpairs:
+    """Of the `count` largest eigenvalues, as many as are `enough`, falling, and their vectors as rows.
+
+    Residuals are a few roundings of the largest eigenvalue. So are the vectors' overlaps, unless it is `for_float32`.
+    """
+    d = len(matrix)
+    if d < IN_STEPS_FROM:
+        with blas_threads(1):
+            return _leading(*np.linalg.eigh(matrix), count, enough)
+    # The reflector of column j starts in row j + 1. A column before the first puts each on the diagonal, as in a QR.
+    held, unit = np.empty((d + 1, d), reduced_in), 2.0 ** (math.frexp(matrix.diagonal().max())[1] - 1)
+    np.multiply(matrix, 1 / unit, out=held[1:], casting="same_kind")
+    reduce, reflect = get_lapack_funcs(("sytrd", "ormqr"), dtype=reduced_in)
+    with blas_threads(usable_cores() if d >= BLAS_THREADS_FROM else 1):
+        _, diagonal, beside, scales, _ = reduce(held[1:].T, lower=True, lwork=PANEL * d, overwrite_a=True)
+        problem = diagonal.astype(np.float64), beside.astype(np.float64), count, lambda values: enough(values * unit)
+        # To make most of the vectors orthogonal to the last bit takes as long as divide and conquer does.
+        found = _compiled(*problem, target, for_float32) if target and (for_float32 or count <= d // 2) else None
+        values, vectors = found or _by_lapack(*problem)
+        held[0], scales, vectors = 0, np.append(reduced_in(0), scales), np.ascontiguousarray(vectors, reduced_in)
+        np.fill_diagonal(held[:-1], 1)  # LAPACK would write these and restore them, while another thread reads
+
+        def reflect_back(start: int, stop: int) -> None:
+            reflect("L", "N", held[:-1].T, scales, vectors[start:stop].T, 32 * (stop - start + 130), overwrite_c=True)
+
+        _in_parts(reflect_back, len(values), d)
+    return values * unit, vectors
+
+
+def _compiled(
+    diagonal: np.ndarray, beside: np.ndarray, count: int, enough: Enough, target: Target, for_float32: bool
+) -> Eigenpairs | None:
+    """None if eigenvalues tie. Each vector is found alone, so those of close values are made orthogonal afterwards."""
+    from bigpca.kernels.simd.tridiagonal import Tridiagonal
+
+    matrix = Tridiagonal(target, diagonal, beside)
+    values = np.concatenate(_in_parts(matrix.values, count, len(diagonal)))
+    values = values[: enough(values)]
+    gaps = np.append(values[:-1] - values[1:], math.inf)
+    if gaps.min() < RESIDUAL * matrix.norm:
+        return None
+    vectors, residual = matrix.vectors(values)
+    if not residual < RESIDUAL:
+        return None
+    near = gaps < (CLOSE * matrix.norm if for_float32 and len(values) > len(diagonal) // 4 else math.inf)
+    if len(chosen := np.flatnonzero(near | np.roll(near, 1))):
+        columns = vectors[chosen].T
+        triangle, failed = lapack.dpotrf(blas.dsyrk(1, columns, trans=True), overwrite_a=True)
+        if failed or not triangle.diagonal().prod() > 0.9:
+            return None
+        vectors[chosen] = blas.dtrsm(1, triangle, columns, side=1, overwrite_b=True).T
+    return values, vectors
+
+
+def _by_lapack(diagonal: np.ndarray, beside: np.ndarray, count: int, enough: Enough) -> Eigenpairs:
+    if count <= (d := len(diagonal)) // 6:
+        found, values, blocks, splits, failed = lapack.dstebz(diagonal, beside, 2, 0, 0, d - count + 1, d, 0, "B")
+        if found == count and not failed:  # it can come back short when eigenvalues tie
+            vectors, failed = lapack.dstein(diagonal, beside, values[:count], blocks, splits)
+            if not failed:
+                rising = np.argsort(values[:count])
+                return _leading(values[rising], vectors[:, rising], count, enough)
+    values, vectors, failed = lapack.dstevd(diagonal, beside)
+    if failed:
+        raise np.linalg.LinAlgError("Eigenvalues did not converge")
+    return _leading(values, vectors, count, enough)
+
+
+def _leading(rising: np.ndarray, columns: np.ndarray, count: int, enough: Enough) -> Eigenpairs:
+    count = enough(rising[::-1][:count])
+    return rising[::-1][:count], columns.T[::-1][:count]
+
+
+def _in_parts(work: Callable[[int, int], T], count: int, d: int) -> list[T]:
+    """The results for ranges that cover `count` vectors of length `d`."""
+    parts = count // FEWEST_IN_A_THREAD if d < BLAS_THREADS_FROM else 1
+    if parts < 2 or (parts := min(parts, usable_cores())) < 2:
+        return [work(0, count)]
+
+    def part(number: int) -> T:
+        with blas_threads(1):
+            return work(count * number // parts, count * (number + 1) // parts)
+
+    with ThreadPoolExecutor(parts - 1, "bigpca") as pool:
+        others = pool.map(part, range(1, parts))
+        return [part(0), *others]
