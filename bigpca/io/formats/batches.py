@@ -1,6 +1,7 @@
 """Arrow record batches as rows. Files and frames both come this way if they hold vectors, decimals or text."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -29,18 +30,18 @@ class BatchLayout:
     dtype: np.dtype
     na_values: tuple[str, ...]
     owner: str
+    is_tensor: bool
+    """Whether Arrow can make the matrix in one call, without the GIL."""
 
     @classmethod
     def of(
         cls, types: dict[str, Any], widths: dict[str, int | None], has_nulls: bool, scan: Scan, owner: object
     ) -> "BatchLayout":
-        dtype = np.result_type(*{_dtype(_item_type(kind)) for kind in set(types.values())})
-        return cls(
-            widths,
-            np.dtype(np.float64) if has_nulls and dtype.kind != "f" else dtype,
-            scan.na_values,
-            capitalized(owner),
-        )
+        kinds = set(types.values())
+        dtype = np.result_type(*{_dtype(_item_type(kind)) for kind in kinds})
+        dtype = np.dtype(np.float64) if has_nulls and dtype.kind != "f" else dtype
+        is_tensor = all(pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64()) for kind in kinds)
+        return cls(widths, dtype, scan.na_values, capitalized(owner), is_tensor)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -62,13 +63,10 @@ class BatchLayout:
                 self._matrix(column, name, first_row) for name, column in zip(self.widths, batch.columns, strict=True)
             ]
             return parts[0] if len(parts) == 1 else np.hstack(parts)
-        if (
-            dtype.kind == "f"
-            and dtype.itemsize > 2
-            and set(batch.schema.types) == {pa.from_numpy_dtype(dtype)}
-            and len(batch)
-        ):
-            return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()  # one call, without the GIL
+        if self.is_tensor and len(batch):
+            with suppress(pa.ArrowTypeError):  # integers with nulls, which get their message below
+                tensor = batch.to_tensor(null_to_nan=dtype.kind == "f", row_major=False)
+                return tensor.to_numpy().astype(dtype, copy=False)
         rows = np.empty(batch.shape, dtype, "F")
         for index, (name, column) in enumerate(zip(self.widths, batch.columns, strict=True)):
             rows[:, index] = self._numbers(column, name, first_row)
@@ -154,6 +152,9 @@ def widths_of(types: dict[str, Any], scan: Scan, owner: object, batches: Batches
     """For `BatchLayout`. The width is 0 for a list column that has only nulls, unless earlier input gave it one."""
     widths: dict[str, int | None] = {}
     for name, kind in types.items():
+        if _is_number(kind):
+            widths[name] = None
+            continue
         item = _item_type(kind)
         if not (_is_number(item) or pa.types.is_null(item) or _is_text(kind)):
             raise ValueError(f"Column {name!r} of {owner} has type {shortened(str(kind))}, so it cannot be a feature.")

@@ -2,7 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from copy import copy
+from dataclasses import replace
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -34,7 +36,8 @@ class Description:
             return values
 
         fields = examined(fields, scan, file, head)
-        self.types = {names[position]: arrow_schema.field(position).type for position in choose(fields, scan, file)}
+        types = arrow_schema.types
+        self.types = {names[position]: types[position] for position in choose(fields, scan, file)}
         self.widths = widths_of(self.types, scan, file, batches)
         for name in (name for name, width in self.widths.items() if width == 0):
             error = ValueError if any(map(len, batches(name))) else NoRowsError
@@ -60,6 +63,15 @@ class ColumnarTable(EncodedTable):
         for batch in self.batches(list(self.layout.widths)):
             yield self.layout.rows(batch, row)
             row += batch.num_rows
+
+    def read_columns(self, start: int, stop: int) -> np.ndarray:
+        """It passes over the other columns, but opening the file costs too much for `reads_columns`' narrow bands."""
+        if not self.column_major:
+            return super().read_columns(start, stop)
+        part = copy(self)
+        part.layout = replace(self.layout, widths=dict(islice(self.layout.widths.items(), start, stop)))
+        part.schema = Schema(stop - start, self.schema.dtype)
+        return part.read()
 
     def decode_labels(self, names: Sequence[str]) -> Iterator[Labels]:
         stored, keys = self.stored, self.keys

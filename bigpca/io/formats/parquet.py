@@ -1,9 +1,13 @@
 """Parquet. A row group is a chunk, and is streamed a few pages at a time however large it is."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate
+from dataclasses import replace
+from itertools import accumulate, islice, pairwise
 from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from bigpca._util.extras import require
 from bigpca.io.base import Table
@@ -15,50 +19,106 @@ from bigpca.io.scan import Scan
 pq = require("pyarrow.parquet", "Reading Parquet")
 
 OPTIONS = ("columns",)
-BATCH_BYTES = 2**21
+BATCH_BYTES, LARGEST_BATCH = 2**21, 2**25
 FEWEST_ROWS = 4096
 """In a batch of separate columns. Each column costs a few microseconds a batch: 1,024 rows took 1.6 times as long."""
+BAND_COLUMNS = 256
+"""A short row group is decoded this many columns at a time. 40,000 at once took 200 MB, and twice as long."""
 LABEL_ROWS = 2**14
 COLUMN_BYTES = 3 * 2**20
 """What the decoder holds for a column: a page, the same compressed, and a dictionary, at the usual 1 MB each."""
 FOOTER_BYTES = 1000
-"""What the parsed footer holds for each column of each row group, as measured. Every task parses its own."""
+"""What the parsed footer holds for each column of each row group, as measured."""
+
+_last_footer: WeakKeyDictionary["Opener", Any] = WeakKeyDictionary()
+"""The tasks that read one file share its parsed footer. Only one is kept, so memory does not grow with the files."""
+
+
+class Opener:
+    """Picklable. Its readers take columns by number, which spares them an index of all the names."""
+
+    def __init__(self, file: File) -> None:
+        self.file = file
+
+    @contextmanager
+    def __call__(self, *, streamed: bool = True) -> Iterator[Any]:
+        if (footer := _last_footer.get(self)) is None:
+            _last_footer.clear()
+        with arrow_file(self.file) as stream:
+            reader = pq.ParquetReader()
+            reader.open(
+                stream,
+                metadata=footer,
+                buffer_size=streamed * (REQUEST_BYTES if isinstance(self.file, Url) else 2**16),
+                pre_buffer=False,
+                page_checksum_verification=True,
+                arrow_extensions_enabled=True,
+            )
+            _last_footer[self] = reader.metadata
+            yield reader
 
 
 class ParquetTable(ColumnarTable):
     def __init__(self, file: File, scan: Scan) -> None:
-        with _opened(file) as reader:
+        self.opened = Opener(file)
+        with self.opened() as reader:
             metadata, arrow_schema = reader.metadata, reader.schema_arrow
-            found = Description(
-                file, arrow_schema, scan, lambda name: reader.iter_batches(64, columns=[name], use_threads=False)
-            )
-            paths = reader.reader.column_paths
-        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-        widths = found.widths
-        exact = {
-            index: widths[name]
-            for index, (name, *_) in enumerate(paths)
-            if name in widths and is_exact(found.types[name])
-        }
+            is_flat = metadata.num_columns == len(arrow_schema)
+            self.leaves: dict[str, range] = {}
+            """The numbers of the stored columns that make up each field. A feature has one."""
+            for index, name in enumerate(arrow_schema.names if is_flat else (path[0] for path in reader.column_paths)):
+                self.leaves[name] = range(self.leaves[name].start if name in self.leaves else index, index + 1)
+            every = range(metadata.num_row_groups)
+            found = Description(file, arrow_schema, scan, lambda name: self._read(reader, every, [name], 64))
+        groups = list(map(metadata.row_group, every))
+        integers = set(filter(is_exact, set(found.types.values())))
+        exact = [name for name, kind in found.types.items() if kind in integers]
         has_nulls = any(
-            _may_have_nulls(group, *column) for group in groups if group.num_rows for column in exact.items()
+            _may_have_nulls(group, self.leaves[name].start, found.widths[name])
+            for group in groups
+            if group.num_rows
+            for name in exact
         )
         super().__init__(file, [0, *accumulate(group.num_rows for group in groups)])
         self.describe(found, has_nulls, scan)
 
         row_bytes, most_rows = self.schema.row_bytes, max((group.num_rows for group in groups), default=0)
-        fewest = min(FEWEST_ROWS, 2**25 // row_bytes) if self.column_major else 0
-        self.batch_rows = max(1, fewest, BATCH_BYTES // row_bytes)
-        held = min(len(widths) * COLUMN_BYTES, 3 * most_rows * row_bytes)
-        footer = metadata.serialized_size + FOOTER_BYTES * len(groups) * len(paths)
-        self.decode_bytes = footer + held + 4 * min(self.batch_rows, self.n_rows) * row_bytes
+        page_bytes = max((group.total_byte_size for group in groups), default=0)
+        self.is_short = most_rows <= FEWEST_ROWS and most_rows * row_bytes <= max(LARGEST_BATCH, 2 * page_bytes)
+        """Whether a group's rows take no more room than a batch, or than the pages that streaming it would hold."""
+        footer = metadata.serialized_size + FOOTER_BYTES * len(groups) * metadata.num_columns
+        held = min(len(found.widths) * COLUMN_BYTES, 3 * most_rows * row_bytes)
+        self.decode_bytes = footer + held + 4 * min(self._batch_rows(), self.n_rows) * row_bytes
 
     def batches(self, names: Sequence[str]) -> Iterator[Any]:
-        rows = self.batch_rows if set(names) & set(self.layout.widths) else LABEL_ROWS
-        with _opened(self.file) as reader:
-            for group in self.places[:-1].tolist():  # one call for them all would hold on to those that it has read
-                for batch in reader.iter_batches(rows, [group], names, use_threads=False):
-                    yield batch.select(names)
+        rows = LABEL_ROWS if self.layout.widths.keys().isdisjoint(names) else self._batch_rows()
+        with self.opened() as reader:
+            yield from self._read(reader, self.places[:-1].tolist(), names, rows)
+
+    def decode(self) -> Iterator[np.ndarray]:
+        d = self.schema.n_features
+        if not (self.column_major and self.is_short and d > BAND_COLUMNS):
+            yield from super().decode()
+            return
+        widths = iter(self.layout.widths.items())
+        bands = [replace(self.layout, widths=dict(islice(widths, BAND_COLUMNS))) for _ in range(0, d, BAND_COLUMNS)]
+        with self.opened(streamed=False) as reader:
+            for group, (first, stop) in zip(self.places[:-1].tolist(), pairwise(self.rows.tolist()), strict=True):
+                rows = np.empty((stop - first, d), self.schema.dtype, "F")
+                for band, out in zip(bands, np.hsplit(rows, range(BAND_COLUMNS, d, BAND_COLUMNS)), strict=True):
+                    if len(out):
+                        (batch,) = self._read(reader, [group], band.widths, len(out))
+                        out[...] = band.rows(batch, first).reshape(out.shape)  # a damaged group must not be broadcast
+                yield rows
+
+    def _batch_rows(self) -> int:
+        row_bytes = self.schema.row_bytes
+        return max(1, BATCH_BYTES // row_bytes, self.column_major * min(FEWEST_ROWS, LARGEST_BATCH // row_bytes))
+
+    def _read(self, reader: Any, groups: Iterable[int], names: Iterable[str], rows: int) -> Iterator[Any]:
+        columns = [index for name in names for index in self.leaves[name]]
+        for group in groups:  # one call for them all would hold on to those that it has read
+            yield from reader.iter_batches(rows, [group], columns, use_threads=False)
 
 
 def open_table(file: File, scan: Scan) -> Table:
@@ -72,10 +132,3 @@ def _may_have_nulls(group: Any, index: int, width: int | None) -> bool:
     if not (statistics and statistics.has_null_count) or statistics.null_count:
         return True
     return width is not None and (width == 1 or column.num_values != width * group.num_rows)
-
-
-@contextmanager
-def _opened(file: File) -> Iterator[Any]:
-    buffer_size = REQUEST_BYTES if isinstance(file, Url) else 2**16
-    with arrow_file(file) as stream:
-        yield pq.ParquetFile(stream, buffer_size=buffer_size, pre_buffer=False, page_checksum_verification=True)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import bigpca
+from bigpca.io.opening import open_source
 from tests import writers
 from tests.reference import assert_promises, gaussian
 
@@ -72,3 +73,53 @@ def test_a_stored_index_names_the_features_of_samples_in_columns(tmp_path):
         np.testing.assert_allclose(
             pca.transform(bigpca.scan(frame[::-1], rows=1)), pca.transform(bigpca.scan(X)), atol=1e-12
         )
+
+
+def wide_table(n_rows, n_columns, types):
+    """A table whose columns have these types in turn, and its values."""
+    values = np.random.default_rng(0).integers(0, 100, (n_rows, n_columns)).astype(np.float64)
+    columns = {f"g.{index}": pa.array(values[:, index]).cast(types[index % len(types)]) for index in range(n_columns)}
+    return pa.table(columns), values
+
+
+@pytest.mark.parametrize(
+    "types", [["float32"], ["int8"], ["uint64", "int8"], ["int16", "float32"], ["int64", "double"], ["float16", "int8"]]
+)
+@pytest.mark.parametrize("group_rows", [7, 30])
+def test_short_row_groups_are_decoded_in_bands_of_columns(tmp_path, types, group_rows):
+    table, values = wide_table(30, 600, types)
+    table = table.add_column(300, "g", pa.array([{"1": "a", "2": "b"}] * 30))  # its parts are g.1 and g.2 too
+    with pq.ParquetWriter(path := tmp_path / "a.parquet", table.schema) as writer:
+        writer.write_table(table[:0])
+        writer.write_table(table, group_rows)
+    order = np.random.default_rng(1).permutation(600)
+    rows = open_source(bigpca.scan(path, columns=[f"g.{index}" for index in order])).table
+    assert rows.schema.dtype == np.result_type(*types)
+    np.testing.assert_array_equal(rows.read(), values[:, order].astype(rows.schema.dtype), strict=True)
+    np.testing.assert_array_equal(rows.slice(5, 23).read_columns(100, 500), values[5:23, order[100:500]])
+    assert pa.concat_tables(rows.labels(["g", "g.1"])) == table.select(["g", "g.1"])
+    assert_promises(bigpca.PCA(3, n_jobs=3).fit(path), values.astype(rows.schema.dtype))
+
+
+@pytest.mark.parametrize("types", [["int8"], ["int32", "float32"], ["uint8", "float32"]])
+def test_nulls_among_integers_become_missing_values(tmp_path, types):
+    table, values = wide_table(30, 300, types)
+    values[4, 280] = np.nan
+    table = table.set_column(280, "g.280", pa.array(values[:, 280], from_pandas=True).cast(types[0]))
+    pq.write_table(table, tmp_path / "a.parquet")
+    np.testing.assert_array_equal(open_source(tmp_path / "a.parquet").table.read(), values)
+
+
+def test_one_footer_is_kept_for_as_long_as_its_table(tmp_path):
+    from bigpca.io.formats.parquet import _last_footer
+
+    for name in "ab":
+        pq.write_table(wide_table(30, 3, ["double"])[0], tmp_path / f"{name}.parquet", 10)
+    first, second = (open_source(tmp_path / f"{name}.parquet").table for name in "ab")
+    (footer,) = _last_footer.values()
+    with second.slice(10, 20).opened() as reader:
+        assert reader.metadata.equals(footer) and list(_last_footer) == [second.opened]
+    first.read()
+    assert list(_last_footer) == [first.opened]
+    del first
+    assert not _last_footer
