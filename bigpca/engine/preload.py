@@ -12,6 +12,8 @@ from bigpca.options import Options
 
 MOST_BYTES = 2**27
 """As much as one reading of such a file's columns holds anyway."""
+MOST_BANDS = 4
+"""Each reader of a band of columns opens the whole file's schema, so more of them cost memory and gain little."""
 
 
 class LoadedTable(DecodedTable):
@@ -36,8 +38,18 @@ def preloaded(source: Source, options: Options) -> Source:
     def fill(part: Partition) -> None:
         part.table.read_into(values[part.first_row : part.first_row + part.table.n_rows])
 
+    def fill_columns(start: int, stop: int) -> None:
+        values[:, start:stop] = table.read_columns(start, stop)
+
+    parts = list(Partition(table).split(1 + table.n_rows // (4 * options.threads)))
     with ThreadPoolExecutor(options.threads, "bigpca") as pool:
-        list(pool.map(fill, Partition(table).split(1 + table.n_rows // (4 * options.threads))))
+        if len(parts) == 1 and table.column_major:  # one chunk, as a wide Parquet file has
+            edges = np.linspace(
+                0, schema.n_features, 1 + min(options.threads, MOST_BANDS, schema.n_features), dtype=int
+            )
+            list(pool.map(fill_columns, edges[:-1].tolist(), edges[1:].tolist()))
+        else:
+            list(pool.map(fill, parts))
     loaded = copy(source)
     loaded.table, loaded.task_bytes = LoadedTable(values, table, 0), 0
     return loaded
