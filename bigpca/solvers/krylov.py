@@ -14,7 +14,7 @@ from bigpca.passes.runner import Runner, added
 from bigpca.passes.scatter_product import Multiply, plan_product
 from bigpca.solvers.finish import components_to_keep
 from bigpca.solvers.linalg.graded import NULL
-from bigpca.solvers.linalg.lanczos import Estimate, estimates
+from bigpca.solvers.linalg.lanczos import FLOAT32_RANGE, FLOAT64_RANGE, Estimate, estimates
 from bigpca.solvers.plans import FEWEST_COMPONENTS, krylov_width, plan_krylov
 from bigpca.solvers.problem import Problem
 from bigpca.solvers.remainder import with_remainder
@@ -27,8 +27,6 @@ NARROW_WIDTH = 32
 """Rows in memory are cheap to read again, and more passes with a narrower block take fewer products in all."""
 CLOSE = 5
 """The logarithm of the residuals' excess under which they are looked at after every narrow pass."""
-FLOAT32_RANGE, FLOAT64_RANGE = 4e-3, 1e-8
-"""The smallest eigenvalue to which such products give four digits, as a share of the largest."""
 LOCKED_FROM = 1e-4
 """On a steeper spectrum, the eigenvalues above this share are found to every digit and set aside."""
 

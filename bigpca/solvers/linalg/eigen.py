@@ -1,14 +1,16 @@
 """The leading eigenpairs of a scatter matrix, by the cheapest method that gets them right."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from bigpca._util.arrays import Array, namespace, on_device, to_host
 from bigpca._util.blas import blas_threads, threads_for
 from bigpca.kernels.choice import is_tiny
 from bigpca.kernels.simd.targets import Target, best_target
-from bigpca.solvers.linalg.dense import dense_eigenpairs
+from bigpca.solvers.linalg.dense import Eigenpairs, dense_eigenpairs
 from bigpca.solvers.linalg.graded import NULL, graded_eigenpairs
-from bigpca.solvers.linalg.lanczos import lanczos_eigenpairs
+from bigpca.solvers.linalg.lanczos import FLOAT32_RANGE, TooSteepError, lanczos_eigenpairs
 from bigpca.solvers.linalg.qr import orthonormalized
 from bigpca.solvers.linalg.subspace import subspace_eigenpairs
 
@@ -30,7 +32,7 @@ def leading_eigenpairs(
     seed: int,
     terms: int,
     share: float | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Eigenpairs:
     """The `count` largest eigenvalues, falling, and their vectors as rows, both on the host.
 
     `tolerance` bounds the residuals, as a share of the largest eigenvalue. `diagonal` is positive, and `terms` is the
@@ -52,7 +54,7 @@ def leading_eigenpairs(
 
 def plain_eigenpairs(
     matrix: Array, trace: float, count: int, tolerance: float, seed: int, terms: int, share: float | None = None
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Eigenpairs:
     """The same, but with errors that are small only beside the largest eigenvalue."""
 
     def enough(values: np.ndarray) -> int:
@@ -64,33 +66,38 @@ def plain_eigenpairs(
         return values[: enough(values)], vectors[: enough(values)]
     d = len(matrix)
     target = None if d < COMPILED_FROM or is_tiny(terms, d, d) else best_target()
-    return (
-        lanczos_eigenpairs(matrix, trace, count, tolerance, seed)
-        or _from_float32(matrix, trace, count, tolerance, target)
-        or dense_eigenpairs(matrix, count, enough, target, for_float32=tolerance > 1e-7)
-    )
+    for_float32 = tolerance > 1e-7
+    if for_float32 and d >= FLOAT32_FROM and count <= d // 6:
+        with suppress(TooSteepError):
+            return _from_float32(matrix, trace, count, tolerance, seed, target)
+    with suppress(TooSteepError):
+        if found := lanczos_eigenpairs(matrix, trace, count, tolerance, seed):
+            return found
+    return dense_eigenpairs(matrix, count, enough, target, for_float32=for_float32)
 
 
 def _from_float32(
-    matrix: np.ndarray, trace: float, count: int, tolerance: float, target: Target | None
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """A float32 solve takes half the time, and on the flat spectra that defeat iteration it is usually enough."""
-    d = len(matrix)
-    if tolerance < 1e-7 or d < FLOAT32_FROM or count > d // 6:
-        return None
-    block = dense_eigenpairs(matrix, count, len, target, for_float32=True, reduced_in=np.float32)[1].T
+    matrix: np.ndarray, trace: float, count: int, tolerance: float, seed: int, target: Target | None
+) -> Eigenpairs:
+    """Vectors are found in float32, in half the time. Their values and residuals are then worked out in float64."""
+    rounded = np.multiply(matrix, 1 / trace, out=np.empty(matrix.shape, np.float32), casting="same_kind")
+    found = lanczos_eigenpairs(rounded, 1, count, tolerance, seed)
+    del rounded
+    found = found or dense_eigenpairs(matrix, count, len, target, for_float32=True, reduced_in=np.float32)
     with blas_threads(1):
-        block = orthonormalized(block.astype(np.float64))[0]
-        image = matrix @ block / trace
-        values, rotation = np.linalg.eigh(block.T @ image)
-        block = block @ rotation
-        residuals = np.linalg.norm(image @ rotation - block * values, axis=0)
-    if values[0] < 0.01 * values[-1] or np.any(residuals > np.minimum(2 * tolerance * values[-1], 1e-5 * values)):
-        return None
-    return values[::-1] * trace, block.T[::-1]
+        block = orthonormalized(found[1].T.astype(np.float64))[0]
+        image = (block.T @ matrix).T / trace
+        values, rotation = (part[..., ::-1] for part in np.linalg.eigh(block.T @ image))
+        image = image @ rotation
+        residuals = np.linalg.norm(image - block @ rotation * values, axis=0)
+        allowed = 4 * np.minimum(tolerance * values[0], 1e-5 * values)
+        if values[-1] < FLOAT32_RANGE * values[0] or np.any(residuals > allowed):
+            raise TooSteepError
+        # The product is one more step of iteration. If little variance is left, it takes float32's rounding out.
+        return values * trace, orthonormalized(image)[0].T
 
 
-def _on_device(matrix: Array, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _on_device(matrix: Array, count: int) -> Eigenpairs:
     import cupyx
 
     with cupyx.errstate(linalg="raise"):

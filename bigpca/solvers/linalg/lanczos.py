@@ -10,9 +10,12 @@ from functools import cached_property
 
 import numpy as np
 
-from bigpca._util.blas import blas_threads, threads_for
-from bigpca._util.machine import usable_cores
+from bigpca._util.blas import threads_for
+from bigpca.solvers.linalg.dense import Eigenpairs
 from bigpca.solvers.linalg.qr import orthonormalized
+
+FLOAT32_RANGE, FLOAT64_RANGE = 4e-3, 1e-8
+"""The smallest eigenvalue to which such products give four digits, as a share of the largest."""
 
 
 @dataclass(eq=False)
@@ -90,30 +93,35 @@ def estimates(
             projected[:size, :size] = np.diag(values)
 
 
-def lanczos_eigenpairs(
-    matrix: np.ndarray, trace: float, count: int, tolerance: float, seed: int
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """As `leading_eigenpairs`, or None as soon as a dense solve looks cheaper or the spectrum too steep."""
+class TooSteepError(ArithmeticError):
+    """The last eigenvalue is too small a share of the first for the products' precision."""
+
+
+def lanczos_eigenpairs(matrix: np.ndarray, unit: float, count: int, tolerance: float, seed: int) -> Eigenpairs | None:
+    """As `leading_eigenpairs`, in the matrix's type, or None as soon as a dense solve looks cheaper.
+
+    Products are divided by `unit`, to keep their squares in range.
+    """
     # A narrower block takes fewer products in all, but is bound by reading a matrix that no cache holds.
-    d, width = len(matrix), 8 if len(matrix) < 1500 else 16
+    d, width, is_float32 = len(matrix), 8 if len(matrix) < 1500 else 16, matrix.dtype == np.float32
     worth, due = 0.3 * d, 2 * count + 32 + 5 * width
     if due > worth:  # the number of products that cost as much as a dense solve
         return None
-    start = np.random.default_rng(seed).random((d, width)) - 0.5
+    start = (np.random.default_rng(seed).random((d, width)) - 0.5).astype(matrix.dtype)
 
-    def multiply(block: np.ndarray) -> np.ndarray:
-        with blas_threads(usable_cores() if d >= 1000 else 1):
-            return (block.T @ matrix).T / trace
+    def multiply(block: np.ndarray) -> np.ndarray:  # for each type, the order in which BLAS is quicker
+        with threads_for(d**3 // 2):
+            return (matrix @ block if is_float32 else (block.T @ matrix).T) / unit
 
     for estimate in estimates(multiply, start, np.empty((d, 0)), int(2 * worth)):
         if (size := estimate.basis.shape[1]) < due:
             continue
         values = estimate.values[:count]
-        if values[-1] < 1e-8 * values[0]:
-            break
+        if values[-1] < (FLOAT32_RANGE if is_float32 else FLOAT64_RANGE) * values[0]:
+            raise TooSteepError
         excess = (estimate.residuals(count) / np.minimum(tolerance * values[0], 1e-5 * values)).max()
         if excess <= 1:
-            return None if estimate.may_lack_copies(count, tolerance) else (values * trace, estimate.vectors(count).T)
+            return None if estimate.may_lack_copies(count, tolerance) else (values * unit, estimate.vectors(count).T)
         beyond = max(estimate.values[count + 2 * width], 1e-3 * values[-1])
         rate = math.acosh(2 * values[-1] / beyond - 1) + 1e-9  # Chebyshev's, which is hopeful while gaps are rough
         due = size + width * math.ceil(1.4 * math.log(2 * excess) / rate)

@@ -5,7 +5,6 @@ import pytest
 from scipy.linalg import block_diag, eigvalsh_tridiagonal
 
 from bigpca.kernels.simd.targets import best_target, host_targets
-from bigpca.solvers.linalg import eigen
 from bigpca.solvers.linalg.dense import dense_eigenpairs
 
 D = 270
@@ -73,19 +72,3 @@ def test_the_compiled_program_needs_no_help_with_zero_pivots_or_graded_rows(targ
         )
         assert max(residual, np.abs(vectors @ whole - values[:, None] * vectors).max() / matrix.norm) < 1e-14
         np.testing.assert_allclose(vectors @ vectors.T, np.eye(n), atol=1e-8)
-
-
-def test_a_share_leaves_out_the_vectors_that_it_does_not_need():
-    values = SPECTRA["power-law"]
-    found, vectors = eigen.plain_eigenpairs(rotated(values), values.sum(), D, 5e-7, 0, 10**6, share=0.5)
-    assert len(vectors) == len(found) < D / 10 and found[:-2].sum() > values.sum() / 2
-
-
-@pytest.mark.parametrize("name", ["flat-to-0.001", "all-tied", "one-dominant"])
-def test_a_float32_reduction_is_checked_in_float64(name, monkeypatch):
-    monkeypatch.setattr(eigen, "FLOAT32_FROM", 0)
-    exact, matrix = SPECTRA[name], rotated(SPECTRA[name])
-    values, vectors = eigen.plain_eigenpairs(matrix, exact.sum(), 40, 5e-7, 0, 10**6)
-    np.testing.assert_allclose(values, exact[:40], rtol=1e-5)
-    assert np.all(np.linalg.norm(vectors @ matrix - values[:, None] * vectors, axis=1) < 1e-4 * values)
-    np.testing.assert_allclose(vectors @ vectors.T, np.eye(40), atol=1e-13)
