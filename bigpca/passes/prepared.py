@@ -84,7 +84,7 @@ class PreparedProjection:
         project = kernel.projector(self.affine)
         schema, block_rows = partition.table.schema, kernel.projection_rows(d, width)
         if schema.device is None and not schema.sparse:
-            block_rows = min(block_rows, max(256, COPIED_VALUES // d))
+            block_rows = min(block_rows, 256 * max(1, COPIED_VALUES // (256 * d)))
         blocks = prepared_blocks(kernel, partition, block_rows, self.prepare, context)
         parts = [_projected(project, block.values, width) for block in blocks]
         rows = to_host(namespace(parts[0]).concatenate(parts))

@@ -18,9 +18,10 @@ from bigpca.core.moments import Moments
 from bigpca.core.projection import Affine
 from bigpca.core.rounding import Precision
 from bigpca.io.transposing import transposed
+from bigpca.kernels.imputer import Imputer
 from bigpca.passes.forecast import by_shape
 from bigpca.passes.plan import plan_projection
-from bigpca.passes.prepared import PreparedProjection, prepared_moments, with_room_to_prepare
+from bigpca.passes.prepared import Impute, PreparedProjection, prepared_moments, with_room_to_prepare
 from bigpca.passes.profile import row_weights
 from bigpca.passes.repair import precise_enough
 from bigpca.solvers.choice import expected_components
@@ -51,6 +52,7 @@ class Gram:
         self.level = np.sqrt(self.weights / self.weights.sum()) * self.options.center
         """Centred columns are orthogonal to this. Projecting it out finishes what centring a sparse one leaves."""
         self.residual_powers: tuple[float, float] | None = None
+        self.is_steep = False
 
     def model(self, *, rotate: bool) -> Model:
         """With `rotate`, one more pass resolves the eigenvalues that squaring would lose."""
@@ -110,6 +112,7 @@ class Gram:
         with threads_for(4 * n**3):
             basis = self._levelled(np.linalg.eigh(to_host(matrix))[1])
         del matrix, vectors
+        self.is_steep = True
         values, turn = refined(self.runner, self.columns, self.standardize, _linear(basis), wanted)
         kept = self._kept(np.where(values > ROTATION_NOISE * values[0], values, 0))
         with threads_for(n * n * kept):
@@ -117,13 +120,10 @@ class Gram:
 
     def _components(self, scores: np.ndarray, count: int, null: float) -> tuple[np.ndarray, np.ndarray]:
         """The SVD of the columns' products with `scores`, whose values have only the square of the scores' error."""
-        runner, scaling, solved = self.runner, self.scaling, scores.shape[1]
+        scaling, solved = self.scaling, scores.shape[1]
         limit = self.options.memory_bytes
         check_memory(gram_bytes(len(scores), len(scaling.varies), count), limit)
-        plan = plan_projection(self.columns, solved, "float64", runner.resources)
-        plan = with_room_to_prepare(plan, self.columns.schema, rotated=False)
-        task = PreparedProjection(plan.kernel, self.standardize, _linear(scores), scaling.varies)
-        loadings = runner.gather("Finding components", task, plan, self.columns)
+        loadings = self._loadings(scores)
         if (spare := min(count, len(loadings)) - solved) > 0:  # any directions will do for the components past the rank
             loadings = np.hstack([loadings, np.random.default_rng(0).standard_normal((len(loadings), spare))])
         with threads_for(loadings.size * count):
@@ -138,6 +138,22 @@ class Gram:
             falling = np.argsort(-values, kind="stable")
             values, components = values[falling], components[falling]
         return values, components
+
+    def _loadings(self, scores: np.ndarray) -> np.ndarray:
+        """The scores are orthogonal to the means. So unless those would cost digits, columns are read as they are."""
+        runner, scaling, standardize = self.runner, self.scaling, self.standardize
+        plan = plan_projection(self.columns, scores.shape[1], "float64", runner.resources)
+        plan = with_room_to_prepare(plan, self.columns.schema, rotated=False)
+        off_centre = scaling.off_centre(1000 if scaling.profile.dtype == np.float32 else 8)
+        if self.is_steep or standardize.fill is not None or off_centre[scaling.varies].any():
+            task = PreparedProjection(plan.kernel, standardize, _linear(scores), scaling.varies)
+            return runner.gather("Finding components", task, plan, self.columns)
+        weighted = _linear(scores * np.sqrt(self.weights)[:, None])
+        task = PreparedProjection(plan.kernel, Impute(Imputer()), weighted, scaling.varies)
+        loadings = runner.gather("Finding components", task, plan, self.columns)
+        if standardize.factors is not None:
+            loadings *= standardize.factors[scaling.varies, None]
+        return loadings
 
     def _kept(self, values: np.ndarray) -> int:
         every = np.pad(np.maximum(values, 0) * self.standardize.unit**2, (0, self.scaling.most))[: self.scaling.most]

@@ -93,3 +93,14 @@ def test_wide_bytes_are_multiplied_exactly(jit_for_any_job):
     pca = bigpca.PCA(5, svd_solver="gram_eigh").fit(X)
     assert_promises(pca, X)
     assert pca.fit_info_.precision == "float64"
+
+
+@pytest.mark.parametrize(("dtype", "mean"), [("float32", 900), ("float32", 1e5), ("float64", 7), ("float64", 1e12)])
+@pytest.mark.parametrize("scale", [False, True])
+def test_wide_columns_are_centred_wherever_their_means_would_cost_digits(dtype, mean, scale):
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((40, 40)) * np.geomspace(1, 1e-3, 40) @ rng.standard_normal((40, 400))
+    X = ((rows / rows.std(axis=0) + mean) * rng.uniform(-3, 3, 400)).astype(dtype)
+    X[:, 7], weights = 1e30, rng.uniform(0.9, 1.1, 40)
+    pca = bigpca.PCA(30, scale=scale, svd_solver="gram_eigh").fit(X, sample_weight=weights)
+    assert_promises(pca, X, sample_weight=weights)
