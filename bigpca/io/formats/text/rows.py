@@ -15,7 +15,7 @@ class Rows:
 
     def __init__(self, lines: bytes, dialect: Dialect) -> None:
         self.dialect, self.data = dialect, lines if lines.endswith(b"\n") else lines + b"\n"
-        self.line_ends = ends = np.flatnonzero(_line_breaks(self.data))
+        self.line_ends = ends = _places(_line_breaks(self.data))
         if dialect.comment:
             self.data = _without_comments(self.data, ends, dialect.comment.encode())
         self.quotes = _quoted(self.data, dialect)
@@ -47,7 +47,7 @@ class Rows:
             is_quote[self.quotes.ravel()] = True
             is_stop &= ~_odd_so_far(is_quote)[:-1]
         is_stop[self.row_ends] = True
-        stops = np.flatnonzero(is_stop[: self.ends[-1] + 1])
+        stops = _places(is_stop[: self.ends[-1] + 1])
         starts = _starts(stops)
         if is_spaced:
             starts, stops = starts[starts < stops], stops[starts < stops]
@@ -66,6 +66,20 @@ def _starts(ends: np.ndarray) -> np.ndarray:
     starts[:1] = 0
     np.add(ends[:-1], 1, out=starts[1:])
     return starts
+
+
+def _places(mask: np.ndarray) -> np.ndarray:
+    """`flatnonzero`. It is up to three times as fast by words of 4 or 8 flags, if no word has two that are set."""
+    whole = len(mask) // 8 * 8
+    count, last = np.count_nonzero(mask[:whole]), whole + np.flatnonzero(mask[whole:])
+    words = mask[:whole].view("<u8" if 16 * count < whole else "<u4")
+    if 8 * count > whole or np.count_nonzero(is_set := words != 0) < count:
+        return np.flatnonzero(mask)
+    found, places = np.flatnonzero(is_set), np.empty(count + len(last), np.intp)
+    np.multiply(found, words.itemsize, out=places[:count])
+    places[:count] += np.bitwise_count(words.take(found) - 1) >> 3
+    places[count:] = last
+    return places
 
 
 def _odd_so_far(mask: np.ndarray) -> np.ndarray:
