@@ -154,6 +154,11 @@ def raw_table(reader: RawReader, variable: Variable, scan: Scan, owner: object) 
         matrix = header._replace(shape=(layout.n_rows, layout.schema.n_features))
         table = RawTable(reader.file, layout.schema, matrix, 0, layout.n_rows)
     else:
+        if layout.feature_axes + layout.row_axes == tuple(range(len(header.shape))) and not header.fortran:
+            # Each feature is one run, which the edges between a cube's lines would otherwise cut into short reads.
+            header = header._replace(shape=(layout.n_rows, layout.schema.n_features), fortran=True)
+            reader, variable = replace(reader, header=header), Variable(header.shape, variable.packing)
+            layout = layout._replace(row_axes=(0,), feature_axes=(1,))
         table = SlabTable(reader, replace(variable, chunks=reader.chunks(), fortran=header.fortran), layout)
     return with_coordinates(table, layout.schema)
 

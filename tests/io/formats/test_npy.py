@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import bigpca
 from bigpca.io.formats import raw
 from bigpca.io.formats.npy import read_header
 from bigpca.io.opening import open_source
@@ -42,3 +43,14 @@ def test_any_box_of_a_file(seek_bytes, order, tmp_path, monkeypatch):
     for _ in range(200):
         box = tuple(slice(*sorted(rng.choice(n + 1, 2, False)) if rng.random() < 0.6 else (0, n)) for n in values.shape)
         np.testing.assert_array_equal(next(reader.slabs([box])), values[box])
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("n_feature_axes", [1, 2, 3])
+def test_features_that_come_before_the_rows(n_feature_axes, order, tmp_path):
+    cube = np.arange(2 * 3 * 5 * 7.0).reshape(2, 3, 5, 7)
+    np.save(tmp_path / "cube.npy", np.asarray(cube, order=order))
+    table = open_source(bigpca.scan(tmp_path / "cube.npy", rows=range(n_feature_axes, 4))).table
+    rows = cube.reshape(np.prod(cube.shape[:n_feature_axes]), -1).T
+    assert np.array_equal(table.read(), rows)
+    assert np.array_equal(table.slice(2, len(rows) - 1).read_columns(1, 2), rows[2:-1, 1:2])
