@@ -7,6 +7,7 @@ mask of missing values, which is sparse. Where a feature is mostly missing, the 
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -85,6 +86,16 @@ def filling(blocks: Iterable[Block], filler: Filler, measure: Callable[[Iterable
     """An infinity, or values outside the kernel's range, give moments that are not finite."""
     blocks, parts = iter(blocks), list[Moments]()
     block = next(blocks, None)
+
+    def complete() -> Iterator[Block]:
+        """The blocks before the first missing value. Looking for one costs less than centring them."""
+        nonlocal block
+        while block is not None and not suspect_rows(block.values).any():
+            yield block
+            block = next(blocks, None)
+
+    if first := next(leading := complete(), None):
+        parts = [measure(chain([first], leading)).to_host()]
     while block is not None:
         run = Run(filler, block)
         parts = [merge([*parts, run.at_true_mean(measure(run.centred(blocks)).to_host())])]

@@ -81,3 +81,15 @@ def test_complete_rows_leave_no_record():
     result = filled_moments(SimdKernel(), X)
     assert result.missingness is None
     assert_right(result, X, None, 1e-13)
+
+
+@every_kernel
+@pytest.mark.parametrize("first", [700, 1500, 2499])
+def test_missing_values_that_come_after_complete_blocks(kernel, order, first):
+    X = sample(2500, 20, np.float64 if kernel.precision == "float64" else np.float32, order)
+    X[first:, 0] = X[first::50, 1] = np.nan
+    X[700:, 1] += 1e4
+    weights = np.arange(len(X)) % 3.0
+    result = filled_moments(kernel, X, weights)
+    assert_right(result, X, weights, TOLERANCE[kernel.precision] * 3)
+    assert np.array_equal(result.missingness.counts, np.isnan(X).sum(axis=0))
