@@ -32,7 +32,7 @@ def __getattr__(name: str) -> Any:
         return import_module(f"bigpca.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'bigpca' has no attribute {name!r}")
-    return getattr(import_module(f"bigpca.{_HOMES[name]}"), name)
+    return globals().setdefault(name, getattr(import_module(f"bigpca.{_HOMES[name]}"), name))
 
 
 def __dir__() -> list[str]:

@@ -41,36 +41,43 @@ class SharedLimit:
         self.changed = threading.Condition(self.lock)
         self.threads = 0
         self.holds: set[Hold] = set()
-        self.originals: list[int] | None = None
+        self.originals: list[int] = []
 
     def __call__(self, threads: int) -> "Hold":
         return Hold(self, threads)
 
     def take(self, hold: "Hold") -> None:
         with self.lock:
-            if any(other.thread == hold.thread and other.is_running() for other in self.holds):
-                hold.threads = self.threads  # inside another hold, waiting would never end
-            while self.holds and self.threads != hold.threads:
-                self.holds = {other for other in self.holds if other.is_running()}
-                if self.holds:
-                    self.changed.wait(1)
+            if self.holds and self.threads != hold.threads:
+                self._wait_for(hold)
             process_wide, per_thread = _libraries()
-            if self.originals is None:
-                self.originals = [library.get_num_threads() for library in process_wide]
             if not self.holds:
-                _exchange(process_wide, [hold.threads] * len(process_wide))
-                self.threads = hold.threads
-            hold.own = _exchange(per_thread, [hold.threads] * len(per_thread))
+                counts = _counts(process_wide)
+                self.originals, self.threads = self.originals or counts, hold.threads
+                _change(process_wide, counts, [hold.threads] * len(counts))
+            if per_thread:
+                hold.own = _counts(per_thread)
+                _change(per_thread, hold.own, [hold.threads] * len(per_thread))
             self.holds.add(hold)
+
+    def _wait_for(self, hold: "Hold") -> None:
+        if any(other.thread == hold.thread and other.is_running() for other in self.holds):
+            hold.threads = self.threads  # inside another hold, waiting would never end
+        while self.holds and self.threads != hold.threads:
+            self.holds = {other for other in self.holds if other.is_running()}
+            if self.holds:
+                self.changed.wait(1)
 
     def release(self, hold: "Hold") -> None:
         with self.lock:
-            self.holds = {other for other in self.holds - {hold} if other.thread != hold.thread or other.is_running()}
+            self.holds.discard(hold)
+            self.holds = {other for other in self.holds if other.thread != hold.thread or other.is_running()}
             process_wide, per_thread = _libraries()
-            _exchange(per_thread, hold.own)
-            if not self.holds and self.originals is not None:
-                _exchange(process_wide, self.originals)
-                self.originals = None
+            _change(per_thread, [hold.threads] * len(hold.own), hold.own)
+            if not self.holds and self.originals:
+                _change(process_wide, [self.threads] * len(process_wide), self.originals)
+                self.originals = []
+            if not self.holds:
                 self.changed.notify_all()
 
 
@@ -96,17 +103,16 @@ class Hold(ContextDecorator):
         return frame is not None
 
 
-def _exchange(libraries: Sequence[LibController], counts: list[int]) -> list[int]:
-    """Set each library's count, and return those that they had."""
-    if not libraries:
-        return []
-    before = [library.get_num_threads() for library in libraries]
+def _counts(libraries: Sequence[LibController]) -> list[int]:
+    return [library.get_num_threads() for library in libraries]
+
+
+def _change(libraries: Sequence[LibController], before: list[int], counts: list[int]) -> None:
     if before != counts:
         _disown(force=True)
         for library, count in zip(libraries, counts, strict=True):
             library.set_num_threads(count)
         _disown(force=True)
-    return before
 
 
 @cache
@@ -124,9 +130,10 @@ def _is_process_wide(library: LibController) -> bool:
         return True
     with ThreadPoolExecutor(1) as other_thread:
         seen = other_thread.submit(library.get_num_threads).result()
-        before = _exchange([library], [2 if seen == 1 else 1])
+        before, other = _counts([library]), [2 if seen == 1 else 1]
+        _change([library], before, other)
         changed = other_thread.submit(library.get_num_threads).result() != seen
-    _exchange([library], before)
+    _change([library], other, before)
     return changed
 
 
@@ -135,6 +142,13 @@ blas_threads = SharedLimit()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=blas_threads.reset)
+
+
+@cache
+def unpacked_products() -> int:
+    """Up to this many products in a call, BLAS multiplies its operands in place. OpenBLAS does so with AVX-512."""
+    cores = {getattr(library, "architecture", None) for kind in _libraries() for library in kind}
+    return 10**6 if cores and cores <= {"SkylakeX", "Cooperlake", "SapphireRapids"} else 0
 
 
 def threads_for(products: int) -> AbstractContextManager[None]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
@@ -136,7 +136,7 @@ class Partition:
 
     def blocks(self, rows: int, labels: Sequence[str] = ()) -> Iterator[Block]:
         """Dense blocks of `rows` rows, and then what is left. `labels` are among those given to `request_labels`."""
-        return (replace(block, values=dense(block.values)) for block in self.stored_blocks(rows, labels))
+        return (Block(dense(each.values), each.weights, each.labels) for each in self.stored_blocks(rows, labels))
 
     def stored_blocks(self, rows: int, labels: Sequence[str] = ()) -> Iterator[Block]:
         """As `blocks`, but sparse if the table is."""
