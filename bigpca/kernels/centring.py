@@ -6,27 +6,37 @@ from bigpca._util.arrays import Array, namespace
 
 CACHED_VALUES = 2**16
 """The float64 values that a core's cache holds beside their source."""
-
-
-SHORT_ROW = 32
-"""NumPy's broadcasting pays for each row. Under this many columns, it is quicker to write a vector out for each."""
+RUN_VALUES = 2**12
+"""NumPy's broadcasting pays for each row of up to this many values, so rows are joined into runs that are longer."""
 
 
 def subtract(values: Array, origin: Array) -> Array:
     """`values - origin` as a new array of `origin`'s type, without first rounding 64-bit integers."""
-    xp, origin = namespace(values), for_each_row(origin, values)
+    xp = namespace(values)
     if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and not _float64_holds(values):
         low = values & 0x7FF  # what is left has 53 bits, as a float64 does
         difference = xp.subtract(values - low, origin, dtype=origin.dtype)
         difference += low
         return difference
+    if _gains_from_runs(values, origin):
+        return for_each_row(np.subtract, values, origin, np.empty(values.shape, origin.dtype))
     return xp.subtract(values, origin).astype(origin.dtype, copy=False)
 
 
-def for_each_row(vector: Array, rows: Array) -> Array:
-    """`vector`, in the form that is quickest to add to each of `rows`."""
-    short = isinstance(rows, np.ndarray) and rows.shape[1:] == vector.shape and len(vector) < SHORT_ROW
-    return vector[None].repeat(len(rows), axis=0) if short and rows.flags.c_contiguous else vector
+def for_each_row(operation: np.ufunc, rows: Array, vector: Array, out: Array) -> Array:
+    """`operation(rows, vector, out=out)`, which this does up to three times as fast if the rows are short."""
+    if not _gains_from_runs(rows, vector):
+        return operation(rows, vector, out=out)
+    run = RUN_VALUES // len(vector) + 1
+    whole, shape = len(rows) // run * run, (-1, run, len(vector))
+    operation(rows[:whole].reshape(shape), vector[None].repeat(run, axis=0), out=out[:whole].reshape(shape))
+    operation(rows[whole:], vector, out=out[whole:])
+    return out
+
+
+def _gains_from_runs(rows: Array, vector: Array) -> bool:
+    is_long = rows.size > 2 * RUN_VALUES and isinstance(rows, np.ndarray) and rows.flags.c_contiguous
+    return is_long and rows.shape[1:] == vector.shape and 16 * len(vector) <= RUN_VALUES
 
 
 def _float64_holds(integers: Array) -> bool:

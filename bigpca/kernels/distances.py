@@ -35,9 +35,9 @@ def distances(affine: Affine, distance: Distance) -> Projector:
         with np.errstate(over="ignore", invalid="ignore"):
             for span in spans(values.shape[0], values):
                 rows = subtract(dense(row_range(values, span.start, span.stop)), mean)
-                rows -= for_each_row(mean_low, rows)
+                for_each_row(xp.subtract, rows, mean_low, rows)
                 if scaled:
-                    rows *= for_each_row(factors, rows)
+                    for_each_row(xp.multiply, rows, factors, rows)
                 scores = rows @ components.T
                 total = (scores * scores) @ along + constant
                 if across:
@@ -58,9 +58,12 @@ def distances_from_scores(
     weights = along - across
     if across:
         overlap = components @ components.T
-        if np.abs(overlap - np.eye(len(overlap))).max(initial=0) > 1e-14:  # as when they were found in float32
+        excess = overlap - np.eye(len(overlap))
+        if (worst := np.abs(excess).max(initial=0)) > 1e-8:  # as when they were found in float32
             weights, rotation = np.linalg.eigh(np.diag(along - 2 * across) + across * overlap)
             components = rotation.T @ components
+        elif worst > 1e-14:  # one step makes them orthonormal, to the square of this
+            components = components - excess / 2 @ components
     score = scorer_for(Affine(affine.mean, affine.mean_low, components.T * factors[:, None]), factors)
     mostly_cancels = bool(across) and len(components) >= int(np.count_nonzero(factors))
 

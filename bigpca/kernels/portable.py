@@ -18,6 +18,7 @@ from bigpca.kernels.centring import CACHED_VALUES, for_each_row, subtract
 from bigpca.kernels.column_stats import column_stats
 from bigpca.kernels.distances import distances
 from bigpca.kernels.filling import Filler
+from bigpca.kernels.panels import in_panels, times_panels
 from bigpca.kernels.scatter_product import PRODUCT_ROWS, DenseProduct, scatter_product
 
 BAND = 512
@@ -49,7 +50,7 @@ class PortableKernel:
         """What stays in cache, but enough to repay BLAS's packing of the matrix."""
         narrowest, widest = sorted((n_features, n_outputs))
         return min(
-            self.block_rows(widest), max(1, BLOCK_VALUES // widest), max(CACHED_VALUES // widest, 16 * narrowest)
+            self.block_rows(widest), max(1, BLOCK_VALUES // widest), max(2 * CACHED_VALUES // widest, 4 * narrowest)
         )
 
     def product_rows(self, n_features: int) -> int:
@@ -106,10 +107,10 @@ class PortableKernel:
                 if not constants:
                     rounded = affine.mean.astype(self.lanes)
                     on_host = rounded, affine.matrix, affine.bias_about(rounded)
-                    constants[:] = [xp.asarray(array, self.lanes) for array in on_host]
+                    origin, matrix, bias = (xp.asarray(array, self.lanes) for array in on_host)
+                    constants[:] = origin, in_panels(matrix) if xp is np else matrix, bias
                 origin, matrix, bias = constants
-                scores = self.multiply(subtract(values, origin), matrix)
-                xp.add(scores, for_each_row(bias, scores), out=out, casting="same_kind")
+                for_each_row(xp.add, self.multiply(subtract(values, origin), matrix), bias, out)
             return xp.isfinite(out).all()
 
         return project
@@ -125,7 +126,7 @@ class PortableKernel:
         centred = subtract(values, origin)
         row_weights = xp.ones(len(values)) if weights is None else xp.asarray(weights)
         offset = row_weights @ centred / (len(values) if weights is None else weights.sum())
-        centred -= for_each_row(offset, centred)
+        for_each_row(xp.subtract, centred, offset, centred)
         if weights is not None:
             centred *= xp.sqrt(row_weights)[:, None]
         self.add_products(scatter, centred, spread)
@@ -151,7 +152,7 @@ class PortableKernel:
             scatter[start : start + BAND, :start] = scatter[:start, start : start + BAND].T
 
     def multiply(self, left: Array, right: Array) -> Array:
-        return left @ right
+        return left @ right if right.ndim == 2 else times_panels(left, right)
 
 
 def bands(n_features: int) -> list[slice]:

@@ -11,7 +11,7 @@ from tests.cupy_double.arrays import STATE, Ledger, on_device
 
 FUNCTIONS = """
 abs add arange ascontiguousarray clip concatenate copyto count_nonzero diag einsum expm1 hypot isfinite isinf isnan
-log1p maximum minimum nansum ones outer sqrt stack subtract triu where zeros
+log1p maximum minimum multiply nansum ones outer sqrt stack subtract triu where zeros
 """
 
 
