@@ -1,23 +1,29 @@
 """A few rows in a NumPy array, as a service sends them: the projector that a pass would use, kept with the model."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from bigpca._util.blas import blas_threads
+from bigpca._util.machine import usable_cores
+from bigpca.backends.threads import share_work
 from bigpca.core.model import Model
 from bigpca.core.projection import Projection
 from bigpca.core.schema import Schema
-from bigpca.kernels.base import Projector
-from bigpca.kernels.choice import is_tiny, projection_kernel
+from bigpca.kernels.base import Projector, in_turn
+from bigpca.kernels.choice import BLAS_TYPES, is_short, projection_kernel
 from bigpca.kernels.projection import projector_for
 from bigpca.options import Options
 from bigpca.passes.project import lanes_for
 
-STORED_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 UNTHREADED_PRODUCTS = 2**18
 """BLAS uses one thread for this many of its own accord. Telling it to would double the time of one row."""
+SHARED_WORK, SHARED_ROWS = 2**26, 64
+"""The least for each thread. Work is bytes of input times outputs, to which centring adds 32: this is 0.13 ms."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,23 +35,40 @@ class _Ready:
 
 
 def project_small(X: Any, model: Model, projection: Projection, options: Options) -> np.ndarray | None:
-    """What a pass over `X` would give, bit for bit. None if it takes a pass, to do the work or to explain an error."""
-    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype not in STORED_TYPES or not X.size:
+    """What a pass over `X` would give. None if it takes a pass, to do the work or to explain an error."""
+    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype not in BLAS_TYPES or not X.size:
         return None
     (n_rows, d), width, shape = X.shape, projection.width, projection.affine.matrix.shape
     is_plain = options.backend in ("auto", "numpy") and options.memory_limit is None and not projection.preparation
-    if not (is_plain and d == shape[0] and is_tiny(n_rows, d, width)) or projection.after:
+    if not (is_plain and d == shape[0] and is_short(n_rows, d, width)) or projection.after:
         return None
     key = projection, X.dtype, options.precision
     ready = model.cache.get(key) or model.cache.setdefault(key, _ready(X, projection, options))
     out, step = np.empty((n_rows, width), ready.dtype), ready.block_rows
     if n_rows <= step and X.size * shape[1] <= UNTHREADED_PRODUCTS:
         return out if ready.project(X, out) else None
+    worth = min(X.nbytes * (shape[1] + 32) // SHARED_WORK, n_rows // SHARED_ROWS)
+    shares = 2 ** (max(1, worth).bit_length() - 1)  # so that they divide among the cores
+    step, finite = min(step, -(-n_rows // shares)), []
+
+    def project_block(index: int) -> None:
+        block = slice(index * step, index * step + step)
+        finite.append(ready.project(X[block], out[block]))
+
+    spread = in_turn if shares == 1 else partial(share_work, _helpers(), min(shares, options.threads) - 1)
     with blas_threads(1):
-        for start in range(0, n_rows, step):
-            if not ready.project(X[start : start + step], out[start : start + step]):
-                return None
-    return out
+        spread(project_block, -(-n_rows // step))
+    return out if all(finite) else None
+
+
+@cache
+def _helpers() -> ThreadPoolExecutor:
+    """They sleep between calls. Starting one takes 0.15 ms longer than waking it."""
+    return ThreadPoolExecutor(usable_cores(), "transform (bigpca)")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_helpers.cache_clear)
 
 
 def _ready(X: np.ndarray, projection: Projection, options: Options) -> _Ready:

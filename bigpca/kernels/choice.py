@@ -1,5 +1,7 @@
 """Which arithmetic and which kernel suit a job. The compiler is imported only for a job that will use it."""
 
+import numpy as np
+
 from bigpca.core.rounding import Precision
 from bigpca.core.schema import Schema
 from bigpca.kernels.banded import BandedKernel
@@ -12,7 +14,8 @@ TINY_JOB = 2**28
 
 PRODUCTS_PER_VALUE = 1000
 """Compiled code gains far more on centring a value than on a product, from about 2**18 values."""
-
+LAID_OUT_VALUES = 2**13
+"""A compiled projection lays its matrix out in each pass, and this many entries cost what it gains on a tiny job."""
 
 FEWEST_ROUNDED_ON_GPU = 2**13
 """Rounding errors average out over rows. With fewer than this, the largest eigenvalue would often miss its bound."""
@@ -22,6 +25,7 @@ FEW_FEATURES = 16
 DENSE_FROM = 0.2
 """Sparse rows that are fuller than this are quicker to multiply as dense blocks."""
 
+BLAS_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 WIDEST_PACKED = 2**15
 """A generated projection packs many whole rows at once, which past this width no cache holds."""
 
@@ -42,6 +46,8 @@ def moments_kernel(
     if gpu:
         too_few = arithmetic == "rounded" and n_rows is not None and n_rows < FEWEST_ROUNDED_ON_GPU
         return cuda_kernel(arithmetic="float64" if too_few else arithmetic)
+    if arithmetic == "rounded" and n_rows is not None and 4 * n_rows * d * (d + 64) < TINY_JOB:
+        arithmetic = "float64"  # checking the rounding takes 0.2 ms, which is more than it would save
     target = None if is_tiny(n_rows, d, d) else best_target()
     if target is None:
         return for_rows(PortableKernel(), schema)
@@ -62,6 +68,8 @@ def projection_kernel(n_rows: int | None, schema: Schema, n_outputs: int, lanes:
         return BandedKernel(lanes)
     if max(schema.n_features, n_outputs) > WIDEST_PACKED:
         return for_rows(PortableKernel(), schema)
+    if schema.dtype in BLAS_TYPES and not schema.sparse and is_short(n_rows, schema.n_features, n_outputs):
+        return PortableKernel(lanes)
     return for_rows(_thin_kernel(n_rows, schema, n_outputs, lanes), schema)
 
 
@@ -95,6 +103,12 @@ def describe() -> str:
 def is_tiny(n_rows: int | None, n_features: int, n_outputs: int) -> bool:
     per_row = n_features * n_outputs + PRODUCTS_PER_VALUE * max(n_features, n_outputs)
     return n_rows is not None and n_rows * per_row < TINY_JOB
+
+
+def is_short(n_rows: int | None, n_features: int, n_outputs: int) -> bool:
+    """Whether BLAS projects these rows about as fast as compiled code would. That holds for any tiny job."""
+    jobs = 1 + min(n_features * n_outputs / LAID_OUT_VALUES, 32)
+    return n_rows is not None and n_rows * PRODUCTS_PER_VALUE * max(n_features, n_outputs) < jobs * TINY_JOB
 
 
 def simd_kernel(lanes: Lanes) -> Kernel:

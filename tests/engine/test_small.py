@@ -1,11 +1,13 @@
 """The short path for a few rows gives what a pass gives."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import bigpca
+from tests.processes import output_of
 from tests.reference import gaussian
 
 METHODS = ["transform", "hotelling_t2", "reconstruction_error", "score_samples", "contributions"]
@@ -73,3 +75,34 @@ def test_threads_share_one_model():
         found = list(pool.map(pca.transform, queries))
     for rows, scores in zip(queries, found, strict=True):
         np.testing.assert_array_equal(scores, pca.transform(rows))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_shared_rows_have_the_same_bits_on_any_number_of_threads(dtype):
+    X = (gaussian(1501, 400) + 100).astype(dtype)
+    pca = bigpca.PCA(128).fit(X[:500])
+    alone, *shared = (pca.set_params(n_jobs=n_jobs).transform(X) for n_jobs in (1, 2, 7))
+    for scores in shared:
+        np.testing.assert_array_equal(scores, alone, strict=True)
+    exact = (X - X[:500].mean(axis=0, dtype=float)) @ pca.components_.T
+    assert np.abs(alone - exact).max() < 100 * np.finfo(dtype).eps * np.abs(exact).max()
+    X[-1, 0] = np.nan
+    with pytest.raises(ValueError, match="row 1500"):
+        pca.transform(X)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_process_has_helpers_of_its_own():
+    script = """
+import os, threading, numpy as np, bigpca
+X = np.random.default_rng(0).standard_normal((1000, 400))
+pca = bigpca.PCA(128, n_jobs=2).fit(X)
+scores = pca.transform(X)
+if os.fork():
+    os.wait()
+else:
+    print(np.array_equal(pca.transform(X), scores), threading.active_count() > 1, flush=True)
+    os._exit(0)
+"""
+    assert output_of(script).split()[-2:] == ["True", "True"]

@@ -23,6 +23,7 @@ def chosen(n_rows=10**6, n_features=128, dtype="f4", coarsest="int16", weighted=
         ({"dtype": "f2"}, "int16"),
         ({"coarsest": "float32"}, "float32"),
         ({"coarsest": "float64"}, "float64"),
+        ({"n_rows": 8000, "n_features": 43}, "float64"),
         ({"n_features": 7}, "float64"),
         ({"dtype": "f8"}, "float64"),
         ({"dtype": "i2"}, "exact16"),
