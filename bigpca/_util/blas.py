@@ -1,5 +1,6 @@
 """BLAS's thread count, which usually belongs to the whole process and changes the bits of a result."""
 
+import ctypes
 import os
 import sys
 import threading
@@ -7,6 +8,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ContextDecorator
 from functools import cache
+from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from types import FrameType
 from typing import NamedTuple
 
@@ -117,12 +121,20 @@ def _change(libraries: Sequence[LibController], before: list[int], counts: list[
 
 @cache
 def _libraries() -> Libraries:
-    import scipy.linalg  # noqa: F401  # it loads a BLAS of its own, and only loaded ones are found
-
+    _load_scipy_blas()
     found = Libraries([], [])
     for library in ThreadpoolController().select(user_api="blas").lib_controllers:
         (found.process_wide if _is_process_wide(library) else found.per_thread).append(library)
     return found
+
+
+def _load_scipy_blas() -> None:
+    """Only loaded libraries are found. Importing `scipy.linalg` would take 0.1 s, and many jobs never use it."""
+    package = find_spec("scipy.linalg")
+    if module := PathFinder.find_spec("cython_blas", package and package.submodule_search_locations):
+        ctypes.CDLL(module.origin)
+    else:
+        import_module("scipy.linalg")
 
 
 def _is_process_wide(library: LibController) -> bool:

@@ -8,6 +8,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from bigpca._util import blas
+from tests.processes import output_of
 
 
 def counts():
@@ -86,3 +87,15 @@ def test_an_inner_hold_keeps_the_outer_count():
     limit = blas.SharedLimit()
     with limit(2), limit(1):
         assert limit.threads == 2
+
+
+def test_a_hold_covers_scipy_if_that_is_imported_later():
+    script = """
+import sys, numpy, threadpoolctl
+from bigpca._util.blas import blas_threads
+with blas_threads(3):
+    print("scipy.linalg" in sys.modules)
+    import scipy.linalg
+    print(all(info["num_threads"] == 3 for info in threadpoolctl.threadpool_info() if info["user_api"] == "blas"))
+"""
+    assert output_of(script).split() == ["False", "True"]

@@ -1,6 +1,7 @@
 """Turn generated IR into functions that Python can call."""
 
 import ctypes
+import gc
 import math
 import os
 import threading
@@ -50,7 +51,16 @@ class Program:
         self.functions[name](*arguments)
 
 
-cached_program = cache(Program)
+@cache
+def cached_program(write: Writer, recipe: Recipe) -> Program:
+    """The IR's many objects would set off a full garbage collection, which takes as long as compiling them."""
+    collecting = gc.isenabled()
+    try:
+        gc.disable()
+        return Program(write, recipe)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def compiled(write: Writer, recipe: Recipe) -> Program:
