@@ -45,7 +45,8 @@ class _Statistics:
 
     def __init__(self, kernel: Kernel, statistics: tuple[Statistic, ...]) -> None:
         self.kernel, self.statistics = kernel, statistics
-        measured = {each.projection for each in statistics if each.score_weights is None}
+        self.weights = {each.projection: each.score_weights for each in statistics if each.score_weights is not None}
+        measured = {each.projection for each in statistics} - self.weights.keys()
         self.measures = {projection: projector_for(kernel, projection) for projection in measured}
         self.splits = {
             each.name: projector_for(kernel, replace(each.projection, by_feature=True))
@@ -55,12 +56,12 @@ class _Statistics:
 
     def __call__(self, values: Array, scores: Array, out: Array) -> Array:
         xp, finite, column = namespace(out), True, 0
-        measured = {projection: xp.empty((len(out), 1), np.float64) for projection in self.measures}
+        measured = {projection: _squares(scores, weights) for projection, weights in self.weights.items()}
         for projection, measure in self.measures.items():
-            finite = measure(values, measured[projection]) & finite
+            measured[projection] = xp.empty(len(out), np.float64)
+            finite = measure(values, measured[projection][:, None]) & finite
         for each in self.statistics:
-            weights = each.score_weights
-            found = measured[each.projection][:, 0] if weights is None else _squares(scores, weights)
+            found = measured[each.projection]
             if each.limit is None:
                 out[:, column] = found = found.astype(out.dtype)
                 finite = ~xp.isinf(found).any() & finite

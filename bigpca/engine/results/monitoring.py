@@ -88,8 +88,12 @@ def statistics_table(columns: np.ndarray, outputs: Outputs, features: Sequence[s
             table[statistic.name] = pa.array(np.ascontiguousarray(own[:, 0]))
             continue
         names, is_alarm = names or pa.array(features, pa.string()), own[:, 0] >= 0
-        places = [names.take(pa.array(place, mask=place < 0)) for place in own[is_alarm].astype(np.int64).T]
-        texts = compute.binary_join_element_wise(*places, ", ", null_handling="skip")
-        table[statistic.name] = compute.replace_with_mask(pa.nulls(len(own), pa.string()), pa.array(is_alarm), texts)
+        alarms = np.flatnonzero(is_alarm)
+        places = [names.take(pa.array(place, mask=place < 0)) for place in own[alarms].astype(np.int64).T]
+        _, offsets, texts = compute.binary_join_element_wise(*places, ", ", null_handling="skip").buffers()
+        # The other rows get nulls of no length. `replace_with_mask` would visit each, and take ten times as long.
+        offsets = np.frombuffer(offsets, np.int32, len(alarms) + 1).repeat(np.diff(alarms, prepend=-1, append=len(own)))
+        buffers = [*map(pa.py_buffer, [np.packbits(is_alarm, bitorder="little"), offsets]), texts]
+        table[statistic.name] = pa.Array.from_buffers(pa.string(), len(own), buffers)
     fields = [pa.field(name, each.type, nullable=each.type == pa.string()) for name, each in table.items()]
     return pa.table(table, pa.schema(fields))
