@@ -55,12 +55,10 @@ def distances_from_scores(
 ) -> Projector:
     """A squared residual is the row's squared length less its scores'. Rows where those cancel go to `redo`."""
     factors, components, along, across, constant = distance
-    weights = along - across
     if across:
-        overlap = components @ components.T
-        excess = overlap - np.eye(len(overlap))
+        excess = components @ components.T - np.eye(len(components))
         if (worst := np.abs(excess).max(initial=0)) > 1e-8:  # as when they were found in float32
-            weights, rotation = np.linalg.eigh(np.diag(along - 2 * across) + across * overlap)
+            along, rotation = np.linalg.eigh(np.diag(along) + across * excess)
             components = rotation.T @ components
         elif worst > 1e-14:  # one step makes them orthonormal, to the square of this
             components = components - excess / 2 @ components
@@ -74,14 +72,16 @@ def distances_from_scores(
             return redo(values, out)
         scores, squares = score(values)
         real, squares = np.finfo(squares.dtype), squares.astype(np.float64)
-        scores = np.square(scores, dtype=np.float64)
-        out[:, 0] = scores @ weights + (across * squares + constant)
+        scores, total = scores.astype(np.float64, copy=False), constant
         doubtful = (squares > real.max / 2) | (squares < real.tiny / real.eps)
         if across:
+            residuals = squares - np.vecdot(scores, scores)
+            total = across * residuals + constant
             error = real.eps * np.sqrt(len(factors)) * squares  # the most seen is 0.7 of this, with one large score
-            doubtful |= error > TOLERANCE[real.dtype.name] * (squares - scores @ np.ones(len(weights)))
+            doubtful |= error > TOLERANCE[real.dtype.name] * residuals
+        out[:, 0] = np.square(scores, out=scores) @ along + total if along.any() else total
         rows = np.flatnonzero(doubtful)
-        for span in spans(len(rows), values):
+        for span in spans(len(rows), values, 4):  # a call costs as much as 30 rows
             exact = np.empty((span.stop - span.start, 1))
             redo(values[rows[span]], exact)
             out[rows[span]] = exact
@@ -91,9 +91,9 @@ def distances_from_scores(
     return measure
 
 
-def spans(n_rows: int, values: Array) -> Iterator[slice]:
-    """Runs of rows that are small enough to copy as float64."""
-    step = max(16, (DEVICE_VALUES if on_device(values) else CACHED_VALUES) // values.shape[1])
+def spans(n_rows: int, values: Array, times: int = 1) -> Iterator[slice]:
+    """Runs of rows that are small enough to copy as float64, or that many `times` as long."""
+    step = max(16, (DEVICE_VALUES if on_device(values) else times * CACHED_VALUES) // values.shape[1])
     if is_sparse(values):
         step = min(step, max(1, SPARSE_VALUES // values.shape[1]))
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
