@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bigpca._util.arrays import device_of, to_host
+from bigpca._util.arrays import device_of, on_device, to_host
 from bigpca._util.devices import namespace_on
 from bigpca.core.grid import Grid
 from bigpca.core.missing import Missingness, worst_column
@@ -34,8 +34,10 @@ class Profile:
     @classmethod
     def of(cls, summary: Summary) -> Self:
         moments = summary.moments
-        with namespace_on(device_of(moments.mean)) as xp:
-            mean, mean_low, squares = to_host(xp.stack([moments.mean, moments.mean_low, moments.scatter.diagonal()]))
+        mean, mean_low, squares = vectors = moments.mean, moments.mean_low, moments.scatter.diagonal()
+        if on_device(mean):
+            with namespace_on(device_of(mean)) as xp:
+                mean, mean_low, squares = to_host(xp.stack(vectors))
         return cls(
             *(summary.count, summary.weight, mean, mean_low, squares, moments.absent, moments.missingness),
             *(summary.dtype, summary.missing, summary.columns, summary.grid, summary.resolution),
