@@ -3,6 +3,8 @@
 Its eigenvectors are the scores. One more pass turns them into components.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -19,6 +21,7 @@ from bigpca.core.projection import Affine
 from bigpca.core.rounding import Precision
 from bigpca.io.transposing import transposed
 from bigpca.kernels.imputer import Imputer
+from bigpca.kernels.portable import bands
 from bigpca.passes.forecast import by_shape
 from bigpca.passes.plan import plan_projection
 from bigpca.passes.prepared import Impute, PreparedProjection, prepared_moments, with_room_to_prepare
@@ -86,32 +89,28 @@ class Gram:
         """The unit scores of the kept components that can vary, as columns, and the number of components kept."""
         n, rounded = len(self.weights), moments.precision != "float64"
         wanted = min(self.rank, (self.options.fixed_components or n) + rounded * NEIGHBOURS)
-        with namespace_on(device_of(moments.scatter)) as xp:
-            if rounded and not moments.is_finite():
-                raise TooCoarseError
-            with blas_threads(1):
-                matrix = _gram_matrix(moments, xp.asarray(self.level))
-            diagonal, tolerance = to_host(matrix.diagonal()), tolerance_for(self.scaling.profile.dtype)
+        with namespace_on(device_of(moments.scatter)), _gram_matrix(moments, self.level) as matrix:
+            diagonal, tolerance = to_host(matrix.diagonal()).copy(), tolerance_for(self.scaling.profile.dtype)
             seed, terms = self.options.seed, len(self.scaling.varies)
             values, vectors = plain_eigenpairs(matrix, diagonal.sum(), wanted, tolerance, seed, terms)
-        with namespace_on(device_of(matrix)), blas_threads(1):
             kept = self._kept(values)
             solved = min(kept, self.rank)
-            if rounded:
-                swamped = self.scaling.leaves_little(
-                    values[:solved] * self.standardize.unit**2, SUBTRACTED_FROM_FLOAT32
-                )
-                if swamped or values[solved - 1] < 1e-3 * values[0]:  # for the values' own rounding to float32
-                    raise TooCoarseError
-                check_eigenpairs(moments.rounding.to_host(), values, vectors, solved, np.ones(n), diagonal)
-            if not rotate and values[solved - 1] >= RESOLVED * values[0] and not self.options.mle:
-                if solved < self.rank:
-                    known = np.vstack([vectors[:solved], *[self.level] * int(self.options.center)])
-                    self.residual_powers = residual_powers(matrix, values[:solved], known)
-                return self._levelled(vectors[:solved].T), kept
+            with blas_threads(1):
+                if rounded:
+                    swamped = self.scaling.leaves_little(
+                        values[:solved] * self.standardize.unit**2, SUBTRACTED_FROM_FLOAT32
+                    )
+                    if swamped or values[solved - 1] < 1e-3 * values[0]:  # for the values' own rounding to float32
+                        raise TooCoarseError
+                    check_eigenpairs(moments.rounding.to_host(), values, vectors, solved, np.ones(n), diagonal)
+                if not rotate and values[solved - 1] >= RESOLVED * values[0] and not self.options.mle:
+                    if solved < self.rank:
+                        known = np.vstack([vectors[:solved], *[self.level] * int(self.options.center)])
+                        self.residual_powers = residual_powers(matrix, values[:solved], known)
+                    return self._levelled(vectors[:solved].T), kept
         with threads_for(4 * n**3):
             basis = self._levelled(np.linalg.eigh(to_host(matrix))[1])
-        del matrix, vectors
+        del vectors
         self.is_steep = True
         values, turn = refined(self.runner, self.columns, self.standardize, _linear(basis), wanted)
         kept = self._kept(np.where(values > ROTATION_NOISE * values[0], values, 0))
@@ -163,14 +162,32 @@ class Gram:
         return vectors - np.outer(self.level, self.level @ vectors)
 
 
-def _gram_matrix(moments: Moments, level: Array) -> Array:
-    """The products about zero, with `level` projected out of both sides. One thin product makes all three changes."""
-    xp, mean, total = namespace(level), moments.mean, moments.weight * moments.mean
-    along = moments.scatter @ level + total * (mean @ level)
-    along -= level * (level @ along) / 2
-    matrix = xp.stack([mean, level, along], axis=1) @ xp.stack([total, -along, -level])
-    matrix += moments.scatter
-    return matrix
+@contextmanager
+def _gram_matrix(moments: Moments, level: Array) -> Iterator[Array]:
+    """The products about zero, with `level` projected out of both sides. One thin product makes all three changes.
+
+    It takes the place of the moments' own matrix, which is put back if it has to be repaired.
+    """
+    if moments.precision != "float64" and not moments.is_finite():
+        raise TooCoarseError
+    xp, matrix, mean, total = namespace(moments.mean), moments.scatter, moments.mean, moments.weight * moments.mean
+    level = xp.asarray(level)
+
+    def change(sign: int) -> None:
+        for band in bands(len(matrix)):
+            matrix[band] += xp.stack([mean[band], level[band], along[band]], axis=1) @ (sign * right)
+
+    with blas_threads(1):
+        along = matrix @ level + total * (mean @ level)
+        along -= level * (level @ along) / 2
+        right = xp.stack([total, -along, -level])
+        change(1)
+    try:
+        yield matrix
+    except TooCoarseError:
+        with blas_threads(1):
+            change(-1)
+        raise
 
 
 def _linear(matrix: np.ndarray) -> Affine:
