@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from scipy.linalg import blas, get_lapack_funcs, lapack
+import scipy  # it imports `linalg`, which takes 0.1 s, on first use
 
 from bigpca._util.blas import blas_threads
 from bigpca._util.machine import usable_cores
@@ -53,7 +53,7 @@ def dense_eigenpairs(
     # The reflector of column j starts in row j + 1. A column before the first puts each on the diagonal, as in a QR.
     held, unit = np.empty((d + 1, d), reduced_in), 2.0 ** (math.frexp(matrix.diagonal().max())[1] - 1)
     np.multiply(matrix, 1 / unit, out=held[1:], casting="same_kind")
-    reduce, reflect = get_lapack_funcs(("sytrd", "ormqr"), dtype=reduced_in)
+    reduce, reflect = scipy.linalg.get_lapack_funcs(("sytrd", "ormqr"), dtype=reduced_in)
     with blas_threads(usable_cores() if d >= BLAS_THREADS_FROM else 1):
         _, diagonal, beside, scales, _ = reduce(held[1:].T, lower=True, lwork=PANEL * d, overwrite_a=True)
         problem = diagonal.astype(np.float64), beside.astype(np.float64), count, lambda values: enough(values * unit)
@@ -76,7 +76,7 @@ def _compiled(
     """None if eigenvalues tie. Each vector is found alone, so those of close values are made orthogonal afterwards."""
     from bigpca.kernels.simd.tridiagonal import Tridiagonal
 
-    matrix = Tridiagonal(target, diagonal, beside)
+    matrix, blas, lapack = Tridiagonal(target, diagonal, beside), scipy.linalg.blas, scipy.linalg.lapack
     values = np.concatenate(_in_parts(matrix.values, count, len(diagonal)))
     values = values[: enough(values)]
     gaps = np.append(values[:-1] - values[1:], math.inf)
@@ -96,7 +96,8 @@ def _compiled(
 
 
 def _by_lapack(diagonal: np.ndarray, beside: np.ndarray, count: int, enough: Enough) -> Eigenpairs:
-    if count <= (d := len(diagonal)) // 6:
+    d, lapack = len(diagonal), scipy.linalg.lapack
+    if count <= d // 6:
         found, values, blocks, splits, failed = lapack.dstebz(diagonal, beside, 2, 0, 0, d - count + 1, d, 0, "B")
         if found == count and not failed:  # it can come back short when eigenvalues tie
             vectors, failed = lapack.dstein(diagonal, beside, values[:count], blocks, splits)

@@ -91,7 +91,7 @@ def _from_float32(
         image = image @ rotation
         residuals = np.linalg.norm(image - block @ rotation * values, axis=0)
         allowed = 4 * np.minimum(tolerance * values[0], 1e-5 * values)
-        if values[-1] < FLOAT32_RANGE * values[0] or np.any(residuals > allowed):
+        if values[-1] < FLOAT32_RANGE / 4 * values[0] or np.any(residuals > allowed):
             raise TooSteepError
         # The product is one more step of iteration. If little variance is left, it takes float32's rounding out.
         return values * trace, orthonormalized(image)[0].T

@@ -1,7 +1,7 @@
 """Eigenpairs of a steep spectrum, where `eigh` would give small eigenvalues no correct digit."""
 
 import numpy as np
-import scipy.linalg
+import scipy
 
 NULL = 1e-13
 """With the columns scaled alike, an eigenvalue under this share of the largest cannot be told from rounding."""

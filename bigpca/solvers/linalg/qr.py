@@ -1,7 +1,7 @@
 """An orthonormal basis of a tall matrix."""
 
 import numpy as np
-import scipy.linalg
+import scipy
 
 
 def orthonormalized(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
