@@ -20,16 +20,11 @@ from bigpca.io.views.transposed import RESCAN_BYTES
 from bigpca.kernels.choice import DENSE_FROM, for_rows
 from bigpca.kernels.portable import PortableKernel
 from bigpca.options import Options
-from bigpca.passes.forecast import ROWS_FOR_INT16
+from bigpca.passes.forecast import FEWEST_FOR_INT16, ROWS_FOR_INT16
 from bigpca.passes.plan import Resources, plan_moments, plan_projection, with_room_for_missing
 from bigpca.passes.prepared import with_room_to_prepare
 from bigpca.passes.profile import plan_profile
-from bigpca.solvers.plans import (
-    FEWEST_COMPONENTS,
-    gram_bytes,
-    krylov_width,
-    plan_krylov,
-)
+from bigpca.solvers.plans import FEWEST_COMPONENTS, NARROW_WIDTH, gram_bytes, is_in_memory, krylov_width, plan_krylov
 
 ALWAYS_COVARIANCE = 256
 """Up to this width its matrix costs next to nothing."""
@@ -40,9 +35,9 @@ TALL, TALL_BONUS = 16, 2.0
 LAVISH_MEMORY, LAVISH_PENALTY = 2**33, 3
 """With no `memory_limit`, a solver may take up to this much if it is that many times quicker for it."""
 
-PRODUCT = {"int16": 0.0028, "float32": 0.0055, "float64": 0.0105}
+PRODUCT = {"int16": 0.0025, "float32": 0.005, "float64": 0.01}
 SPARSE_PRODUCT, SPARSE_THIN_PRODUCT, SPARSE_ENTRY = 0.3, 0.035, 6.0
-MATRIX_ENTRY = 12.0
+MATRIX_ENTRY = 3.0
 """For clearing, mirroring and merging a square matrix."""
 GPU_SPEEDUP = 100
 GPU_VALUE = 0.02
@@ -120,9 +115,11 @@ class Job:
             return Cost(time + self._thin(k) + d * k * (25 + 3 * k * PRODUCT["float64"]), self._gram_memory())
         width = krylov_width(k)
         memory = max(plan_krylov(self.source, width, "float64", self.resources)[0].least_bytes, self._profile_memory())
-        passes = 8 if score_dtype(self.source.schema.dtype) == np.float32 and not self.sparse else 14
-        passes *= 2 if self.options.share else 1
-        return Cost(self._profile() + passes * self.krylov_pass(), memory)
+        passes = 8 if score_dtype(self.source.schema.dtype) == np.float32 and not self.sparse else 13
+        time = passes * self.krylov_pass()
+        if k > NARROW_WIDTH and is_in_memory(self.source) and not (self.gpu or self.options.share):
+            time = (passes + k / 11) * self.krylov_pass(NARROW_WIDTH) + 4 * self._dense_solve(5 * k, 5 * k)
+        return Cost(self._profile() + time * (2 if self.options.share else 1), memory)
 
     def least_memory(self, solver: str) -> int:
         """What it takes to start. A share of the variance may need far fewer components than expected."""
@@ -136,8 +133,8 @@ class Job:
         modest = max(DEFAULT_MEMORY, self.n * self.source.schema.stored_bytes)
         return 1 if memory <= modest else LAVISH_PENALTY if memory <= LAVISH_MEMORY else math.inf
 
-    def krylov_pass(self) -> float:
-        width = krylov_width(self.k)
+    def krylov_pass(self, width: int | None = None) -> float:
+        width = width or krylov_width(self.k)
         algebra = self.d * width * (25 + 0.4 * width) + 0.1 * min(self.d, 5 * width) ** 3
         return self._read() + 2 * self._thin(width) + self.gpu * GPU_VALUE * self.n * self.d + algebra + 1e6
 
@@ -173,10 +170,11 @@ class Job:
             stored = terms * side * schema.density
             blocks = terms / for_rows(PortableKernel(), schema).block_rows(side)
             products = terms * schema.density**2 * entries / 2
-            return products * SPARSE_PRODUCT + stored * SPARSE_ENTRY + entries * (MATRIX_ENTRY + 0.2 * blocks)
+            return products * SPARSE_PRODUCT + stored * SPARSE_ENTRY + entries * (2 * MATRIX_ENTRY + 0.2 * blocks)
         lanes = "float64"
         if self.rounds and self.k <= side // 2:
-            lanes = "int16" if terms >= ROWS_FOR_INT16 else "float32"
+            sampled = side == self.d and terms >= max(FEWEST_FOR_INT16, 4 * side)  # a decaying spectrum needs fewer
+            lanes = "int16" if terms >= ROWS_FOR_INT16 or sampled else "float32"
         if schema.dtype.itemsize == 1 and side == self.d and self.source.weights is None:
             lanes = "int16"
         return entries * (terms / 2 * PRODUCT[lanes] + MATRIX_ENTRY) / (GPU_SPEEDUP if self.gpu else 1)
@@ -185,13 +183,18 @@ class Job:
         """Multiplying the data by a matrix of this width."""
         if self.sparse:
             return self.n * self.d * self.source.schema.density * (1 + width * SPARSE_THIN_PRODUCT)
-        product = 1.25 * PRODUCT["float32" if self.rounds else "float64"]
+        product = 1.3 * PRODUCT["float32" if self.rounds else "float64"]
         return self.n * self.d * width * product / (GPU_SPEEDUP / 2 if self.gpu else 1)
 
     def _eigensolve(self, side: int, flat: bool) -> float:
-        direct = side**3 * (0.03 if self.k <= side // 6 else 0.075) + 40 * side**2
-        iterated = (15 if self.rounds else 25) * side**2 * (2 * self.k + 16) * 1.3 * PRODUCT["float64"]
-        return (direct if flat or side < 24 * self.k + 192 else min(direct, iterated)) / (10 if self.gpu else 1)
+        direct = self._dense_solve(side, self.k)
+        iterated = side * (side + 1500) * (self.k + 16) * (0.1 if self.rounds else 0.25)
+        iterated *= 2 if self.sparse else 1  # sparse data tends to a flatter spectrum
+        return (direct if flat or side < 8 * self.k + 400 else min(direct, iterated)) / (10 if self.gpu else 1)
+
+    def _dense_solve(self, side: int, count: int) -> float:
+        reduction = 0.012 if self.rounds and count <= side // 6 else 0.02
+        return side**2 * (side * reduction + count * (0.015 if self.rounds else 0.035) + 15)
 
     def _profile_memory(self) -> int:
         return plan_profile(self.source, self.resources).least_bytes

@@ -1,6 +1,7 @@
 """The krylov solver: each pass multiplies the scatter matrix by a thin block, so no square matrix is formed."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +16,7 @@ from bigpca.passes.scatter_product import Multiply, plan_product
 from bigpca.solvers.finish import components_to_keep
 from bigpca.solvers.linalg.graded import NULL
 from bigpca.solvers.linalg.lanczos import FLOAT32_RANGE, FLOAT64_RANGE, Estimate, estimates
-from bigpca.solvers.plans import FEWEST_COMPONENTS, krylov_width, plan_krylov
+from bigpca.solvers.plans import FEWEST_COMPONENTS, NARROW_WIDTH, is_in_memory, krylov_width, plan_krylov
 from bigpca.solvers.problem import Problem
 from bigpca.solvers.remainder import with_remainder
 from bigpca.solvers.scaling import SUBTRACTED_FROM_FLOAT32, Scaling
@@ -23,8 +24,6 @@ from bigpca.solvers.scaling import SUBTRACTED_FROM_FLOAT32, Scaling
 MOST_PASSES = 1000
 FEWEST_PASSES = 3
 """A random block has a small residual on a flat spectrum, even if one larger eigenvalue has yet to show."""
-NARROW_WIDTH = 32
-"""Rows in memory are cheap to read again, and more passes with a narrower block take fewer products in all."""
 CLOSE = 5
 """The logarithm of the residuals' excess under which they are looked at after every narrow pass."""
 LOCKED_FROM = 1e-4
@@ -80,12 +79,14 @@ class Search:
         """The next `count` eigenvalues past `earlier`, and how many are right. Their vectors become the guess."""
         source, width = self.runner.source, min(krylov_width(count), len(locked) - len(earlier))
         plan, blocks = plan_krylov(source, width, lanes, self.runner.resources)
-        is_cheap = not (source.paths or source.lazy or self.runner.backend.name != "numpy")
+        is_cheap = is_in_memory(source) and self.runner.backend.name == "numpy"
         is_cold = not (self.guess.size or locked.size)
         for block_width in (NARROW_WIDTH, width) if is_cheap and is_cold and count > NARROW_WIDTH else (width,):
             start = (self.rng.random((len(locked), block_width)) - 0.5).astype(lanes)
             start[:, : min(count, self.guess.shape[1])] = self.guess[:, :count]
             shortfalls: list[float] = []
+            narrow = plan_product(source, block_width, lanes, self.runner.resources)
+            plan = replace(plan, partition_rows=narrow.partition_rows)
             for step, estimate in enumerate(estimates(partial(self._multiply, plan), start, locked, blocks * width), 1):
                 passes = step * block_width // width  # as if they had the full width
                 if passes == len(shortfalls) and not (estimate.exact or (shortfalls and shortfalls[-1] < CLOSE)):

@@ -14,6 +14,12 @@ FEWEST_COMPONENTS = 24
 FEWEST_BLOCKS, MOST_BLOCKS = 4, 16
 """In a Krylov basis. A larger one is restarted less often, which saves passes on a flat spectrum."""
 BASIS_BYTES = 2**30
+NARROW_WIDTH = 32
+"""Rows in memory are cheap to read again, and more passes with a narrower block take fewer products in all."""
+
+
+def is_in_memory(source: Source) -> bool:
+    return not (source.paths or source.lazy)
 
 
 def gram_bytes(n_rows: int, n_features: int, n_components: int) -> int:
