@@ -103,6 +103,7 @@ def write_moments(archive: Archive, moments: Moments) -> None:
     archive.header |= {"precision": moments.precision, "rows_dropped": moments.rows_dropped}
     archive.put("summary", mean=moments.mean, mean_low=moments.mean_low, scatter=moments.scatter)
     archive.put("rounding", step=rounding.step, noise=rounding.noise, slack=rounding.slack, jitter=rounding.jitter)
+    archive.put("rounding", usual_step=rounding.usual_step)
     if rounding.repaired:
         archive.put("rounding", repaired=np.stack(rounding.repaired))
     if missingness:
@@ -114,8 +115,8 @@ def write_moments(archive: Archive, moments: Moments) -> None:
 def read_moments(archive: Archive) -> Moments:
     d, get, held = archive.n_features, archive.get, archive.arrays
     repaired = Directions(*get("rounding_repaired", 2, -1, d)) if "rounding_repaired" in held else None
-    jitter = get("rounding_jitter") if "rounding_jitter" in held else None
-    rounding = Rounding(get("rounding_step"), get("rounding_noise"), get("rounding_slack"), jitter, repaired)
+    jitter, usual = (get(name) if name in held else None for name in ("rounding_jitter", "rounding_usual_step"))
+    rounding = Rounding(get("rounding_step"), get("rounding_noise"), get("rounding_slack"), jitter, repaired, usual)
     missingness = None
     if "gaps_counts" in held:
         pairs = Pairs(get("pairs_weights", d, d), get("pairs_sums", d, d)) if "pairs_sums" in held else None

@@ -1,6 +1,6 @@
 """The terms that describe what reduced-precision products may have done to a scatter matrix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -10,6 +10,8 @@ from bigpca._util.devices import namespace_on
 
 Precision: TypeAlias = Literal["int16", "float32", "float64"]
 """How products were formed, from the coarsest. Exact integer products count as "float64": they are as good."""
+Coarseness: TypeAlias = Literal[Precision, "fine16"]
+"""What a pass may be asked for. "fine16" gives "int16" products with smaller steps, in a tenth more time."""
 
 SHARE_OF_LARGEST = 1e-5
 """The error allowed in any eigenvalue of float32 data, as a share of the largest."""
@@ -21,8 +23,8 @@ FLOAT32_JITTER = 3e-7
 """The standard error of such a sum, which averages out over chunks."""
 CHUNK = 256
 """Rows that share a mean and scales, and whose products are summed in registers."""
-TYPICAL_STEP = 4.8e-4
-"""The largest step of Gaussian rows, in standard deviations. It only guides forecasts."""
+TYPICAL_STEPS = {"int16": (4.8e-4, 3.7e-4), "fine16": (3.2e-4, 2.15e-4)}
+"""The largest and the usual step of Gaussian rows, in standard deviations. They only guide forecasts."""
 
 
 class Directions(NamedTuple):
@@ -51,10 +53,14 @@ class Rounding:
     """The standard error that they leave in it. If it is not given, it is as large as `slack`."""
     repaired: Directions | None = None
     """No error is left along these. They are always on the host."""
+    usual_step: Array = None
+    """The step that counts where an error is a sum over many directions. If it is not given, it is the largest."""
 
     def __post_init__(self) -> None:
         if self.jitter is None:
             object.__setattr__(self, "jitter", self.slack)
+        if self.usual_step is None:
+            object.__setattr__(self, "usual_step", self.step)
 
     @classmethod
     def none(cls, like: Array) -> Self:
@@ -62,12 +68,13 @@ class Rounding:
         return cls(zeros, zeros, zeros)
 
     @classmethod
-    def typical(cls, precision: Precision, variances: np.ndarray, n_rows: float) -> Self:
+    def typical(cls, coarseness: Coarseness, variances: np.ndarray, n_rows: float) -> Self:
         """About the most that rows with light tails get, from the variance of each column."""
         zeros = np.zeros(len(variances))
-        if precision == "int16":
-            return cls(TYPICAL_STEP * np.sqrt(variances), n_rows * TYPICAL_STEP**2 * variances, zeros)
-        squares = 1.5 * n_rows * variances
+        if coarseness in TYPICAL_STEPS:
+            largest, usual = np.outer(TYPICAL_STEPS[coarseness], np.sqrt(variances))
+            return cls(largest, n_rows * usual**2, zeros, usual_step=usual)
+        squares = 1.25 * n_rows * variances
         return cls(zeros, zeros, FLOAT32_SLACK * squares, FLOAT32_JITTER * (CHUNK / n_rows) ** 0.5 * squares)
 
     def any(self) -> bool:
@@ -79,14 +86,18 @@ class Rounding:
         if self.repaired or other.repaired:  # a repair holds only if the other rows have no error at all
             repaired = other.repaired if not self.any() else None if other.any() else self.repaired
         step, jitter = xp.maximum(self.step, other.step), xp.hypot(self.jitter, other.jitter)
-        return Rounding(step, self.noise + other.noise, self.slack + other.slack, jitter, repaired)
+        usual = xp.maximum(self.usual_step, other.usual_step)
+        return Rounding(step, self.noise + other.noise, self.slack + other.slack, jitter, repaired, usual)
+
+    def as_usual(self) -> "Rounding":
+        return replace(self, step=self.usual_step)
 
     def to_host(self) -> "Rounding":
         if not on_device(self.step):
             return self
         with namespace_on(device_of(self.step)) as xp:
-            step, noise, slack, jitter = to_host(xp.stack([self.step, self.noise, self.slack, self.jitter]))
-        return Rounding(step, noise, slack, jitter, self.repaired)
+            terms = to_host(xp.stack([self.step, self.noise, self.slack, self.jitter, self.usual_step]))
+        return Rounding(terms[0], terms[1], terms[2], terms[3], self.repaired, terms[4])
 
     @property
     def variance(self) -> Array:
@@ -97,3 +108,14 @@ class Rounding:
     def bias(self) -> Array:
         """The most that a column's sum of squares is off on average."""
         return self.noise / 6 + 2 * self.slack
+
+
+def usual_step(steps: np.ndarray) -> np.ndarray:
+    """From each chunk's steps. Coarse chunks count for more, and one that is coarse in most columns counts alone."""
+    largest = steps.max(axis=0, initial=0)
+    if not (varies := np.count_nonzero(largest)):
+        return largest
+    squares = np.square(steps / np.where(largest > 0, largest, 1))
+    usual = np.einsum("ij,ij->j", squares, squares) / np.maximum(squares.sum(axis=0), 1)
+    usual = usual.clip(1 / 4)
+    return largest * np.sqrt(np.minimum(usual * max(1, (squares / usual).sum(axis=1).max() / varies), 1))

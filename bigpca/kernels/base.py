@@ -15,8 +15,8 @@ from bigpca.kernels.filling import Filler
 
 Arithmetic: TypeAlias = Literal["float64", "rounded", "integer"]
 """What a job's products may be, on any device: float64, rounded and then checked, or exact in narrow integers."""
-Lanes: TypeAlias = Literal["float64", "float32", "int16", "exact16"]
-"""What a kernel multiplies. "int16" is floats scaled and rounded with dither, and "exact16" small whole numbers."""
+Lanes: TypeAlias = Literal["float64", "float32", "int16", "fine16", "exact16"]
+"""What a kernel multiplies. "int16" and "fine16" are floats rounded with dither, and "exact16" small whole numbers."""
 BLOCK_VALUES = 2**23
 """The most that a dense block of very wide rows holds on the host."""
 

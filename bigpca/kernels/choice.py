@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bigpca.core.rounding import Precision
+from bigpca.core.rounding import Coarseness
 from bigpca.core.schema import Schema
 from bigpca.kernels.banded import BandedKernel
 from bigpca.kernels.base import Arithmetic, Kernel, Lanes
@@ -39,7 +39,7 @@ def choose_arithmetic(schema: Schema, *, may_round: bool, weighted: bool) -> Ari
 
 
 def moments_kernel(
-    n_rows: int | None, schema: Schema, coarsest: Precision, *, weighted: bool = False, gpu: bool = False
+    n_rows: int | None, schema: Schema, coarsest: Coarseness, *, weighted: bool = False, gpu: bool = False
 ) -> Kernel:
     """The fastest kernel whose products are no coarser than `coarsest`. A GPU has only one way to round them."""
     arithmetic, d = choose_arithmetic(schema, may_round=coarsest != "float64", weighted=weighted), schema.n_features

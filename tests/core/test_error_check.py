@@ -12,7 +12,7 @@ from bigpca.kernels.simd.targets import best_target
 from bigpca.passes.repair import repaired
 from tests.distributions import DISTRIBUTIONS, whitened
 
-LANES = ["int16", "float32"]
+LANES = ["int16", "fine16", "float32"]
 
 
 needs_simd = pytest.mark.skipif(best_target() is None, reason="this CPU has no generated kernel")

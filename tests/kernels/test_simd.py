@@ -25,8 +25,8 @@ if AVX2 in TARGETS:  # the IR for Arm names no instruction, so it runs here too
     TARGETS.append(replace(NEON, features=AVX2.features))
 pytestmark = pytest.mark.skipif(not TARGETS, reason="this CPU has no generated kernel")
 
-STORED = {"float64": np.float64, "float32": np.float32, "int16": np.float32, "exact16": np.uint8}
-TOLERANCE = {"float64": 1e-13, "float32": 2e-6, "int16": 1.5e-4, "exact16": 1e-13}
+STORED = {"float64": np.float64, "float32": np.float32, "int16": np.float32, "fine16": np.float32, "exact16": np.uint8}
+TOLERANCE = {"float64": 1e-13, "float32": 2e-6, "int16": 1.5e-4, "fine16": 1.5e-4, "exact16": 1e-13}
 """Of an entry of the scatter matrix, as a share of its two columns' norms."""
 SHAPES = [(1, 1), (2, 3), (31, 7), (256, 16), (257, 33), (700, 100), (300, 137)]
 
@@ -36,7 +36,7 @@ every_target = pytest.mark.parametrize(  # those between the best and AVX2 diffe
 )
 every_lanes = pytest.mark.parametrize("lanes", STORED)
 both_orders = pytest.mark.parametrize("order", "CF")
-rounded_lanes = pytest.mark.parametrize("lanes", ["float32", "int16"])
+rounded_lanes = pytest.mark.parametrize("lanes", ["float32", "int16", "fine16"])
 
 
 def sample(n_rows, n_features, dtype, order="C"):
@@ -90,7 +90,7 @@ def test_moments(target, lanes, order):
         X = sample(*shape, STORED[lanes], order)
         result, portable = moments(SimdKernel(lanes, target), X), moments(PortableKernel(), X)
         assert_right(result, X, TOLERANCE[lanes])
-        assert result.precision == lanes.replace("exact16", "float64")
+        assert result.precision == {"exact16": "float64", "fine16": "int16"}.get(lanes, lanes)
         assert np.abs(result.scatter - portable.scatter).max() <= TOLERANCE[lanes] * portable.scatter.max()
 
 
@@ -264,7 +264,7 @@ def test_constant_columns_are_exact(lanes, weighted):
 
 
 @every_target
-@pytest.mark.parametrize("lanes", ["int16", "exact16"])
+@pytest.mark.parametrize("lanes", ["int16", "fine16", "exact16"])
 def test_integer_sums_do_not_overflow(target, lanes):
     """Columns with all their size in one row, in two, and spread evenly. Dither takes each near its limit."""
     X = np.zeros((256 * 40, 6), STORED[lanes])
@@ -273,7 +273,27 @@ def test_integer_sums_do_not_overflow(target, lanes):
     assert_right(moments(SimdKernel(lanes, target), X), X, TOLERANCE[lanes])
 
 
-@pytest.mark.parametrize("lanes", ["int16", "exact16"])
+@every_target
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_sums_of_parts_do_not_overflow(target, weighted):
+    """Columns with their size in one part of each chunk, in the rows' signs or in the part's mean."""
+    rng, part = np.random.default_rng(0), np.arange(256 * 40 + 96)[:, None] // 64 % 4 == np.arange(40) % 4
+    X = (part * np.where(np.arange(40) < 20, rng.choice([-1, 1], (len(part), 1)), 1)).astype(np.float32)
+    weights = rng.choice([0, 1, 9], len(X)) * np.where(part[:, 1], 5.0, 1.0) if weighted else None
+    assert_right(moments(SimdKernel("fine16", target), X, weights), X, TOLERANCE["fine16"], weights)
+
+
+def test_fine_steps_are_finer_and_leave_no_bias():
+    X = np.random.default_rng(0).standard_normal((256 * 64, 200), np.float32)
+    exact, above = np.cov(X.T) * (len(X) - 1), np.triu_indices(200, 1)
+    found = [moments(SimdKernel(lanes), X) for lanes in ("int16", "fine16")]
+    coarse, fine = ((each.scatter - exact)[above] for each in found)
+    assert fine.std() < 0.6 * coarse.std()
+    assert abs(fine.mean()) < 4 * fine.std() / len(fine) ** 0.5
+    assert 0.9 < fine.std() / np.sqrt(2 * len(X) * found[1].rounding.as_usual().variance.mean()) <= 1
+
+
+@pytest.mark.parametrize("lanes", ["int16", "fine16", "exact16"])
 @both_orders
 def test_winograd_products_keep_every_bit(lanes, order):
     """Spikes of every size, in neighbouring pairs of rows, take its 16-bit sums up to their limit and past it."""
@@ -289,7 +309,7 @@ def test_winograd_products_keep_every_bit(lanes, order):
 
 
 @every_target
-@pytest.mark.parametrize("lanes", ["float64", "float32", "int16"])
+@pytest.mark.parametrize("lanes", ["float64", "float32", "int16", "fine16"])
 def test_origin_far_from_the_other_rows(target, lanes):
     """A chunk's size is then the small difference of two large sums."""
     X = sample(256 * 20, 40, STORED[lanes])
@@ -297,7 +317,7 @@ def test_origin_far_from_the_other_rows(target, lanes):
     assert_right(moments(SimdKernel(lanes, target), X), X, TOLERANCE[lanes])
 
 
-@pytest.mark.parametrize("lanes", ["float64", "float32", "int16"])
+@pytest.mark.parametrize("lanes", ["float64", "float32", "int16", "fine16"])
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @both_orders
 def test_values_that_are_not_finite_show(lanes, bad, order):
@@ -305,7 +325,7 @@ def test_values_that_are_not_finite_show(lanes, bad, order):
         X = sample(301, 19, STORED[lanes], order)
         X[place] = bad
         assert not moments(SimdKernel(lanes), X).is_finite()
-        if lanes != "int16":
+        if lanes in ("float64", "float32"):
             assert not SimdKernel(lanes).projector(random_affine(19, 3))(X, np.empty((301, 3), lanes))
 
 

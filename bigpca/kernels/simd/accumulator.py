@@ -8,12 +8,12 @@ import numpy as np
 
 from bigpca.core.block import Block
 from bigpca.core.moments import Moments, pool
-from bigpca.core.rounding import CHUNK, FLOAT32_JITTER, FLOAT32_SLACK, Precision, Rounding
+from bigpca.core.rounding import CHUNK, FLOAT32_JITTER, FLOAT32_SLACK, Precision, Rounding, usual_step
 from bigpca.kernels.base import Lanes, Spread
 from bigpca.kernels.simd.jit import Buffer, compiled
 from bigpca.kernels.simd.pack import ROWS_PER_FETCH, SMALLEST_NORM, norm_in_units
 from bigpca.kernels.simd.read import by_column, stride
-from bigpca.kernels.simd.recipe import Recipe
+from bigpca.kernels.simd.recipe import CACHE_LINE, Recipe
 from bigpca.kernels.simd.scatter import UNROLL, Job, slot_size, write_scatter
 from bigpca.kernels.simd.settle import Band, in_panels, panel_start
 from bigpca.kernels.simd.targets import Target
@@ -43,8 +43,8 @@ class Accumulator:
     """The running sums of blocks whose types, layouts and lanes may differ.
 
     Native code adds each chunk's scatter about its own mean to `triangle`, and enters that mean in a
-    ledger. Settling a full ledger adds the triangle, and the scatter of the means, to `scatter`. So
-    memory is fixed, and no sum has very many terms.
+    ledger of origins, offsets and units. Settling a full ledger adds the triangle, and the scatter of the
+    means, to `scatter`. So memory is fixed, and no sum has very many terms.
     """
 
     def __init__(self, target: Target, lanes: Lanes, n_features: int, spread: Spread, seed: int) -> None:
@@ -63,8 +63,13 @@ class Accumulator:
         self.recipe, self.padded = recipe, recipe.padded(self.n_features)
         self.weights = Weights(block_chunks(self.n_features), recipe.real)
         self.slots = Buffer((1, slot_size(recipe, self.padded)), recipe.real)
-        self.triangle = Buffer((panel_start(self.padded, recipe.width),), np.float64)
-        self.ledger = [Buffer((len(self.sizes), self.padded), np.float64) for _ in ("origins", "offsets", "units")]
+        # One allocation that is larger than the scatter matrix stops glibc from giving both back after each batch,
+        # which would cost a page fault for every 4 kB of the next. The ledger is cleared only as it is used.
+        size = panel_start(self.padded, recipe.width)
+        room = np.empty(size + 3 * len(self.sizes) * self.padded + CACHE_LINE // 8)
+        room = room[-room.ctypes.data % CACHE_LINE // 8 :][: len(room) - CACHE_LINE // 8]
+        self.triangle, self.ledger = room[:size], room[size:].reshape(3, -1, self.padded)
+        self.triangle[:] = self.ledger[:, 0] = 0
 
     def add(self, block: Block, lanes: Lanes) -> np.ndarray:
         """Returns whether each chunk was refused, as too large for the lanes, and is still to be added.
@@ -80,6 +85,7 @@ class Accumulator:
             self.settle()
         entered = self.sizes[self.entries : self.entries + len(sizes)]
         entered[:] = sizes
+        self.ledger[0, self.entries : self.entries + len(sizes), self.n_features :] = 0
         if self.helped or self.n_features > SQUARES_ABOVE:
             self.share(block.values, len(sizes))
         else:
@@ -93,7 +99,7 @@ class Accumulator:
     def stream(self, values: np.ndarray) -> None:
         """Multiply each chunk while it is in cache, and while the next is on its way."""
         recipe = self.recipe
-        tiles = self.triangle.array.size / (2 * recipe.width * recipe.target.tile_rows)
+        tiles = self.triangle.size / (2 * recipe.width * recipe.target.tile_rows)
         # Packing takes its share of the fetching: with few columns, the tiles alone would be over too soon.
         early, later = self.padded / recipe.width / ROWS_PER_FETCH, tiles / (UNROLL * recipe.rows_per_step)
         share = min(early / (early + later), 0.5)
@@ -138,9 +144,9 @@ class Accumulator:
         recipe = Recipe(self.recipe.target, self.recipe.lanes, values.dtype, by_column(values))
         self.program = program = compiled(write_scatter, recipe)
         sizes = stride(values), len(values), self.n_features, self.padded, self.key, *paces
-        entry = (table.row_address(self.entries) for table in self.ledger)
+        entry = (table.ctypes.data for table in self.ledger[:, self.entries])
         entered = self.sizes[self.entries :].ctypes.data
-        buffers = *self.weights.addresses, entered, *entry, self.slots.address, self.triangle.address
+        buffers = *self.weights.addresses, entered, *entry, self.slots.address, self.triangle.ctypes.data
         job = np.array(Job(values.ctypes.data, *sizes, *buffers), np.int64)
         address = job.ctypes.data
         return lambda name, *arguments, _held=(self, values, job): program.run(name, address, *arguments)
@@ -148,7 +154,7 @@ class Accumulator:
     @np.errstate(over="ignore", invalid="ignore")
     def settle(self) -> None:
         sizes = self.sizes[: self.entries]
-        origins, offsets, units = (table.array[: self.entries] for table in self.ledger)
+        origins, offsets, units = self.ledger[:, : self.entries]
         self.entries = 1
         if not sizes.any():
             return
@@ -161,12 +167,13 @@ class Accumulator:
         if self.recipe.off_centre:  # these products were about the origins, not the means
             excess = in_panels(offsets[1:] * np.sqrt(sizes[1:, None]), self.recipe)
             left, right = np.hstack([left, excess]), np.hstack([right, -excess])
-        rest = d if sizes[0] else 0, left.shape[1], left.ctypes.data, right.ctypes.data
+        addresses = [array.ctypes.data for array in (left, right, self.triangle, self.scatter)]
+        rest = d if sizes[0] else 0, left.shape[1], *addresses
         starts = range(0, d, BAND)[::-1]
 
         def settle_band(index: int, _held: object = (left, right)) -> None:
             edges = starts[index], min(starts[index] + BAND, d)
-            self.program.run("settle", *Band(*edges, d, *rest, self.triangle.address, self.scatter.ctypes.data))
+            self.program.run("settle", *Band(*edges, d, *rest))
 
         self.spread(settle_band, len(starts))
         sizes[0], self.mean, self.mean_low = pooled.weight, pooled.mean[:d], pooled.mean_low[:d]
@@ -174,9 +181,9 @@ class Accumulator:
     def note_rounding(self, units: np.ndarray) -> None:
         largest, squares, zeros = units.max(axis=0, initial=0), units * units, np.zeros(self.n_features)
         self.largest_norm = np.maximum(self.largest_norm, largest * norm_in_units(self.recipe))
-        if self.recipe.lanes == "int16":
+        if self.recipe.dithered:
             self.precision = "int16"
-            self.rounding += Rounding(largest, CHUNK * squares.sum(axis=0), zeros, zeros)
+            self.rounding += Rounding(largest, CHUNK * squares.sum(axis=0), zeros, usual_step=usual_step(units))
         else:  # a unit is at least its column's norm
             self.precision = "float32"
             jitter = FLOAT32_JITTER * np.sqrt(np.einsum("ij,ij->j", squares, squares))

@@ -46,7 +46,9 @@ class SimdKernel(PortableKernel):
 
     @property
     def precision(self) -> Precision:
-        return "float64" if self.lanes == "exact16" or not self.running_target() else self.lanes
+        if self.lanes == "exact16" or not self.running_target():
+            return "float64"
+        return "int16" if self.lanes == "fine16" else self.lanes
 
     def projection_rows(self, n_features: int, n_outputs: int) -> int:
         widest = max(n_features, n_outputs)

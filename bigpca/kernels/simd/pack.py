@@ -17,6 +17,7 @@ LARGEST_NORM = 46_300
 """Under sqrt(2**31) by more than dither can add, so by Cauchy-Schwarz no 32-bit sum overflows."""
 
 LARGEST_ENTRY = 32_700
+"""Two entries of half this size have a sum that fits too, as Winograd's product needs."""
 
 LARGEST_ORIGIN = 2**23
 """Float32 holds every integer near an origin up to this size."""
@@ -56,10 +57,11 @@ class Panel:
     def line(self, row: Operand) -> Pointer:
         return self.lines + row * self.recipe.width
 
-    def rows(self) -> Iterator[list[Value]]:
-        """A loop over the rows, one for each stream at a time."""
-        for first in self.lines.code.range(0, self.n_rows, STREAMS):
-            yield [first + stream for stream in range(STREAMS)]
+    def rows(self, *, by_part: bool = False) -> Iterator[list[Value]]:
+        """A loop over the rows, one for each stream at a time. They are neighbours, or one from each part."""
+        apart = self.n_rows // STREAMS if by_part else self.lines.code.index(1)
+        for first in self.lines.code.range(0, apart if by_part else self.n_rows, 1 if by_part else STREAMS):
+            yield [first + apart * stream for stream in range(STREAMS)]
 
     def zeros(self) -> list[Variable]:
         zero = self.lines.code.constant(0, self.recipe.real, self.recipe.width)
@@ -70,8 +72,9 @@ class Centre(NamedTuple):
     mean: Value
     """As first summed."""
     norm: Value
+    part_norm: Value
     peak: Value
-    """Bounds on the Euclidean norm and largest size of the centred columns, where the lanes need them."""
+    """Bounds on the centred columns' norms, whole and in any one part, and on their entries, where lanes need them."""
 
 
 class Sums:
@@ -80,6 +83,9 @@ class Sums:
     def __init__(self, panel: Panel) -> None:
         self.panel = panel
         self.sums, self.squares, self.highs, self.lows = (panel.zeros() for _ in range(4))
+        self.weights = [Variable(panel.weight.like(0)) for _ in range(STREAMS)]
+        self.least_root = Variable(panel.roots[panel.heaviest] if panel.recipe.parts > 1 else panel.weight.like(0))
+        """At most the root of any row's weight."""
         self.origin_low = Variable(self.sums[0])
         """What the origin lacks of its row, which is nothing unless that is of 64-bit integers."""
 
@@ -88,8 +94,9 @@ class Sums:
         panel, rounded = self.panel, is_64_bit_integer(self.panel.recipe.stored)
         if rounded:
             self.origin_low.set(values(panel.heaviest))
-        for rows in panel.rows():
-            for row, total, square, high, low in zip(rows, self.sums, self.squares, self.highs, self.lows, strict=True):
+        streams = list(zip(self.sums, self.squares, self.highs, self.lows, self.weights, strict=True))
+        for rows in panel.rows(by_part=panel.recipe.parts > 1):
+            for row, (total, square, high, low, weight) in zip(rows, streams, strict=True):
                 root = panel.roots[row]
                 value = (values(row) - self.origin_low if rounded else values(row)) * root
                 panel.line(row).store(value)
@@ -98,17 +105,26 @@ class Sums:
                     square.set(value.fma(value, square))
                     high.set(high.max(value))
                     low.set(low.min(value))
+                if panel.recipe.parts > 1:
+                    weight.set(root.fma(root, weight))
+            if panel.recipe.parts > 1:
+                self.least_root.set(reduce(Value.min, [panel.roots[row] for row in rows]).min(self.least_root))
 
     def centre(self) -> Centre:
         """No row is heavier than the origin's, so the squares exceed the centred ones at most `CHUNK + 1` times."""
         total = reduce(add, self.sums)
         mean = total / self.panel.weight
         excess = (total * mean).min(LARGEST_FLOAT32)  # so that an overflow leaves an infinity
-        norm = (reduce(add, self.squares) * (1 + CANCELLATION) - excess).max(0).sqrt()
-        shift = mean * self.panel.roots[self.panel.heaviest]
-        above = reduce(Value.max, list[Value](self.highs)) - shift.min(0)
-        below = shift.max(0) - reduce(Value.min, list[Value](self.lows))
-        return Centre(mean, norm, above.max(below))
+        squares = reduce(add, self.squares)
+        part_norm = norm = (squares * (1 + CANCELLATION) - excess).max(0).sqrt()
+        if self.panel.recipe.parts > 1:
+            parts = zip(self.squares, self.sums, self.weights, strict=True)
+            largest = reduce(Value.max, [square + mean * (mean * weight - own * 2) for square, own, weight in parts])
+            part_norm = squares.fma(CANCELLATION, largest).sqrt().max(norm / 2).min(norm)  # NaN gives way
+        shift, least_shift = mean * self.panel.roots[self.panel.heaviest], mean * self.least_root
+        above = reduce(Value.max, list[Value](self.highs)) - shift.min(least_shift)
+        below = shift.max(least_shift) - reduce(Value.min, list[Value](self.lows))
+        return Centre(mean, norm, part_norm, above.max(below))
 
 
 def too_large(found: Centre, origin: Value) -> Value:
@@ -138,7 +154,7 @@ def pack(panel: Panel, found: Centre, about: Value, key: Value, units: Pointer, 
         scale = choose_scale(recipe, found, scramble(key))
         unit = scale.astype(np.float64)
         units.store((unit.like(1) / unit).where(found.peak > 0, 0))
-    if recipe.lanes == "int16":
+    if recipe.dithered:
         scale *= NOISE_RANGE
         states = [Variable(scramble(scramble(key) + stream) | 1) for stream in range(STREAMS)]
 
@@ -151,7 +167,7 @@ def pack(panel: Panel, found: Centre, about: Value, key: Value, units: Pointer, 
             rest.set(line.fma(panel.roots[row], rest))
         if recipe.lanes == "float32":
             lines = [line * scale for line in lines]
-        elif recipe.lanes == "int16":
+        elif recipe.dithered:
             noisy = [line.fma(scale, draw(state)) for line, state in zip(lines, states, strict=True)]
             lines = in_pairs(noisy, NOISE_RANGE)
         elif recipe.lanes == "exact16":
@@ -169,14 +185,15 @@ def choose_scale(recipe: Recipe, found: Centre, random: Value) -> Value:
     differently. A norm that overflowed gives zero, and so an infinite unit and a NaN in the scatter.
     """
     norm = found.norm.max(SMALLEST_NORM)
-    extent = norm.max(found.peak.min(norm) * (LARGEST_NORM / LARGEST_ENTRY))
+    peak = found.peak.min(norm) * (LARGEST_NORM / LARGEST_ENTRY)
+    extent = found.part_norm.max(SMALLEST_NORM).max(peak).max((peak * 2).min(norm))
     share = random.view(np.int32).astype(np.float32).fma(0.1 / NOISE_RANGE, 0.95)
     return share * norm_in_units(recipe) / extent
 
 
 def norm_in_units(recipe: Recipe) -> float:
     """The norm to which a column is scaled, at most."""
-    return LARGEST_NORM if recipe.lanes == "int16" else 1
+    return LARGEST_NORM if recipe.dithered else 1
 
 
 def in_pairs(lines: list[Value], unit: float) -> list[Value]:

@@ -32,7 +32,16 @@ class Recipe:
     @property
     def paired(self) -> bool:
         """Whether a packed lane holds 16-bit values from two rows."""
-        return self.lanes in ("int16", "exact16")
+        return self.dithered or self.lanes == "exact16"
+
+    @property
+    def dithered(self) -> bool:
+        return self.lanes in ("int16", "fine16")
+
+    @property
+    def parts(self) -> int:
+        """The parts of a chunk that have 32-bit sums of their own. A shorter sum leaves room for finer steps."""
+        return 4 if self.lanes == "fine16" else 1
 
     @property
     def winograd(self) -> bool:
@@ -41,7 +50,7 @@ class Recipe:
     @property
     def scaled(self) -> bool:
         """Whether each column of a chunk is packed in a unit of its own."""
-        return self.lanes in ("int16", "float32")
+        return self.dithered or self.lanes == "float32"
 
     @property
     def may_refuse(self) -> bool:

@@ -23,7 +23,7 @@ from bigpca.kernels.simd.read import Panels, Window, read_line, read_panel
 from bigpca.kernels.simd.recipe import CACHE_LINE, RUN, Recipe
 from bigpca.kernels.simd.settle import Band, panel_start, write_settle
 from bigpca.kernels.simd.tile import Lookahead, Tile
-from bigpca.kernels.simd.vectors import INDEX, Code, Integer, Pointer, Value
+from bigpca.kernels.simd.vectors import INDEX, Code, Integer, Pointer, Value, Variable
 
 UNROLL = 2
 """Outer products in one turn of a tile's loop."""
@@ -60,7 +60,7 @@ class Job(NamedTuple, Generic[Integer]):
 
 
 def packed_lines(recipe: Recipe) -> int:
-    return CHUNK // 2 + winograd.NOTE_LINES if recipe.paired else CHUNK
+    return CHUNK // 2 + winograd.note_lines(recipe) if recipe.paired else CHUNK
 
 
 def slot_size(recipe: Recipe, padded: Integer) -> Integer:
@@ -105,6 +105,9 @@ class Chunk:
         block = Window(recipe, code.pointer(job.values, recipe.stored), job.stride, job.n_rows, job.n_columns)
         self.window = block.rows(self.number * CHUNK, CHUNK)
         self.padded_rows = (self.window.n_rows + (RUN - 1)) & -RUN
+        self.n_steps = self.padded_rows // (recipe.rows_per_step * recipe.parts)
+        """In each part."""
+        self.in_turns = winograd.in_turns(self.n_steps)
         room = code.pointer(job.slots, recipe.real) + slot * slot_size(recipe, job.padded)
         self.panels = Panels(room, packed_lines(recipe), recipe.width)
         self.size = code.pointer(job.sizes, np.float64) + self.number
@@ -160,7 +163,7 @@ class Chunk:
             (self.origins + column).store((self.origins + column).load(width) + shift)
         (self.offsets + column).store(rest if self.recipe.off_centre else shift + rest + low)
         if self.recipe.winograd:
-            winograd.Notes(self.recipe, panel.lines.view(np.int32)).take(self.padded_rows // 2)
+            winograd.Notes(self.recipe, panel.lines.view(np.int32)).take(self.n_steps)
 
     def multiply(self, top: Value, bottom: Value, left: Value, right: Value) -> None:
         """Cover the rectangle, down to the diagonal, with tiles two panels wide where they fit."""
@@ -180,8 +183,8 @@ class Chunk:
         code, recipe, width = self.code, self.recipe, self.recipe.width
         triangle = code.pointer(self.job.triangle, np.float64)
         outputs = [triangle + panel_start(column, width) + row * width for column in columns]
-        for output in outputs:
-            for byte in range(0, recipe.target.tile_rows * width * 8, CACHE_LINE):
+        for output in outputs:  # the hardware follows these, and asking for every line costs 3% more
+            for byte in range(0, recipe.target.tile_rows * width * 8, 4 * CACHE_LINE):
                 output.skip_bytes(byte).prefetch()
         left = self.panels.at(0, row).view(recipe.packed)
         rights = [self.panels.line(0, column).view(recipe.packed) for column in columns]
@@ -193,23 +196,30 @@ class Chunk:
                     tile.add_outer(left + at, 1, [right + at for right in rights])
             return tile
 
-        tile, n_steps = Tile(code, recipe, len(columns)), self.padded_rows // recipe.rows_per_step
+        def add_part(tile: Tile, part: Value) -> Tile:
+            start = Variable(part * n_steps)
+            if recipe.winograd and len(columns) == 2:  # a narrower tile waits for its loads, not its products
+                with code.when(winograd.suits(recipe, left, rights)):
+                    winograd.add_turns(tile, left, rights, part, (start, start + self.in_turns), ahead)
+                    start += self.in_turns
+            return add_steps(tile, start, (part + 1) * n_steps)
+
+        tile, n_steps = Tile(code, recipe, len(columns)), self.n_steps
         if recipe.lanes == "float32":  # a long float32 sum loses small terms after a large one
             for start in code.range(0, n_steps, RUN):
                 tile += add_steps(Tile(code, recipe, len(columns)), start, start + RUN)
-        elif recipe.winograd and len(columns) == 2:  # a narrower tile waits for its loads, not its products
-            with code.either(winograd.suits(recipe, left, rights)) as (suited, otherwise):
-                with suited:
-                    winograd.fill(tile, left, rights, n_steps, ahead)
-                with otherwise:
-                    add_steps(tile, code.index(0), n_steps)
+        elif recipe.parts > 1:  # the mean of the parts fits in 32 bits, and halves round up and down in turn
+            for part in code.range(0, recipe.parts):
+                own = add_part(Tile(code, recipe, len(columns), ((part & 1) + 1).astype(np.int32)), part)
+                for line, place, total in tile:
+                    total += own.sums[line][place] >> 2
         else:
-            add_steps(tile, code.index(0), n_steps)
+            add_part(tile, code.index(0))
         self.flush(tile, row, columns, outputs)
 
     def flush(self, tile: Tile, row: Value, columns: list[Value], outputs: list[Pointer]) -> None:
         width = self.recipe.width
-        column_units = [(self.units + column).load(width) for column in columns]
+        column_units = [(self.units + column).load(width) * self.recipe.parts for column in columns]
         for line, place, sums in tile:
             output, products = outputs[place] + line * width, sums.astype(np.float64)
             if self.recipe.scaled:

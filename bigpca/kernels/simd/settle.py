@@ -43,6 +43,9 @@ def write_settle(code: Code, recipe: Recipe) -> None:
     for column in code.range(band.start, band.stop, side):
         panel = triangle + panel_start(column & -width, width) + (column & (width - 1))
         for top in code.range(0, column + 1, side):
+            for line in range(side):  # the writes are too far apart for the hardware to follow
+                (scatter + (top + (2 * side + line)) * d + (column + (side - 1))).prefetch()
+                (scatter + (column + line) * d + (top + 4 * side)).prefetch()
             sums = [Variable(code.constant(0, np.float64, side)) for _ in range(side)]
             for term in code.range(0, band.n_terms * side, side):
                 factors, vector = left + top * band.n_terms + term, (right + column * band.n_terms + term).load(side)

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bigpca.kernels.simd.recipe import CACHE_LINE, Recipe
-from bigpca.kernels.simd.vectors import Code, Pointer, Value, Variable, ir_type
+from bigpca.kernels.simd.vectors import Code, Operand, Pointer, Value, Variable, ir_type
 
 
 class Tile:
     """Sums of products: the target's number of rows, each of one or two vectors."""
 
-    def __init__(self, code: Code, recipe: Recipe, n_vectors: int) -> None:
+    def __init__(self, code: Code, recipe: Recipe, n_vectors: int, start: Operand = 0) -> None:
         self.recipe = recipe
-        zero = code.constant(0, recipe.packed, recipe.width)
-        self.sums = [[Variable(zero) for _ in range(n_vectors)] for _ in range(recipe.target.tile_rows)]
+        first = code.constant(0, recipe.packed, recipe.width).like(start)
+        self.sums = [[Variable(first) for _ in range(n_vectors)] for _ in range(recipe.target.tile_rows)]
 
     def __iter__(self) -> Iterator[tuple[int, int, Variable]]:
         """Each sum, after its row and its place in the row."""

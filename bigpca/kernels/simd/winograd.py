@@ -21,8 +21,15 @@ from bigpca.kernels.simd.vectors import Pointer, Value, Variable
 TURN = 3
 """The steps in one turn of the loop."""
 
-NOTE_LINES = TURN + 1
-"""The lines after a whole chunk's steps: those that pad it to whole turns, and two of `Notes`."""
+
+def note_lines(recipe: Recipe) -> int:
+    """The lines of `Notes`, which follow a whole chunk's steps."""
+    return 1 + recipe.parts
+
+
+def in_turns(n_steps: Value) -> Value:
+    """As many of the steps as whole turns take. An even number is left, for the plain loop."""
+    return n_steps // (2 * TURN) * (2 * TURN)
 
 
 @dataclass(frozen=True)
@@ -33,27 +40,27 @@ class Notes:
     lines: Pointer
 
     @property
-    def own_products(self) -> Pointer:
-        """Each column's sum of a b."""
-        return self.lines + (CHUNK // 2 + TURN - 1) * self.recipe.width
-
-    @property
     def peak(self) -> Pointer:
         """In every lane, the largest size of any a or b in the panel."""
-        return self.lines + (CHUNK // 2 + TURN) * self.recipe.width
+        return self.lines + CHUNK // 2 * self.recipe.width
+
+    def own_products(self, part: Value) -> Pointer:
+        """Each column's sum of a b."""
+        return self.peak + (part + 1) * self.recipe.width
 
     def take(self, n_steps: Value) -> None:
-        """Pad the panel to whole turns, and write the notes."""
+        """Write the notes, for parts of `n_steps` each."""
         code, width = self.lines.code, self.recipe.width
         zero = code.constant(0, np.int32, width)
-        for step in range(TURN - 1):
-            (self.lines + (n_steps + step) * width).store(zero)
-        products, peak = Variable(zero), Variable(zero.view(np.int16))
-        for at in code.range(0, n_steps * width, TURN * width):
-            a, b = ((self.lines + at + step * width).load(width) for step in range(2))
-            products += pair_product(a, b, self.recipe.target.pair_product)
-            peak.set(abs(a.view(np.int16)).max(abs(b.view(np.int16))).max(peak))
-        self.own_products.store(products)
+        peak = Variable(zero.view(np.int16))
+        for part in code.range(0, self.recipe.parts):
+            products = Variable(zero)
+            start = part * n_steps
+            for at in code.range(start * width, (start + in_turns(n_steps)) * width, TURN * width):
+                a, b = ((self.lines + at + step * width).load(width) for step in range(2))
+                products += pair_product(a, b, self.recipe.target.pair_product)
+                peak.set(abs(a.view(np.int16)).max(abs(b.view(np.int16))).max(peak))
+            self.own_products(part).store(products)
         self.peak.store(peak.largest().astype(np.int32).splat(width))
 
 
@@ -63,13 +70,15 @@ def suits(recipe: Recipe, left: Pointer, rights: list[Pointer]) -> Value:
     return own + first.max(second) < 2**15
 
 
-def fill(tile: Tile, left: Pointer, rights: list[Pointer], n_steps: Value, ahead: Lookahead) -> None:
-    """Set the tile to the sum of every step's outer product."""
+def add_turns(
+    tile: Tile, left: Pointer, rights: list[Pointer], part: Value, steps: tuple[Value, Value], ahead: Lookahead
+) -> None:
+    """Add the outer products of a part's whole turns, which are from one of `steps` to the other."""
     recipe, width = tile.recipe, tile.recipe.width
     for row, place, total in tile:
-        own = Notes(recipe, rights[place]).own_products.load(width) + Notes(recipe, left).own_products[row]
-        total.set(own.like(0) - own)
-    for at in left.code.range(0, n_steps * width, TURN * width):
+        across, down = (Notes(recipe, lines).own_products(part) for lines in (rights[place], left))
+        total.set(total - across.load(width) - down[row])
+    for at in left.code.range(steps[0] * width, steps[1] * width, TURN * width):
         ahead.step()
         ahead.step()
         vectors = [[(right + at + step * width).load(width) for step in range(TURN)] for right in rights]
