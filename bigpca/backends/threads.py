@@ -35,7 +35,9 @@ class Threads(Backend):
         # Counting the cores takes an import that a tiny job would feel.
         count = self.threads if lends or (source.n_rows or 0) > plan.partition_rows else 1
         # A few tasks wait their turn, so that a thread finds one ready while results are taken in order.
-        window = 1 if count == 1 else min(plan.tasks_at_once, count + 1 + count // 4)
+        # A stream's would each hold their rows, and the caller needs a core to read those.
+        waiting = 0 if count == 1 or not source.repeatable else 1 + count // 4
+        window = min(plan.tasks_at_once, count + waiting)
         threads, total = JobThreads(count, lends, progress), None
         try:
             for result in threads.map(task, source.partitions(plan.partition_rows), window):

@@ -109,7 +109,7 @@ def least_scatter(rounding: Rounding, ties: float, share: float = SHARE_OF_ITSEL
     """
     spread = 8 * (ties + TAIL) * rounding.variance / share**2
     shift = (rounding.bias + math.sqrt(4 * ties + 2 * TAIL) * rounding.jitter) / share
-    return spread + shift + np.minimum(spread, shift)  # at least the root of sqrt(spread / x) + shift / x = 1
+    return shift + spread / 2 + np.sqrt(spread) * np.sqrt(spread / 4 + shift)  # sqrt(spread / x) + shift / x = 1
 
 
 def error_of_largest(rounding: Rounding, diagonal: np.ndarray, largest: float, factors: np.ndarray) -> float:

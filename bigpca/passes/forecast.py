@@ -8,19 +8,21 @@ import numpy as np
 from bigpca._util.arrays import dense, to_host
 from bigpca._util.blas import blas_threads
 from bigpca._util.devices import namespace_on
-from bigpca.core.error_check import error_of_largest, least_scatter
-from bigpca.core.rounding import SHARE_OF_LARGEST, Precision, Rounding
+from bigpca.core.error_check import least_scatter
+from bigpca.core.rounding import SHARE_OF_ITSELF, Coarseness, Rounding
 from bigpca.io.base import Source, TableSource
 from bigpca.io.files.urls import Url
 from bigpca.kernels.choice import moments_kernel
 from bigpca.options import Options
 from bigpca.passes.runner import Runner
+from bigpca.passes.tolerance import Largest, floor_of, most_crowding
 
 Need: TypeAlias = Literal["leading", "all", "any"]
 """The components that must be right: the leading ones of this fit, all of them, or those of any later fit."""
 
 ROWS_FOR_INT16 = 2**15
 """Errors average out over rows. With fewer, the largest eigenvalue misses its bound unless it stands out."""
+ROWS_FOR_FINE16 = 2**14
 FEWEST_FOR_INT16 = 2**12
 LIKELY_TIES = 24
 """The most eigenvalues that are likely to be closer together than their rounding errors."""
@@ -37,6 +39,7 @@ class Spectrum(NamedTuple):
     largest: float
     smallest: float
     """Apart from a few, which can be repaired."""
+    harmonic_mean: float
 
 
 def need_of(options: Options, n_features: int) -> Need:
@@ -45,7 +48,7 @@ def need_of(options: Options, n_features: int) -> Need:
     return "leading" if (options.share or 1) <= 0.99 or count <= n_features // 2 else "all"
 
 
-def by_shape(source: Source) -> Precision:
+def by_shape(source: Source) -> Coarseness:
     """For leading components, with no sample."""
     return "int16" if _rows_that_count(source) >= ROWS_FOR_INT16 else "float32"
 
@@ -63,7 +66,7 @@ def may_round(runner: Runner) -> bool:
     return moments_kernel(source.n_rows, source.schema, "int16", weighted=weighted, gpu=gpu).precision != "float64"
 
 
-def forecast(runner: Runner, need: Need) -> Precision:
+def forecast(runner: Runner, need: Need) -> Coarseness:
     source, d = runner.source, runner.source.schema.n_features
     if not (source.n_rows and source.repeatable and runner.options.precision == "auto"):
         return "float64"
@@ -75,31 +78,38 @@ def forecast(runner: Runner, need: Need) -> Precision:
     n = _rows_that_count(source)
     light = not _has_heavy_tails(rows)
     if need == "leading":
-        enough = n >= ROWS_FOR_INT16 or (n >= FEWEST_FOR_INT16 and n * _spectrum(rows, d).largest >= 2 * ROWS_FOR_INT16)
-        return "int16" if light and enough else "float32"
+        if not light or n < FEWEST_FOR_INT16:
+            return "float32"
+        worth = n if n >= ROWS_FOR_INT16 else n * max(1, _spectrum(rows, d).largest / 2)
+        return "int16" if worth >= ROWS_FOR_INT16 else "fine16" if worth >= ROWS_FOR_FINE16 else "float32"
+    # A sample of the columns hides most weak directions, and finer steps cost a summary less than repairing those.
+    dithered: tuple[Coarseness, ...] = ("int16", "fine16") if need == "all" else ("fine16",)
+    choices: tuple[Coarseness, ...] = (*(dithered if light else ()), "float32")
     spectrum = _spectrum(rows, d)
-    precisions: tuple[Precision, ...] = ("int16", "float32") if light else ("float32",)
-    return next((precision for precision in precisions if _will_do(precision, spectrum, n, d, need)), "float64")
+    return next((choice for choice in choices if _will_do(choice, spectrum, n, d, need)), "float64")
 
 
 def _repays_a_sample(runner: Runner, need: Need) -> bool:
     """Leading components are seldom in doubt, so they are not worth decoding a chunk or waiting for a GPU."""
     source, n, d = runner.source, runner.source.n_rows or 0, runner.source.schema.n_features
-    if n * d * d < FEWEST_PRODUCTS or n < (4 if need == "leading" else 16) * d or not may_round(runner):
+    if n * d * d < FEWEST_PRODUCTS or n < (4 if need == "leading" else 12) * d or not may_round(runner):
         return False
     is_encoded = isinstance(source, TableSource) and source.table.encoded
     return need != "leading" or not (runner.resources.gpu or is_encoded)
 
 
-def _will_do(precision: Precision, spectrum: Spectrum, n: float, d: int, need: Need) -> bool:
+def _will_do(coarseness: Coarseness, spectrum: Spectrum, n: float, d: int, need: Need) -> bool:
     ones = np.ones(d)
-    rounding = Rounding.typical(precision, ones, n)
-    if least_scatter(rounding, d if need == "any" else LIKELY_TIES)[0] > n * spectrum.smallest:
-        return False
+    rounding = Rounding.typical(coarseness, ones, n)
     if need == "all":
-        return precision == "float32" or n * max(2, spectrum.largest) >= 2 * ROWS_FOR_INT16
-    singled_out = least_scatter(rounding, 0, SHARE_OF_LARGEST)[0] <= 2 * n
-    return singled_out and error_of_largest(rounding, n * ones, n * spectrum.largest, ones) <= SHARE_OF_LARGEST
+        fewest = {"int16": ROWS_FOR_INT16, "fine16": ROWS_FOR_FINE16}.get(coarseness, 0)
+        enough = n * max(1, spectrum.largest / 2) >= fewest
+        return enough and least_scatter(rounding, LIKELY_TIES)[0] <= n * spectrum.smallest
+    floor = floor_of(rounding, d)[0]
+    crowding = d * (floor - rounding.bias[0] / SHARE_OF_ITSELF)
+    if floor > n * spectrum.smallest or crowding > most_crowding(d) * (n * spectrum.harmonic_mean - floor):
+        return False
+    return Largest(n * ones, [(ones, n * spectrum.largest)]).bears(rounding)
 
 
 def _sample(source: TableSource, n_columns: int) -> np.ndarray:
@@ -131,7 +141,7 @@ def _spectrum(rows: np.ndarray, n_features: int) -> Spectrum:
     """Sampling spreads eigenvalues by the law of Marchenko and Pastur. That is undone, and the rest extrapolated."""
     m, p = rows.shape
     if p < 4 or m < 4 * p:
-        return Spectrum(1, 0)
+        return Spectrum(1, 0, 0)
     rows = rows / np.linalg.norm(rows, axis=0)
     with blas_threads(1):
         values = np.linalg.eigvalsh(rows.T @ rows)[::-1]
@@ -141,4 +151,5 @@ def _spectrum(rows: np.ndarray, n_features: int) -> Spectrum:
         largest += (half + math.sqrt(half**2 - values[0]) - 1) * n_features / p
     middle, low = values[int(0.43 * p)], max(values[int(0.86 * p)], 0) / (1 - 0.55 * math.sqrt(ratio)) ** 2
     fall = min(1, low / middle) if middle > 0 else 0
-    return Spectrum(largest, low * fall ** math.log2(n_features / p))
+    fall **= math.log2(n_features / p)
+    return Spectrum(largest, low * fall, fall**0.5 / (1 - ratio) / np.mean(1 / values.clip(low / 2 or 1e-30)))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bigpca._util.arrays import score_dtype
 from bigpca.backends.base import Schedule
-from bigpca.core.rounding import Precision
+from bigpca.core.rounding import Coarseness
 from bigpca.core.schema import Schema
 from bigpca.io.base import Source
 from bigpca.kernels.base import Kernel, Lanes
@@ -49,7 +49,7 @@ class Plan(Schedule):
     kernel: Kernel
 
 
-def plan_moments(source: Source, coarsest: Precision, resources: Resources, *, prepared: bool = False) -> Plan:
+def plan_moments(source: Source, coarsest: Coarseness, resources: Resources, *, prepared: bool = False) -> Plan:
     """Rows that are `prepared` reach the kernel as floats, whatever their stored type."""
     schema, d = source.schema, source.schema.n_features
     seen = replace(schema, dtype=score_dtype(schema.dtype)) if prepared else schema
@@ -110,11 +110,10 @@ def plan_pass(
 ) -> Plan:
     """`written_bytes` is the size of what the pass makes of each row, or that of a read which takes as long."""
     d, row_bytes, memory_limit = source.schema.n_features, source.schema.stored_bytes, resources.memory_limit
-    if source.n_rows is None:  # a partition is held in memory, in whatever type its blocks come
-        rows = max(1, SMALLEST_PARTITION // 4 // (8 * d), min(fewest_rows, 4 * d))
-        return Plan(
-            block_rows, rows, shared_bytes + 8 * d * rows, task_bytes + 8 * d * rows, memory_limit, kernel=kernel
-        )
+    if source.n_rows is None:  # a partition is held in memory
+        held = 8 * d * max(1, SMALLEST_PARTITION // 4 // (8 * d), min(fewest_rows, 4 * d))
+        rows = held // (d * max(4, source.schema.dtype.itemsize))
+        return Plan(block_rows, rows, shared_bytes + held, task_bytes + held, memory_limit, kernel=kernel)
     rows = min(source.n_rows // PARTITIONS, LARGEST_PARTITION // row_bytes)
     moved = max(row_bytes, written_bytes)
     smallest = min(SMALLEST_PARTITION, max(ONE_THREAD_BYTES, math.isqrt(START_BYTES * source.n_rows * moved)))

@@ -11,7 +11,7 @@ from bigpca.backends.base import Context
 from bigpca.core.block import Block
 from bigpca.core.moments import Moments, merge
 from bigpca.core.projection import Affine
-from bigpca.core.rounding import Precision
+from bigpca.core.rounding import Coarseness
 from bigpca.core.schema import Schema
 from bigpca.io.base import Partition, Source
 from bigpca.io.views.transposed import TransposedTable
@@ -42,7 +42,7 @@ class Impute:
 
 
 def prepared_moments(
-    runner: Runner, source: Source, prepare: Prepare | None, coarsest: Precision, rotation: Affine | None = None
+    runner: Runner, source: Source, prepare: Prepare | None, coarsest: Coarseness, rotation: Affine | None = None
 ) -> Moments:
     plan = plan_moments(source, coarsest, runner.resources, prepared=prepare is not None)
     plan = with_room_to_prepare(plan, source.schema, rotated=rotation is not None)

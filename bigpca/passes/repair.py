@@ -12,7 +12,7 @@ from bigpca.backends.base import T
 from bigpca.core.error_check import TooCoarseError
 from bigpca.core.moments import Moments
 from bigpca.core.projection import Affine
-from bigpca.core.rounding import Directions, Precision
+from bigpca.core.rounding import Coarseness, Directions
 from bigpca.io.base import Source
 from bigpca.kernels.base import Kernel
 from bigpca.passes.prepared import Prepare
@@ -24,8 +24,8 @@ from bigpca.passes.weak_directions import most_repaired
 def precise_enough(
     runner: Runner,
     source: Source,
-    coarsest: Precision,
-    read: Callable[[Precision], Moments],
+    coarsest: Coarseness,
+    read: Callable[[Coarseness], Moments],
     prepare: Callable[[Moments], Prepare],
     use: Callable[[Moments], T],
 ) -> T:

@@ -1,21 +1,21 @@
 """Rounded products for rows that cannot be read again, judged against the scatter of the rows before them.
 
 Scatter only grows, so rounding that is small beside it in every direction stays small. The rows are taken in stages
-that about double their number. A task checks its partition against the stage's allowance while it has the rows.
+that at least double their number. A task checks its partition against the stage's allowance while it has the rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from bigpca._util.arrays import to_host
 from bigpca.backends.base import Context
-from bigpca.core.error_check import TooCoarseError, least_scatter
+from bigpca.core.error_check import TooCoarseError
 from bigpca.core.moments import Moments
-from bigpca.core.rounding import Directions, Precision, Rounding
+from bigpca.core.rounding import Coarseness, Rounding
 from bigpca.io.base import Partition, Source
 from bigpca.kernels.base import Kernel
 from bigpca.kernels.imputer import Imputer
@@ -23,17 +23,22 @@ from bigpca.passes.moments import Summarize
 from bigpca.passes.prepared import Impute
 from bigpca.passes.repair import exact_product, repaired
 from bigpca.passes.runner import uncounted
-from bigpca.passes.weak_directions import check_largest, weak_directions
+from bigpca.passes.tolerance import Tolerance
 
-Choices: TypeAlias = tuple[tuple[Precision, int], ...]
 
-ROWS_PER_COLUMN = 12
-"""With fewer rows so far, their smallest eigenvalues are far below those of the data."""
-INT16_FROM = 48
-"""With this many rows a column, 16-bit lanes may do, or do soon enough to look again before the rows have doubled."""
-CPU_CHOICES: Choices = (("int16", 32), ("float32", 96), ("int16", 12))
-"""From the quickest. Each is a precision, and the columns that there must be for each direction that is repaired."""
-GPU_CHOICES: Choices = (("int16", 8),)
+class Choice(NamedTuple):
+    coarseness: Coarseness
+    rows_each: int
+    """With fewer rows for each column so far, it so seldom does that it is not worth a check."""
+    columns_each: int
+    """The columns that there must be for each direction that is repaired, or the next choice is quicker."""
+
+
+CPU_CHOICES = (Choice("fine16", 20, 12), Choice("float32", 12, 16))
+GPU_CHOICES = (Choice("int16", 48, 8),)
+"""From the quickest."""
+MARGIN = 1.1
+"""Most columns of most partitions have a usual step under this many times the typical one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,48 +46,53 @@ class Allowance:
     """How coarse the products of the next `rows` rows may be."""
 
     rows: int
-    precision: Precision = "float64"
-    most: Rounding | None = None
-    """The largest error terms that they may have, all together."""
-    weak: Directions | None = None
-    """What must be repaired even so."""
+    coarseness: Coarseness = "float64"
+    tolerance: Tolerance | None = None
     spent: int = 0
     step: np.ndarray | None = None
-    """The largest steps that have been seen."""
+    """The largest usual steps that have been seen."""
+
+    @property
+    def n_weak(self) -> int:
+        return len(self.tolerance.weak.vectors) if self.tolerance and self.tolerance.weak else 0
 
     def after(self, moments: Moments) -> "Allowance":
-        step = to_host(moments.rounding.step)
-        step = step if self.step is None else np.maximum(step, self.step)
-        return replace(self, spent=self.spent + moments.count + moments.rows_dropped, step=step)
+        """Rows that had to be done again count for more, so that the next allowance comes sooner."""
+        step, rows = to_host(moments.rounding.usual_step), moments.count + moments.rows_dropped
+        spent = self.spent + rows * (4 if self.tolerance and moments.precision == "float64" else 1)
+        return replace(self, spent=spent, step=step if self.step is None else np.maximum(step, self.step))
 
     def covers(self, moments: Moments, n_rows: int) -> bool:
-        assert self.most
-        found, most, share = moments.rounding.to_host(), self.most, n_rows / self.rows
-        within = (found.step <= most.step) & (found.slack <= share * most.slack)
-        return bool(np.all(within & (found.jitter <= share**0.5 * most.jitter))) and not moments.absent.any()
+        assert self.tolerance
+        return not moments.absent.any() and self.tolerance.bears(_of_stage(moments.rounding, self.rows / n_rows))
 
 
-def allowance_after(so_far: Moments, last: Allowance | None, choices: Choices, fewest_rows: int) -> Allowance:
-    """For up to as many rows again as `so_far` has, with the first of `choices` that its scatter bears."""
+def _of_stage(rounding: Rounding, parts: float = 1) -> Rounding:
+    """That of so many parts like this one. The rows so far have none of it, which halves its variance in the whole."""
+    own = rounding.to_host()
+    return Rounding(own.usual_step / 2**0.5, own.noise * parts, own.slack * parts, own.jitter * parts**0.5)
+
+
+def allowance_after(so_far: Moments, last: Allowance | None, choices: Sequence[Choice]) -> Allowance:
+    """For the rows that follow `so_far`, with the first of `choices` that its scatter bears."""
     d, count = len(so_far.mean), so_far.count
-    if count < ROWS_PER_COLUMN * d or so_far.absent.any():
-        return Allowance(max(count, ROWS_PER_COLUMN * d - count))
-    scatter = to_host(so_far.scatter)
-    for precision, columns_each in choices:
-        if precision == "int16" and count < INT16_FROM * d:
+    for coarseness, rows_each, columns_each in choices:
+        if count < rows_each * d or so_far.absent.any():
             continue
-        rows = max(count // 2, fewest_rows) if precision != "int16" and count >= INT16_FROM * d else count
-        most = Rounding.typical(precision, scatter.diagonal() / count, rows)
-        if precision == "int16" and last and last.step is not None:
-            step = np.maximum(most.step, 1.15 * last.step)
-            most = replace(most, step=step, noise=rows * step**2)
-        # The rows so far have none of this error, which halves its variance beside the whole.
-        halved = replace(most, step=most.step / 2**0.5)
-        few = max(2, d // columns_each)
+        scatter, is_dithered = to_host(so_far.scatter), coarseness != "float32"
+        expected = last.n_weak if last else 0
+        # Dither's error hardly grows with the stage, and with no repairs a later check would have nothing to gain.
+        rows = 4 * count if is_dithered and last and last.tolerance and not expected else count
+        rounding = Rounding.typical(coarseness, scatter.diagonal() / count, rows)
+        if is_dithered:
+            step = np.maximum(MARGIN * rounding.usual_step, last.step if last and last.step is not None else 0)
+            rounding = Rounding(step, rows * step**2, rounding.slack)
         with suppress(TooCoarseError):
-            check_largest(scatter, halved)
-            return Allowance(rows, precision, most, weak_directions(scatter, least_scatter(halved, d), few))
-    return Allowance(count)
+            tolerance = Tolerance.of(scatter, _of_stage(rounding), max(2, d // columns_each), expected)
+            if tolerance.weak:  # a column with heavy tails may then matter, and only its steps will show it
+                rows = count // 4 if is_dithered and not (last and last.step is not None and last.step.any()) else count
+            return Allowance(rows, coarseness, tolerance)
+    return Allowance(max(count, min(choice.rows_each for choice in choices) * d - count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,13 +104,13 @@ class SummarizeWithin:
     allowance: Allowance
 
     def __call__(self, partition: Partition, context: Context) -> Moments:
-        moments, weak = self.rounded(partition, context), self.allowance.weak
-        if moments.precision == "float64":
+        moments, tolerance = self.rounded(partition, context), self.allowance.tolerance
+        if moments.precision == "float64" or not tolerance:
             return moments
         if not self.allowance.covers(moments, partition.table.n_rows):
             exact = replace(self.rounded, kernel=self.rounded.float64_kernel)(partition, uncounted(context))
             return replace(exact, rounding=moments.rounding) if exact.weight else exact
-        if not (weak and moments.weight):
+        if not ((weak := tolerance.weak) and moments.weight):
             return moments
         imputer = Imputer.after(self.rounded.missing, moments)
         product = exact_product(self.product_kernel, moments, weak, Impute(imputer))(partition, uncounted(context))
@@ -110,11 +120,11 @@ class SummarizeWithin:
 class Stages(Source):
     """A stream, of which each pass takes the partitions that hold the next `rows` rows."""
 
-    repeatable = False
     n_rows = None
 
     def __init__(self, stream: Source) -> None:
         self.stream, self.schema, self.weights = stream, stream.schema, stream.weights
+        self.repeatable = stream.repeatable
         self.rows, self.ended = 0, False
         self.rest: Iterator[Partition] | None = None
 

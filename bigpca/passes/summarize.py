@@ -10,7 +10,7 @@ from bigpca._util.devices import namespace_on
 from bigpca._util.progress import Progress
 from bigpca.backends.base import Backend, T, Task
 from bigpca.core.moments import Moments, merge
-from bigpca.core.rounding import Precision
+from bigpca.core.rounding import Coarseness
 from bigpca.core.summary import Summary, resolution_of
 from bigpca.io.base import Source
 from bigpca.kernels.choice import product_kernel
@@ -23,7 +23,7 @@ from bigpca.passes.prepared import Impute
 from bigpca.passes.repair import precise_enough
 from bigpca.passes.runner import Runner, added
 from bigpca.passes.stages import CPU_CHOICES, GPU_CHOICES, Allowance, Stages, SummarizeWithin, allowance_after
-from bigpca.passes.weak_directions import certified, without_terms
+from bigpca.passes.tolerance import certified, without_terms
 
 
 class Checkpoint(Protocol):
@@ -68,10 +68,10 @@ def summarize_after(
         while total is None or (stages and not stages.ended):
             if allowance is None or allowance.spent + (source.n_rows or 1) > allowance.rows:
                 so_far = _merged(earlier, total) or Moments.empty(d)
-                allowance = allowance_after(so_far, allowance, choices, source.n_rows or 1)
+                allowance = allowance_after(so_far, allowance, choices)
             if stages:
                 stages.rows = allowance.rows - allowance.spent
-            plan, task = _job(runner, allowance.precision)
+            plan, task = _job(runner, allowance.coarseness)
             found = runner.backend.reduce(
                 SummarizeWithin(task, thin, allowance), merge, stages or source, plan, progress
             )
@@ -103,14 +103,14 @@ def _may_certify(runner: Runner) -> bool:
     return runner.options.missing != "mean" and not runner.source.lazy and may_round(runner)
 
 
-def _checked(runner: Runner, coarsest: Precision, use: Callable[[Moments], T], checkpoint: Checkpoint | None) -> T:
+def _checked(runner: Runner, coarsest: Coarseness, use: Callable[[Moments], T], checkpoint: Checkpoint | None) -> T:
     def impute(moments: Moments) -> Impute:
         return Impute(Imputer.after(runner.options.missing, moments))
 
     return precise_enough(runner, runner.source, coarsest, partial(_read, runner, checkpoint), impute, use)
 
 
-def _read(runner: Runner, checkpoint: Checkpoint | None, coarsest: Precision) -> Moments:
+def _read(runner: Runner, checkpoint: Checkpoint | None, coarsest: Coarseness) -> Moments:
     source, (plan, task) = runner.source, _job(runner, coarsest)
     if checkpoint is None:
         moments = runner.reduce("Summarizing", task, merge, plan)
@@ -124,7 +124,7 @@ def _read(runner: Runner, checkpoint: Checkpoint | None, coarsest: Precision) ->
     return moments
 
 
-def _job(runner: Runner, coarsest: Precision) -> tuple[Plan, Summarize]:
+def _job(runner: Runner, coarsest: Coarseness) -> tuple[Plan, Summarize]:
     source, missing = runner.source, runner.options.missing
     plan = plan_moments(source, coarsest, runner.resources)
     exact = plan if plan.kernel.dense.precision == "float64" else plan_moments(source, "float64", runner.resources)

@@ -1,73 +1,34 @@
-"""Finds the directions in which rows vary too little for their rounding, mostly without an eigensolve."""
+"""Finds the directions in which rows vary too little for their rounding, without an eigensolve."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from bigpca._util.arrays import device_of, to_host
-from bigpca._util.blas import blas_threads, threads_for
-from bigpca._util.devices import namespace_on
-from bigpca.core.error_check import TooCoarseError, error_of_largest, least_scatter
+from bigpca._util.arrays import to_host
+from bigpca._util.blas import threads_for
+from bigpca.core.error_check import TooCoarseError, least_scatter
 from bigpca.core.moments import Moments
-from bigpca.core.rounding import SHARE_OF_LARGEST, Directions, Rounding
+from bigpca.core.rounding import Directions
 
-POWER_STEPS = 4
+NEARLY_WEAK = 1.25
+"""Directions under this many times the floor are repaired along with those under it."""
+SPARE = 8
+"""Vectors that inverse iteration carries beside those that are wanted."""
+
+
+class Excess(NamedTuple):
+    """What a scatter matrix has over a floor, once its `weak` directions have been lifted."""
+
+    weak: Directions | None
+    factors: np.ndarray
+    """They scale the columns so that the floor is the identity."""
+    lower: np.ndarray
+    """The Cholesky factor of the scaled excess. What is above its diagonal is junk."""
 
 
 def most_repaired(n_features: int) -> int:
     """Repairing more directions than this costs over half of a float64 pass."""
     return max(4, n_features // 8)
-
-
-def weak_directions(scatter: np.ndarray, floor: np.ndarray, most: int) -> Directions | None:
-    """Those in which `scatter` is under the diagonal matrix `floor`, if any. Raises if there are over `most`."""
-    from scipy.linalg import eigh, lapack
-
-    d, varies = len(scatter), scatter.diagonal() > 0
-    units = np.sqrt(np.maximum(floor, 1e-12 * scatter.diagonal()))
-    factors = np.divide(1, units, out=np.zeros(d), where=varies)
-
-    def excess() -> np.ndarray:
-        matrix = scatter * factors
-        matrix *= factors[:, None]
-        matrix[np.diag_indices(d)] += np.where(varies, -1, 1)
-        return matrix.T
-
-    with threads_for(d**3 // 3):
-        if lapack.dpotrf(excess(), overwrite_a=True, clean=False)[1] == 0:
-            return None
-        blocks, pivots, _ = lapack.dsytrf(excess(), lwork=64 * d, overwrite_a=True)
-        # By Sylvester's law of inertia. Each 2 x 2 pivot has one negative eigenvalue.
-        count = np.count_nonzero(blocks.diagonal()[pivots > 0] <= 0) + np.count_nonzero(pivots < 0) // 2
-        del blocks
-        if count > most:
-            raise TooCoarseError
-        vectors = eigh(excess(), subset_by_value=(-np.inf, 0), overwrite_a=True, check_finite=False)[1].T
-    if len(vectors) < count:  # LAPACK's subset driver can come back short when eigenvalues tie
-        raise TooCoarseError
-    return Directions(vectors * factors, vectors * units) if len(vectors) else None
-
-
-def check_largest(scatter: np.ndarray, rounding: Rounding) -> None:
-    """Raise unless errors are small beside the largest eigenvalue, with the columns as they are and standardized."""
-    diagonal = scatter.diagonal()
-    if not np.all(least_scatter(rounding, 0, SHARE_OF_LARGEST) <= 2 * diagonal):  # a weight may single out a column
-        raise TooCoarseError
-    if not diagonal.any():
-        return
-    deviations = np.sqrt(diagonal)
-    for factors in np.full(len(diagonal), 1 / deviations.max()), 1 / np.where(diagonal > 0, deviations, np.inf):
-        if not error_of_largest(rounding, diagonal, _under_largest(scatter, factors), factors) <= SHARE_OF_LARGEST:
-            raise TooCoarseError
-
-
-def _under_largest(scatter: np.ndarray, factors: np.ndarray) -> float:
-    """A lower bound on the scaled matrix's largest eigenvalue. Its largest diagonal entry is 1."""
-    vector = np.random.default_rng(0).standard_normal(len(scatter))
-    with blas_threads(1):
-        for _ in range(POWER_STEPS):
-            vector = factors * (scatter @ (factors * vector / (np.linalg.norm(vector) or 1)))
-    return max(1.0, float(np.linalg.norm(vector)))
 
 
 def check_weak(moments: Moments, ties: float, spared: np.ndarray | float = 0) -> None:
@@ -76,22 +37,76 @@ def check_weak(moments: Moments, ties: float, spared: np.ndarray | float = 0) ->
     Those under `spared`, a diagonal matrix, need only be as close as eigenvalues of that size.
     """
     rounding = moments.rounding.to_host()
-    if not rounding.any() or rounding.repaired:
+    floor = least_scatter(rounding, ties)
+    if rounding.repaired or np.all(floor <= spared):
         return
-    floor = least_scatter(rounding, ties) - spared
-    if floor.max() > 0 and (weak := weak_directions(to_host(moments.scatter), floor, most_repaired(len(floor)))):
+    if weak := excess_over(to_host(moments.scatter), floor, most_repaired(len(floor)), spared=spared).weak:
         raise TooCoarseError(weak)
 
 
-def certified(moments: Moments) -> Moments:
-    """The moments without error terms, if no later fit or merge can make those matter. Otherwise it raises."""
-    if moments.precision != "float64" and not moments.rounding.repaired:
-        on_host = moments.to_host()
-        check_largest(on_host.scatter, on_host.rounding)
-        check_weak(on_host, len(moments.mean))
-    return without_terms(moments)
+def excess_over(
+    scatter: np.ndarray,
+    floor: np.ndarray,
+    most: int,
+    *,
+    spared: np.ndarray | float = 0,
+    expected: int = 0,
+    crowding: float = np.inf,
+) -> Excess:
+    """Raises if `scatter + spared` is under the diagonal matrix `floor` in more than `most` directions.
+
+    To save time, the caller may tell how many are `expected`, and that it has no use for a result whose scaled
+    eigenvalues have reciprocals that add up to more than `crowding`.
+    """
+    from scipy.linalg import blas
+
+    d, varies = len(scatter), scatter.diagonal() > 0
+    units = np.sqrt(np.maximum(floor, 1e-12 * scatter.diagonal()))
+    factors, matrix = np.divide(1, units, out=np.zeros(d), where=varies), np.empty((d, d))
+
+    def scaled(shift: float) -> np.ndarray:
+        """In Fortran order. Each call overwrites the last."""
+        np.multiply(np.multiply(scatter, factors, out=matrix), factors[:, None], out=matrix)
+        matrix[np.diag_indices(d)] += np.where(varies, shift + spared * factors**2, 1e3)
+        return matrix.T
+
+    with threads_for(d**3 // 3):
+        if not expected and (lower := _cholesky(scaled(-1))) is not None:
+            return Excess(None, factors, lower)
+        if (lower := _cholesky(scaled(1e-3))) is None:  # rounding can take a null direction a little below zero
+            raise TooCoarseError
+        vectors = _weakest(lower, max(expected, SPARE), most, crowding)
+        lifted = blas.dsyrk(10, vectors, 1, scaled(-1), lower=True, overwrite_c=True) if vectors.size else scaled(-1)
+        if (lower := _cholesky(lifted)) is None:
+            raise TooCoarseError
+    return Excess(Directions(vectors.T * factors, vectors.T * units) if vectors.size else None, factors, lower)
 
 
-def without_terms(moments: Moments) -> Moments:
-    with namespace_on(device_of(moments.mean)):
-        return replace(moments, rounding=Rounding.none(moments.mean))
+def _cholesky(matrix: np.ndarray) -> np.ndarray | None:
+    from scipy.linalg import lapack
+
+    lower, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True, clean=False)
+    return None if failed else lower
+
+
+def _weakest(lower: np.ndarray, expected: int, most: int, crowding: float) -> np.ndarray:
+    """As columns, the eigenvectors under `NEARLY_WEAK` of the matrix with this factor, by block inverse iteration."""
+    from scipy.linalg import blas, lapack
+
+    d, rng, width = len(lower), np.random.default_rng(0), expected + SPARE
+    while True:
+        block = probes = rng.standard_normal((min(width, most + SPARE, d), d)).T
+        for _ in range(3):
+            block = lapack.dpotrs(lower, block, lower=True)[0]
+        block = np.linalg.qr(block)[0]
+        image = blas.dtrmm(1, lower, block, lower=True, trans_a=True)
+        values, rotation = np.linalg.eigh(image.T @ image)
+        count = int(np.count_nonzero(values < NEARLY_WEAK))
+        if count > most:
+            raise TooCoarseError
+        if len(values) >= min(count + SPARE, d):
+            return block @ rotation[:, :count]
+        across = blas.dtrsm(1, lower, probes - block @ (block.T @ probes), lower=True)
+        if np.square(across).sum() / len(values) > (most - count) / values[-1] + crowding:
+            raise TooCoarseError
+        width = 7 * width // 2

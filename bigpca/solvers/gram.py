@@ -18,7 +18,7 @@ from bigpca.core.error_check import TooCoarseError, check_eigenpairs
 from bigpca.core.model import Model
 from bigpca.core.moments import Moments
 from bigpca.core.projection import Affine
-from bigpca.core.rounding import Precision
+from bigpca.core.rounding import Coarseness
 from bigpca.io.transposing import transposed
 from bigpca.kernels.imputer import Imputer
 from bigpca.kernels.portable import bands
@@ -72,7 +72,7 @@ class Gram:
         model = scaling.model(*scaling.completed(*self._components(scores, count, null), count))
         return with_remainder(self.runner, scaling, replace(model, residual_powers=self.residual_powers), null)
 
-    def _read(self, coarsest: Precision) -> Moments:
+    def _read(self, coarsest: Coarseness) -> Moments:
         """Bytes that need only centring are multiplied exactly as they are, and centred afterwards."""
         if (
             self.columns.schema.dtype.itemsize == 1

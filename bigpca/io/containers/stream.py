@@ -96,12 +96,13 @@ class StreamSource(Source):
         for table in tables:
             done = 0
             while done < table.n_rows:
-                if filled and (filled == rows or table.schema.dtype != schema.dtype):
+                if filled and (filled == len(buffer) or table.schema.dtype != schema.dtype):
                     yield ArrayTable(buffer[:filled], schema)
                     filled = 0
                 if not filled:
-                    schema, buffer = table.schema, _empty(rows, table.schema)
-                size = min(rows - filled, table.n_rows - done)
+                    is_wider = table.schema.dtype.itemsize > max(4, self.schema.dtype.itemsize)
+                    schema, buffer = table.schema, _empty(-(-rows // 2) if is_wider else rows, table.schema)
+                size = min(len(buffer) - filled, table.n_rows - done)
                 table.slice(done, done + size).read_into(buffer[filled : filled + size])
                 done, filled = done + size, filled + size
         if filled:

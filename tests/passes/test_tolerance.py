@@ -1,0 +1,136 @@
+"""A summary's check must bound the error in every direction. The data here is made to lie near its limit."""
+
+import numpy as np
+import pytest
+
+import bigpca
+from bigpca.core.block import Block
+from bigpca.core.error_check import TooCoarseError
+from bigpca.core.rounding import Rounding
+from bigpca.kernels.base import in_turn
+from bigpca.kernels.simd.kernel import SimdKernel
+from bigpca.kernels.simd.targets import best_target
+from bigpca.passes.repair import repaired
+from bigpca.passes.tolerance import Tolerance
+from bigpca.passes.weak_directions import excess_over
+from tests.distributions import with_spectrum
+
+rounds = pytest.mark.skipif(best_target() is None, reason="this CPU has no reduced-precision kernel")
+
+
+def scatter_of(X):
+    centred = X - X.mean(axis=0, dtype=np.float64)
+    return centred.T @ centred
+
+
+def worst_error(found, exact):
+    """In any direction, as a share of the scatter along it."""
+    whiten = np.linalg.inv(np.linalg.cholesky(exact + np.diag(1e-9 * exact.diagonal())))
+    return np.abs(np.linalg.eigvalsh(whiten @ (found - exact) @ whiten.T)).max()
+
+
+def spectrum(rng, n, d):
+    """Strong directions, and one, a few or most that are about as weak as `n` dithered rows can bear."""
+    variances = np.ones(d)
+    variances[0] = d / 4
+    weak = rng.choice([1, 3, d // 10, d // 2, d - 2])
+    variances[-weak:] = 2 * (d + 40) / n * variances[:-weak].sum() / d * rng.lognormal(0.5, 0.7)
+    variances[-weak:] *= rng.lognormal(0, rng.choice([0, 1]), weak)
+    return variances
+
+
+def near_the_limit(seed):
+    rng = np.random.default_rng(seed)
+    n, d = rng.choice([8192, 16_384]), rng.choice([20, 48, 130])
+    X = with_spectrum(rng, n, variances := spectrum(rng, n, d))
+    if seed % 4 == 1:  # the weak directions vary only in a few chunks, which are also rounded more coarsely
+        axes = np.linalg.eigh(scatter_of(X))[1][:, : np.count_nonzero(variances < 1)].astype(np.float32)
+        weak = X @ axes @ axes.T
+        X -= weak
+        X[:512] = X[:512] * rng.uniform(1, 2.5) + weak[:512] * (n / 512) ** 0.5
+    elif seed % 4 == 2:
+        X *= rng.lognormal(0, 0.4, (n, 1)).astype(np.float32)
+    elif seed % 4 == 3:
+        X[:, :3] = X[:, :1] ** 3 + X[:, :3] * np.float32(variances[-1] ** 0.5 * 4)
+    return X, rng.choice(["fine16", "fine16", "int16", "float32"])
+
+
+@rounds
+@pytest.mark.parametrize(
+    "seeds", [range(40), pytest.param(range(40, 400), marks=pytest.mark.slow)], ids=["few", "many"]
+)
+def test_what_is_accepted_is_right_in_every_direction(seeds):
+    errors, refused = [], 0
+    for seed in seeds:
+        X, lanes = near_the_limit(seed)
+        moments, exact = SimdKernel(lanes).moments([Block(X)], X.shape[1], in_turn, seed), scatter_of(X)
+        try:
+            weak = Tolerance.of(moments.scatter, moments.rounding, X.shape[1] // 4).weak
+        except TooCoarseError:
+            refused += 1
+            continue
+        if weak:
+            moments = repaired(moments, weak, np.pad(exact @ weak.vectors.T, ((0, 1), (0, 0))))
+        errors.append(worst_error(moments.scatter, exact))
+    assert 4e-5 < max(errors) <= 1e-4
+    assert 0 < refused < 0.8 * len(seeds)
+
+
+def drifted(rng, X, start):
+    """The later rows are louder, in some columns or in all but the weakest directions, or they lose the weak ones."""
+    d, later, kind = X.shape[1], X[start:], rng.integers(4)
+    axes = np.linalg.eigh(scatter_of(X))[1].astype(np.float32)
+    if kind == 0:
+        later *= np.where(rng.random(d) < rng.choice([0.1, 1]), rng.uniform(1, 3), 1).astype(np.float32)
+    elif kind == 1:
+        filled = axes[:, rng.choice([1, d // 4]) :]
+        later[:] = rng.standard_normal((len(later), d), np.float32) @ filled @ filled.T * later.std()
+    elif kind == 2:
+        later[:] = later @ axes[:, d // 2 :] @ axes[:, d // 2 :].T
+    return X
+
+
+@rounds
+@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 60), marks=pytest.mark.slow)], ids=["few", "many"])
+def test_a_stream_is_right_in_every_direction_wherever_it_ends(seeds, jit_for_any_job):
+    errors = []
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        n, d, batch = 65_536, rng.choice([48, 130]), rng.choice([4096, 8192])
+        X = drifted(rng, with_spectrum(rng, n, spectrum(rng, rng.choice([8192, 32_768]), d)), rng.integers(n))
+        pca = bigpca.PCA()
+        for stop in range(batch, n + 1, batch):
+            pca.partial_fit(X[stop - batch : stop])
+            if stop % 16_384 == 0:
+                errors.append(worst_error(pca.summary_.scatter, scatter_of(X[:stop])))
+    assert max(errors) <= 1e-4
+    assert max(errors) > 2e-5 or not best_target().pair_product
+
+
+def test_coarser_steps_are_borne_only_in_columns_that_have_room():
+    d, n = 64, 1e5
+    scatter = n * (0.5 * np.eye(d) + 0.5)
+    scatter[0, 1] = scatter[1, 0] = 0.997 * n
+    rounding = Rounding.typical("fine16", np.ones(d), n)
+    tolerance = Tolerance.of(scatter, rounding, 4)
+    assert not tolerance.weak
+    for column, borne in (0, False), (5, True):
+        step = rounding.usual_step * np.where(np.arange(d) == column, 2.2, 1)
+        assert tolerance.bears(Rounding(step, n * step**2, rounding.slack)) == borne
+
+
+@pytest.mark.parametrize("count", [0, 1, 9, 30, 60])
+@pytest.mark.parametrize("expected", [0, 12])
+def test_the_weak_directions_are_the_weakest_eigenvectors(count, expected):
+    rng, d = np.random.default_rng(count), 300
+    values, axes = np.r_[0, np.geomspace(1e-4, 0.9, 99)[:: -(99 // max(count, 1))]][:count], rng.standard_normal((d, d))
+    axes, units = np.linalg.qr(axes)[0], rng.lognormal(0, 3, d)
+    scatter = axes * np.r_[values, np.geomspace(10, 1e6, d - count)] @ axes.T * np.outer(units, units)
+    if count > 40:
+        with pytest.raises(TooCoarseError):
+            excess_over(scatter, units**2, 40, expected=expected)
+    elif weak := excess_over(scatter, units**2, 40, expected=expected).weak:
+        np.testing.assert_allclose(np.linalg.svd(weak.vectors * units @ axes[:, :count])[1], np.ones(count), atol=1e-4)
+        np.testing.assert_allclose(weak.duals @ weak.vectors.T, np.eye(count), atol=1e-12)
+    else:
+        assert count == 0
