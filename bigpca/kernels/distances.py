@@ -81,7 +81,7 @@ def distances_from_scores(
             doubtful |= error > TOLERANCE[real.dtype.name] * residuals
         out[:, 0] = np.square(scores, out=scores) @ along + total if along.any() else total
         rows = np.flatnonzero(doubtful)
-        for span in spans(len(rows), values, 4):  # a call costs as much as 30 rows
+        for span in spans(len(rows), values, 2):  # a call costs as much as 30 rows
             exact = np.empty((span.stop - span.start, 1))
             redo(values[rows[span]], exact)
             out[rows[span]] = exact

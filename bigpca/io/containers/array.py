@@ -79,6 +79,8 @@ def open_table(data: Any, scan: Scan) -> Table:
 
 def array_table(data: Any, columns: Columns = None) -> Table:
     """A table over anything that is, or converts to, an array."""
+    if type(data) is np.ndarray and memmap_under(data) is None:  # the commonest case, where microseconds show
+        return ArrayTable(data, schema_of(data.shape, data.dtype, columns=columns))
     if is_cupy_sparse(data):
         return cupy_sparse_table(data, columns)
     if is_sparse(data):
