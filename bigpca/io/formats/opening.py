@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from time import perf_counter, thread_time
 
 import numpy as np
 
@@ -22,7 +23,8 @@ from bigpca.io.scan import Scan
 from bigpca.io.views.stack import StackedTable
 
 OPENED_AT_ONCE = 8
-"""Opening is mostly waiting, for a disk or a server."""
+SMALL_FILE = 2**22
+"""In bytes. Opening a larger one may be mostly counting or decompressing its rows, without the GIL."""
 STREAMED_FROM = 2**24
 """In bytes. Rows that are not counted get a compiled kernel, which a smaller job would not repay."""
 
@@ -54,7 +56,7 @@ def files_table(files: Sequence[File], scan: Scan) -> Table:
     if len(files) == 1:
         return first
     later = replace(scan, expected=first.schema.columns, like=files[0]) if scan.expected is None else scan
-    tables = [first, *in_threads(lambda file: _open(file, later), files[1:], OPENED_AT_ONCE)]
+    tables = [first, *_open_each(files[1:], later)]
     schemas = [table.schema for table in tables]
     _check_alike(files, schemas)
     check_no_overlap(tables, files)
@@ -62,6 +64,17 @@ def files_table(files: Sequence[File], scan: Scan) -> Table:
     labels = tuple(dict.fromkeys(name for schema in schemas for name in schema.labels))
     row_grid = joined_grids([schema.row_grid for schema in schemas])
     return StackedTable(tables, replace(first.schema, dtype=dtype, labels=labels, row_grid=row_grid))
+
+
+def _open_each(files: Sequence[File], scan: Scan) -> list[Table]:
+    """In threads from the first sign that they would gain. Queueing for the GIL, they take twice as long as one."""
+    tables, started, worked = list[Table](), perf_counter(), thread_time()
+    for file in files:
+        mostly_waits = perf_counter() - started > 0.01 + 2 * (thread_time() - worked)  # as on a network disk
+        if mostly_waits or not isinstance(file, Path) or file.stat().st_size > SMALL_FILE:
+            break
+        tables.append(_open(file, scan))
+    return tables + in_threads(lambda file: _open(file, scan), files[len(tables) :], OPENED_AT_ONCE)
 
 
 def _check_alike(files: Sequence[File], schemas: Sequence[Schema]) -> None:
