@@ -51,9 +51,13 @@ class Rows:
         starts = _starts(stops)
         if is_spaced:
             starts, stops = starts[starts < stops], stops[starts < stops]
-        firsts = np.searchsorted(starts, self.starts)
-        widths = np.searchsorted(starts, self.ends, "right") - firsts
-        if not is_spaced:
+        width = len(stops) // len(self)
+        if not is_spaced and len(self) == len(self.row_ends) and np.array_equal(stops[width - 1 :: width], self.ends):
+            firsts, widths = np.arange(0, len(stops), width), np.full(len(self), width)
+        else:  # searching takes a fifth of the time of a narrow file
+            firsts = np.searchsorted(starts, self.starts)
+            widths = np.searchsorted(starts, self.ends, "right") - firsts
+        if not is_spaced and RETURN in self.data:
             stops[firsts + widths - 1] -= codes[self.ends - 1] == RETURN
         opening, closing = self.quotes[: np.searchsorted(self.quotes[:, 1], self.ends[-1])].T
         quoted = slice(None) if len(opening) == len(stops) else np.searchsorted(stops, opening)
@@ -145,8 +149,8 @@ def _filled(data: bytes, starts: np.ndarray, ends: np.ndarray, dialect: Dialect)
     codes, is_filler = np.frombuffer(data, np.uint8), np.zeros(256, bool)
     is_filler[list(filler + quotes)] = True
     filled = starts < ends
-    doubtful = filled & is_filler[codes[starts]] & is_filler[codes[np.minimum(starts + 1, ends)]]
-    doubtful &= is_filler[codes[ends - 1]]
+    rows = np.flatnonzero(filled & is_filler.take(codes.take(starts)))
+    doubtful = rows[is_filler.take(codes.take(starts[rows] + 1)) & is_filler.take(codes.take(ends[rows] - 1))]
     blank = re.compile(
         rb"(?!%b\r?\Z)(?:[%b]|%b)*+" % (re.escape(quotes or b"\0"), re.escape(filler), re.escape(quotes))
     )
