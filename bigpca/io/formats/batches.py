@@ -181,6 +181,7 @@ def first_values(batches: Iterator[Any], count: int) -> list[Any]:
     return values
 
 
+@lru_cache
 def is_exact(kind: Any) -> bool:
     """Whether a column holds integers, which stay integers unless some are missing."""
     return _dtype(_item_type(kind)).kind != "f"

@@ -71,8 +71,7 @@ class ParquetTable(ColumnarTable):
             every = range(metadata.num_row_groups)
             found = Description(file, arrow_schema, scan, lambda name: self._read(reader, every, [name], 64))
         groups = list(map(metadata.row_group, every))
-        integers = set(filter(is_exact, set(found.types.values())))
-        exact = [name for name, kind in found.types.items() if kind in integers]
+        exact = [name for name, kind in found.types.items() if is_exact(kind)]
         has_nulls = any(
             _may_have_nulls(group, self.leaves[name].start, found.widths[name])
             for group in groups
@@ -84,20 +83,21 @@ class ParquetTable(ColumnarTable):
 
         row_bytes, most_rows = self.schema.row_bytes, max((group.num_rows for group in groups), default=0)
         page_bytes = max((group.total_byte_size for group in groups), default=0)
-        self.is_short = most_rows <= FEWEST_ROWS and most_rows * row_bytes <= max(LARGEST_BATCH, 2 * page_bytes)
-        """Whether a group's rows take no more room than a batch, or than the pages that streaming it would hold."""
+        room = max(LARGEST_BATCH, 2 * page_bytes)  # streaming a short group would hold all its pages, twice
+        self.is_short = self.column_major and most_rows <= min(FEWEST_ROWS, room // row_bytes)
+        """Whether a group has separate columns, and so few rows that it is best decoded whole."""
         footer = metadata.serialized_size + FOOTER_BYTES * len(groups) * metadata.num_columns
         held = min(len(found.widths) * COLUMN_BYTES, 3 * most_rows * row_bytes)
         self.decode_bytes = footer + held + 4 * min(self._batch_rows(), self.n_rows) * row_bytes
 
     def batches(self, names: Sequence[str]) -> Iterator[Any]:
         rows = LABEL_ROWS if self.layout.widths.keys().isdisjoint(names) else self._batch_rows()
-        with self.opened() as reader:
+        with self.opened(streamed=not self.is_short) as reader:
             yield from self._read(reader, self.places[:-1].tolist(), names, rows)
 
     def decode(self) -> Iterator[np.ndarray]:
         d = self.schema.n_features
-        if not (self.column_major and self.is_short and d > BAND_COLUMNS):
+        if not (self.is_short and d > BAND_COLUMNS):
             yield from super().decode()
             return
         widths = iter(self.layout.widths.items())
