@@ -118,7 +118,7 @@ class Job:
         passes = 8 if score_dtype(self.source.schema.dtype) == np.float32 and not self.sparse else 13
         time = passes * self.krylov_pass()
         if k > NARROW_WIDTH and is_in_memory(self.source) and not (self.gpu or self.options.share):
-            time = (passes + k / 11) * self.krylov_pass(NARROW_WIDTH) + 4 * self._dense_solve(5 * k, 5 * k)
+            time = (passes + k / 11) * self.krylov_pass(NARROW_WIDTH) + 4 * self._dense_solve(5 * k, k)
         return Cost(self._profile() + time * (2 if self.options.share else 1), memory)
 
     def least_memory(self, solver: str) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from bigpca.core.model import Model
 from bigpca.core.projection import Affine
 from bigpca.kernels.base import Lanes
+from bigpca.kernels.simd.targets import best_target
 from bigpca.passes.plan import Plan
 from bigpca.passes.prepared import Impute
 from bigpca.passes.runner import Runner, added
@@ -80,6 +81,7 @@ class Search:
         source, width = self.runner.source, min(krylov_width(count), len(locked) - len(earlier))
         plan, blocks = plan_krylov(source, width, lanes, self.runner.resources)
         is_cheap = is_in_memory(source) and self.runner.backend.name == "numpy"
+        target = best_target() if lanes == "float32" else None  # only compiled kernels have those lanes
         is_cold = not (self.guess.size or locked.size)
         for block_width in (NARROW_WIDTH, width) if is_cheap and is_cold and count > NARROW_WIDTH else (width,):
             start = (self.rng.random((len(locked), block_width)) - 0.5).astype(lanes)
@@ -87,7 +89,8 @@ class Search:
             shortfalls: list[float] = []
             narrow = plan_product(source, block_width, lanes, self.runner.resources)
             plan = replace(plan, partition_rows=narrow.partition_rows)
-            for step, estimate in enumerate(estimates(partial(self._multiply, plan), start, locked, blocks * width), 1):
+            steps = estimates(partial(self._multiply, plan), start, locked, blocks * width, count, target)
+            for step, estimate in enumerate(steps, 1):
                 passes = step * block_width // width  # as if they had the full width
                 if passes == len(shortfalls) and not (estimate.exact or (shortfalls and shortfalls[-1] < CLOSE)):
                     continue

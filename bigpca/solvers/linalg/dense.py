@@ -44,12 +44,13 @@ def dense_eigenpairs(
 ) -> Eigenpairs:
     """Of the `count` largest eigenvalues, as many as are `enough`, falling, and their vectors as rows.
 
-    Residuals are a few roundings of the largest eigenvalue. So are the vectors' overlaps, unless it is `for_float32`.
+    Only the upper triangle is read. Residuals are a few roundings of the largest eigenvalue. So are the vectors'
+    overlaps, unless it is `for_float32`.
     """
     d = len(matrix)
     if d < IN_STEPS_FROM:
         with blas_threads(1):
-            return _leading(*np.linalg.eigh(matrix), count, enough)
+            return _leading(*np.linalg.eigh(matrix, "U"), count, enough)
     # The reflector of column j starts in row j + 1. A column before the first puts each on the diagonal, as in a QR.
     held, unit = np.empty((d + 1, d), reduced_in), 2.0 ** (math.frexp(matrix.diagonal().max())[1] - 1)
     np.multiply(matrix, 1 / unit, out=held[1:], casting="same_kind")
@@ -64,7 +65,10 @@ def dense_eigenpairs(
         np.fill_diagonal(held[:-1], 1)  # LAPACK would write these and restore them, while another thread reads
 
         def reflect_back(start: int, stop: int) -> None:
-            reflect("L", "N", held[:-1].T, scales, vectors[start:stop].T, 32 * (stop - start + 130), overwrite_c=True)
+            """From the right, which is quicker by more than the two copies take."""
+            vectors[start:stop] = reflect(
+                "R", "T", held[:-1].T, scales, vectors[start:stop], 32 * (stop - start + 130)
+            )[0]
 
         _in_parts(reflect_back, len(values), d)
     return values * unit, vectors

@@ -5,13 +5,16 @@ An eigenvalue is found as many times as it is repeated, up to the width of the b
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy
 
-from bigpca._util.blas import threads_for
-from bigpca.solvers.linalg.dense import Eigenpairs
+from bigpca._util.blas import blas_threads, threads_for
+from bigpca._util.machine import usable_cores
+from bigpca.kernels.simd.targets import Target
+from bigpca.solvers.linalg.dense import BLAS_THREADS_FROM, Eigenpairs, dense_eigenpairs
 from bigpca.solvers.linalg.qr import orthonormalized
 
 FLOAT32_RANGE, FLOAT64_RANGE = 4e-3, 1e-8
@@ -28,12 +31,15 @@ class Estimate:
     coupling: np.ndarray
     """What the product of the last block has along the next."""
     width: int
+    count: int
+    """The most pairs that will be asked for."""
+    target: Target | None
 
     @cached_property
-    def _eigenpairs(self) -> tuple[np.ndarray, np.ndarray]:
-        with threads_for(len(self.projected) ** 3):
-            values, rotation = np.linalg.eigh(self.projected, UPLO="U")
-        return values[::-1], np.ascontiguousarray(rotation[:, ::-1])
+    def _eigenpairs(self) -> Eigenpairs:
+        count, in_float32 = min(self.count, len(self.projected)), self.basis.dtype == np.float32
+        values, rotation = dense_eigenpairs(self.projected, count, len, self.target, for_float32=in_float32)
+        return values, np.ascontiguousarray(rotation.T)
 
     @property
     def values(self) -> np.ndarray:
@@ -63,7 +69,12 @@ class Estimate:
 
 
 def estimates(
-    multiply: Callable[[np.ndarray], np.ndarray], start: np.ndarray, locked: np.ndarray, room: int
+    multiply: Callable[[np.ndarray], np.ndarray],
+    start: np.ndarray,
+    locked: np.ndarray,
+    room: int,
+    count: int,
+    target: Target | None,
 ) -> Iterator[Estimate]:
     """One for each product, in the space orthogonal to `locked`'s columns. The basis holds `room` of `start`'s type."""
     d, skipped = locked.shape
@@ -84,10 +95,13 @@ def estimates(
         projected[coupled:size, last], coupled = overlap[coupled - size :], last.start
         block = _beyond(image, held[:, : skipped + size])
         with threads_for(image.size * block.shape[1]):
-            estimate = Estimate(basis[:, :size], projected[:size, :size], block.T @ image, start.shape[1])
+            estimate = Estimate(
+                basis[:, :size], projected[:size, :size], block.T @ image, start.shape[1], count, target
+            )
         yield estimate
         if size + block.shape[1] > room:
             size, coupled = max(start.shape[1], room // 2), 0
+            estimate = replace(estimate, count=size)
             basis[:, :size], values = estimate.vectors(size), estimate.values[:size]
             projected[:] = 0
             projected[:size, :size] = np.diag(values)
@@ -97,7 +111,9 @@ class TooSteepError(ArithmeticError):
     """The last eigenvalue is too small a share of the first for the products' precision."""
 
 
-def lanczos_eigenpairs(matrix: np.ndarray, unit: float, count: int, tolerance: float, seed: int) -> Eigenpairs | None:
+def lanczos_eigenpairs(
+    matrix: np.ndarray, unit: float, count: int, tolerance: float, seed: int, target: Target | None
+) -> Eigenpairs | None:
     """As `leading_eigenpairs`, in the matrix's type, or None as soon as a dense solve looks cheaper.
 
     Products are divided by `unit`, to keep their squares in range.
@@ -105,15 +121,18 @@ def lanczos_eigenpairs(matrix: np.ndarray, unit: float, count: int, tolerance: f
     # A narrower block takes fewer products in all, but is bound by reading a matrix that no cache holds.
     d, width, is_float32 = len(matrix), 8 if len(matrix) < 1500 else 16, matrix.dtype == np.float32
     worth, due = 0.3 * d, 2 * count + 32 + 5 * width
-    if due > worth:  # the number of products that cost as much as a dense solve
+    if due > 0.8 * worth:  # `worth` is the number of products that cost as much as a dense solve
         return None
     start = (np.random.default_rng(seed).random((d, width)) - 0.5).astype(matrix.dtype)
 
-    def multiply(block: np.ndarray) -> np.ndarray:  # for each type, the order in which BLAS is quicker
-        with threads_for(d**3 // 2):
-            return (matrix @ block if is_float32 else (block.T @ matrix).T) / unit
+    gemm, columns = scipy.linalg.get_blas_funcs("gemm", (matrix,)), np.ascontiguousarray(matrix).T
 
-    for estimate in estimates(multiply, start, np.empty((d, 0)), int(2 * worth)):
+    def multiply(block: np.ndarray) -> np.ndarray:
+        """By SciPy's BLAS, whose threads a dense solve can go on with, in the quicker order for the type."""
+        with blas_threads(usable_cores() if d >= BLAS_THREADS_FROM else 1):
+            return gemm(1 / unit, block.T, columns).T if is_float32 else gemm(1 / unit, columns, block)
+
+    for estimate in estimates(multiply, start, np.empty((d, 0)), int(2 * worth), count + 2 * width + 1, target):
         if (size := estimate.basis.shape[1]) < due:
             continue
         values = estimate.values[:count]
