@@ -131,7 +131,7 @@ def _libraries() -> Libraries:
 def _load_scipy_blas() -> None:
     """Only loaded libraries are found. Importing `scipy.linalg` would take 0.1 s, and many jobs never use it."""
     package = find_spec("scipy.linalg")
-    if module := PathFinder.find_spec("cython_blas", package and package.submodule_search_locations):
+    if package and (module := PathFinder.find_spec("cython_blas", package.submodule_search_locations)):
         ctypes.CDLL(module.origin)
     else:
         import_module("scipy.linalg")

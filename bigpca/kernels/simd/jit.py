@@ -93,7 +93,7 @@ class Buffer:
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         raw = np.zeros(size + CACHE_LINE, np.uint8)
-        start = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # `raw.ctypes` takes four times as long
+        start = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # `raw.ctypes` is slow to make
         self.address = start + -start % CACHE_LINE
         self.array = np.ndarray(shape, dtype, raw, self.address - start)
 
