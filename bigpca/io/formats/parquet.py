@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -116,7 +116,7 @@ class ParquetTable(ColumnarTable):
         return max(1, BATCH_BYTES // row_bytes, self.column_major * min(FEWEST_ROWS, LARGEST_BATCH // row_bytes))
 
     def _read(self, reader: Any, groups: Iterable[int], names: Iterable[str], rows: int) -> Iterator[Any]:
-        columns = [index for name in names for index in self.leaves[name]]
+        columns = list(chain.from_iterable(map(self.leaves.__getitem__, names)))
         for group in groups:  # one call for them all would hold on to those that it has read
             yield from reader.iter_batches(rows, [group], columns, use_threads=False)
 
