@@ -43,7 +43,17 @@ def state(source: TableSource) -> str:
     if not (source.paths and all(found.version for _, found in _stamps(source))):
         rows = max(1, BLOCK_VALUES // source.schema.n_features)
         arrays = (block.values for block in Partition(source.table).blocks(rows))
-    return digest((identity(source), version(source)), arrays)
+    return digest((identity(source), version(source), checksum(arrays)))
+
+
+def checksum(arrays: Iterable[Array]) -> str:
+    """Of values that may be many. SHA-256 would take longer than the fit."""
+    from xxhash import xxh3_128
+
+    result = xxh3_128()
+    for array in arrays:
+        result.update(np.ascontiguousarray(to_host(array)).data)
+    return result.hexdigest()
 
 
 def digest(facts: object, arrays: Iterable[Array] = ()) -> str:
