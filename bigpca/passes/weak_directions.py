@@ -10,7 +10,7 @@ from bigpca.core.error_check import TooCoarseError, least_scatter
 from bigpca.core.moments import Moments
 from bigpca.core.rounding import Directions
 
-NEARLY_WEAK = 1.25
+NEARLY_WEAK = 1.15
 """Directions under this many times the floor are repaired along with those under it."""
 SPARE = 8
 """Vectors that inverse iteration carries beside those that are wanted."""

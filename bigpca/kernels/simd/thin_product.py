@@ -36,7 +36,7 @@ def group_size(recipe: Recipe) -> int:
 
 def suits(recipe: Recipe, n_features: int, n_outputs: int) -> bool:
     """Past these sizes, the matrix and the sums leave the cache, and packing the rows is repaid."""
-    return recipe.lanes == "float64" and (n_outputs <= 8 or (n_outputs <= 32 and n_features * n_outputs <= 2**16))
+    return recipe.lanes == "float64" and (n_outputs <= 8 or (n_outputs <= 64 and n_features * n_outputs <= 2**16))
 
 
 class Task(NamedTuple, Generic[Integer]):

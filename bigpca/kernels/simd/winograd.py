@@ -65,7 +65,7 @@ class Notes:
 
 
 def suits(recipe: Recipe, left: Pointer, rights: list[Pointer]) -> Value:
-    """Whether no 16-bit sum can overflow. Only a value over five deviations from the mean makes that possible."""
+    """Whether no 16-bit sum can overflow. Only a value far from its mean makes that possible."""
     own, first, second = (Notes(recipe, lines).peak.load() for lines in (left, *rights))
     return own + first.max(second) < 2**15
 
