@@ -12,7 +12,7 @@ from bigpca.core.schema import Columns
 from bigpca.core.shards import check_complete
 from bigpca.core.summary import Summary
 from bigpca.options import Options
-from bigpca.passes.stages import Allowance
+from bigpca.passes.stages import NO_ALLOWANCE, Allowance
 from bigpca.solvers.covariance import model_of
 
 
@@ -58,7 +58,7 @@ class Fit:
     options: Options
     info: FitInfo
     solved: Model | None = None
-    allowance: Allowance | None = None
+    allowance: Allowance = NO_ALLOWANCE
     """How coarse the products of the next batches may be. It is not saved."""
 
     @property

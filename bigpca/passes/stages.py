@@ -45,11 +45,11 @@ MARGIN = 1.1
 class Allowance:
     """How coarse the products of the next `rows` rows may be."""
 
-    rows: int
+    rows: int = 0
     coarseness: Coarseness = "float64"
     tolerance: Tolerance | None = None
     spent: int = 0
-    step: np.ndarray | None = None
+    step: np.ndarray | float = 0
     """The largest usual steps that have been seen."""
 
     @property
@@ -60,11 +60,14 @@ class Allowance:
         """Rows that had to be done again count for more, so that the next allowance comes sooner."""
         step, rows = to_host(moments.rounding.usual_step), moments.count + moments.rows_dropped
         spent = self.spent + rows * (4 if self.tolerance and moments.precision == "float64" else 1)
-        return replace(self, spent=spent, step=step if self.step is None else np.maximum(step, self.step))
+        return replace(self, spent=spent, step=np.maximum(step, self.step))
 
     def covers(self, moments: Moments, n_rows: int) -> bool:
         assert self.tolerance
         return not moments.absent.any() and self.tolerance.bears(_of_stage(moments.rounding, self.rows / n_rows))
+
+
+NO_ALLOWANCE = Allowance()
 
 
 def _of_stage(rounding: Rounding, parts: float = 1) -> Rounding:
@@ -73,24 +76,23 @@ def _of_stage(rounding: Rounding, parts: float = 1) -> Rounding:
     return Rounding(own.usual_step / 2**0.5, own.noise * parts, own.slack * parts, own.jitter * parts**0.5)
 
 
-def allowance_after(so_far: Moments, last: Allowance | None, choices: Sequence[Choice]) -> Allowance:
+def allowance_after(so_far: Moments, last: Allowance, choices: Sequence[Choice], fewest_rows: int) -> Allowance:
     """For the rows that follow `so_far`, with the first of `choices` that its scatter bears."""
     d, count = len(so_far.mean), so_far.count
     for coarseness, rows_each, columns_each in choices:
         if count < rows_each * d or so_far.absent.any():
             continue
         scatter, is_dithered = to_host(so_far.scatter), coarseness != "float32"
-        expected = last.n_weak if last else 0
         # Dither's error hardly grows with the stage, and with no repairs a later check would have nothing to gain.
-        rows = 4 * count if is_dithered and last and last.tolerance and not expected else count
+        rows = 4 * count if is_dithered and last.tolerance and not last.n_weak else count
         rounding = Rounding.typical(coarseness, scatter.diagonal() / count, rows)
         if is_dithered:
-            step = np.maximum(MARGIN * rounding.usual_step, last.step if last and last.step is not None else 0)
+            step = np.maximum(MARGIN * rounding.usual_step, last.step)
             rounding = Rounding(step, rows * step**2, rounding.slack)
         with suppress(TooCoarseError):
-            tolerance = Tolerance.of(scatter, _of_stage(rounding), max(2, d // columns_each), expected)
+            tolerance = Tolerance.of(scatter, _of_stage(rounding), max(2, d // columns_each), last.n_weak)
             if tolerance.weak:  # a column with heavy tails may then matter, and only its steps will show it
-                rows = count // 4 if is_dithered and not (last and last.step is not None and last.step.any()) else count
+                rows = max(count // 4, fewest_rows) if is_dithered and not np.any(last.step) else count
             return Allowance(rows, coarseness, tolerance)
     return Allowance(max(count, min(choice.rows_each for choice in choices) * d - count))
 

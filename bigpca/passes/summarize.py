@@ -22,7 +22,15 @@ from bigpca.passes.plan import Plan, plan_moments, with_room_for_missing
 from bigpca.passes.prepared import Impute
 from bigpca.passes.repair import precise_enough
 from bigpca.passes.runner import Runner, added
-from bigpca.passes.stages import CPU_CHOICES, GPU_CHOICES, Allowance, Stages, SummarizeWithin, allowance_after
+from bigpca.passes.stages import (
+    CPU_CHOICES,
+    GPU_CHOICES,
+    NO_ALLOWANCE,
+    Allowance,
+    Stages,
+    SummarizeWithin,
+    allowance_after,
+)
 from bigpca.passes.tolerance import certified, without_terms
 
 
@@ -45,7 +53,7 @@ def summarize(runner: Runner, checkpoint: Checkpoint | None = None) -> Summary:
     if not _may_certify(runner):
         return summarize_in_float64(runner, checkpoint)
     if runner.source.n_rows is None:
-        return summarize_after(runner, None, None)[0]
+        return summarize_after(runner, None, NO_ALLOWANCE)[0]
     return summary_of(runner, _checked(runner, forecast(runner, "any"), certified, checkpoint))
 
 
@@ -53,22 +61,20 @@ def summarize_in_float64(runner: Runner, checkpoint: Checkpoint | None = None) -
     return summary_of(runner, _read(runner, checkpoint, "float64"))
 
 
-def summarize_after(
-    runner: Runner, earlier: Moments | None, allowance: Allowance | None
-) -> tuple[Summary, Allowance | None]:
+def summarize_after(runner: Runner, earlier: Moments | None, allowance: Allowance) -> tuple[Summary, Allowance]:
     """The same for rows that will be added to `earlier`, and what is then left of the allowance for later ones."""
     source = runner.source
     if not _may_certify(runner) or (source.n_rows or 0) > (earlier.count if earlier else 0):
-        return summarize(runner), None
+        return summarize(runner), NO_ALLOWANCE
     stages = Stages(source) if source.n_rows is None else None
     choices = GPU_CHOICES if runner.resources.gpu else CPU_CHOICES
     d, total = source.schema.n_features, None
     thin = product_kernel(source.n_rows, source.schema, d, "float64", gpu=runner.resources.gpu)
     with runner.one_pass("Summarizing", source) as progress:
         while total is None or (stages and not stages.ended):
-            if allowance is None or allowance.spent + (source.n_rows or 1) > allowance.rows:
+            if allowance.spent + (source.n_rows or 1) > allowance.rows:
                 so_far = _merged(earlier, total) or Moments.empty(d)
-                allowance = allowance_after(so_far, allowance, choices)
+                allowance = allowance_after(so_far, allowance, choices, source.n_rows or 1)
             if stages:
                 stages.rows = allowance.rows - allowance.spent
             plan, task = _job(runner, allowance.coarseness)
@@ -80,6 +86,7 @@ def summarize_after(
             total = total or Moments.empty(d)
             if found or runner.kernel == "none":
                 runner.record(plan.kernel, total)
+    _refuse_strays(runner, total, plan)
     return summary_of(runner, total), allowance
 
 
@@ -118,10 +125,15 @@ def _read(runner: Runner, checkpoint: Checkpoint | None, coarsest: Coarseness) -
         with runner.one_pass("Summarizing", source) as progress:
             moments = checkpoint.reduce(runner.backend, task, coarsest == "float64", source, plan, progress)
     moments = moments or Moments.empty(source.schema.n_features)
-    if moments.rows_dropped and runner.options.missing == "error" and source.repeatable:
-        runner.reduce("Searching", FindMissing(moments.absent), added, plan)
+    _refuse_strays(runner, moments, plan)
     runner.record(plan.kernel, moments)
     return moments
+
+
+def _refuse_strays(runner: Runner, moments: Moments, plan: Plan) -> None:
+    """A grid's rows are dropped in the search for its mask. If any were, say where a value is missing."""
+    if moments.rows_dropped and runner.options.missing == "error" and runner.source.repeatable:
+        runner.reduce("Searching", FindMissing(moments.absent), added, plan)
 
 
 def _job(runner: Runner, coarsest: Coarseness) -> tuple[Plan, Summarize]:

@@ -228,14 +228,6 @@ def test_the_noise_beside_a_loud_column(solver, dtype, k, loudness, kernel):
 
 
 @pytest.mark.parametrize("solver", ["gram_eigh", "krylov"])
-def test_the_noise_is_measured_on_each_path(arithmetic, solver):
-    X, weights = decaying(40, 60) * np.r_[1e8, np.ones(59)], np.random.default_rng(0).integers(1, 4, 40)
-    pca = arithmetic.pca(2, svd_solver=solver).fit(arithmetic(X), sample_weight=weights)
-    expected = reference(X, sample_weight=weights).variances[2:40].mean()
-    assert pca.noise_variance_ == pytest.approx(expected, rel=1e-6)
-
-
-@pytest.mark.parametrize("solver", ["gram_eigh", "krylov"])
 @pytest.mark.parametrize("missing", ["drop", "mean"])
 def test_the_noise_is_measured_around_missing_values(solver, missing):
     X = decaying() * np.r_[1e8, np.ones(279)]

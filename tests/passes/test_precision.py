@@ -189,3 +189,11 @@ def test_gram_eigh_repairs_too():
     pca = bigpca.PCA(4, svd_solver="gram_eigh").fit(X)
     assert (pca.fit_info_.passes, pca.fit_info_.precision != "float64") == (4, True)
     assert_promises(pca, X)
+
+
+def test_a_missing_value_in_a_later_batch_of_a_grid_is_located():
+    grid = rows(n=40_000).reshape(-1, 4, 6)
+    pca = bigpca.PCA().partial_fit(bigpca.scan(grid[:20_000]))
+    grid[20_007, 1, 2] = np.nan
+    with pytest.raises(ValueError, match="row 7, column 8"):
+        pca.partial_fit(bigpca.scan(grid[20_000:]))
