@@ -26,9 +26,13 @@ class Weights:
         if block.weights is not None or n_rows != self.unweighted_rows:
             self.unweighted_rows = n_rows if block.weights is None else 0
             roots, divisors, heaviest = (buffer.array[: -(-n_rows // CHUNK)] for buffer in self.buffers)
-            exact: np.ndarray = np.zeros(roots.shape)
-            exact.reshape(-1)[:n_rows] = 1 if block.weights is None else block.weights
-            self.sizes = exact.sum(axis=1)
-            roots[:] = exact if block.weights is None else np.sqrt(exact)
-            divisors[:], heaviest[:] = np.where(self.sizes > 0, self.sizes, 1), exact.argmax(axis=1)
+            if block.weights is None:
+                self.sizes = np.minimum(np.arange(n_rows, 0, -CHUNK, float), CHUNK)
+                roots[:], divisors[:], heaviest[:] = 1, self.sizes, 0
+                roots.reshape(-1)[n_rows:] = 0
+            else:
+                exact: np.ndarray = np.zeros(roots.shape)
+                exact.reshape(-1)[:n_rows] = block.weights
+                self.sizes, roots[:] = exact.sum(axis=1), np.sqrt(exact)
+                divisors[:], heaviest[:] = np.where(self.sizes > 0, self.sizes, 1), exact.argmax(axis=1)
         return self.sizes
