@@ -1,10 +1,12 @@
 """The options and marks, the `race` fixture, and what is added to pytest-benchmark's results."""
 
+import compileall
 import shutil
 import time
 
 import pytest
 
+import bigpca
 from benchmarks import machine
 from benchmarks.harness import SIZES, Race
 from bigpca._util.machine import usable_cores
@@ -21,6 +23,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    compileall.compile_dir(bigpca.__path__[0], quiet=2)  # a checkout may lack the bytecode that installed rivals have
     config.stash[CODE] = machine.code_digest()
     config.addinivalue_line("markers", "lengthy: long at full size, and left out at quick size")
     config.addinivalue_line("markers", "slow_rival: nearly all of its time is a rival's")
