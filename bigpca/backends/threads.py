@@ -1,13 +1,15 @@
 """Partitions on this machine's cores."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from functools import cache
 from itertools import chain, islice
 
 from bigpca._util.blas import blas_threads
-from bigpca._util.machine import thread_count
+from bigpca._util.machine import thread_count, usable_cores
 from bigpca._util.progress import Progress
 from bigpca.backends.base import Backend, Combine, Context, Schedule, T, Task
 from bigpca.io.base import Partition, Source
@@ -130,6 +132,16 @@ def share_work(pool: ThreadPoolExecutor, helpers: int, work: Callable[[int], Non
         for future in [future for future in futures if not future.cancel()]:
             future.result()
         work = _nothing  # a cancelled helper stays in the queue until a thread is free, and must not keep the rows
+
+
+@cache
+def idle_helpers() -> ThreadPoolExecutor:
+    """For work that is too short for a pass. They sleep between calls, since starting one takes 0.15 ms more."""
+    return ThreadPoolExecutor(usable_cores(), "idle helper of bigpca")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=idle_helpers.cache_clear)
 
 
 def _nothing(index: int) -> None:

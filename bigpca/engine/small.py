@@ -1,16 +1,13 @@
 """A few rows in a NumPy array, as a service sends them: the projector that a pass would use, kept with the model."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bigpca._util.blas import blas_threads
-from bigpca._util.machine import usable_cores
-from bigpca.backends.threads import share_work
+from bigpca.backends.threads import idle_helpers, share_work
 from bigpca.core.model import Model
 from bigpca.core.projection import Projection
 from bigpca.core.schema import Schema
@@ -55,20 +52,10 @@ def project_small(X: Any, model: Model, projection: Projection, options: Options
         block = slice(index * step, index * step + step)
         finite.append(ready.project(X[block], out[block]))
 
-    spread = in_turn if shares == 1 else partial(share_work, _helpers(), min(shares, options.threads) - 1)
+    spread = in_turn if shares == 1 else partial(share_work, idle_helpers(), min(shares, options.threads) - 1)
     with blas_threads(1):
         spread(project_block, -(-n_rows // step))
     return out if all(finite) else None
-
-
-@cache
-def _helpers() -> ThreadPoolExecutor:
-    """They sleep between calls. Starting one takes 0.15 ms longer than waking it."""
-    return ThreadPoolExecutor(usable_cores(), "transform (bigpca)")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_helpers.cache_clear)
 
 
 def _ready(X: np.ndarray, projection: Projection, options: Options) -> _Ready:
