@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -30,7 +31,7 @@ BLAS_THREADS_FROM = 1000
 
 NumPy and SciPy each have a BLAS, whose threads spin for 0.1 s after their work. That slows the other, and any pass.
 """
-FEWEST_IN_A_THREAD = 128
+FEWEST_IN_A_THREAD = 192
 
 
 def dense_eigenpairs(
@@ -55,7 +56,7 @@ def dense_eigenpairs(
     held, unit = np.empty((d + 1, d), reduced_in), 2.0 ** (math.frexp(matrix.diagonal().max())[1] - 1)
     np.multiply(matrix, 1 / unit, out=held[1:], casting="same_kind")
     reduce, reflect = scipy.linalg.get_lapack_funcs(("sytrd", "ormqr"), dtype=reduced_in)
-    with blas_threads(usable_cores() if d >= BLAS_THREADS_FROM else 1):
+    with threads_to_solve(d):
         _, diagonal, beside, scales, _ = reduce(held[1:].T, lower=True, lwork=PANEL * d, overwrite_a=True)
         problem = diagonal.astype(np.float64), beside.astype(np.float64), count, lambda values: enough(values * unit)
         # To make most of the vectors orthogonal to the last bit takes as long as divide and conquer does.
@@ -72,6 +73,10 @@ def dense_eigenpairs(
 
         _in_parts(reflect_back, len(values), d)
     return values * unit, vectors
+
+
+def threads_to_solve(d: int) -> AbstractContextManager[None]:
+    return blas_threads(usable_cores() if d >= BLAS_THREADS_FROM else 1)
 
 
 def _compiled(

@@ -72,7 +72,7 @@ def plain_eigenpairs(
             return _from_float32(matrix, trace, count, tolerance, seed, target)
     # Taking one thread for the whole of a short iteration saves a tenth of its time.
     with suppress(TooSteepError), blas_threads(1) if d < BLAS_THREADS_FROM else nullcontext():
-        if found := lanczos_eigenpairs(matrix, trace, count, tolerance, seed, target):
+        if found := lanczos_eigenpairs(matrix, trace, count, tolerance, seed, target, in_float32=False):
             return found
     return dense_eigenpairs(matrix, count, enough, target, for_float32=for_float32)
 
@@ -81,9 +81,7 @@ def _from_float32(
     matrix: np.ndarray, trace: float, count: int, tolerance: float, seed: int, target: Target | None
 ) -> Eigenpairs:
     """Vectors are found in float32, in half the time. Their values and residuals are then worked out in float64."""
-    rounded = np.multiply(matrix, 1 / trace, out=np.empty(matrix.shape, np.float32), casting="same_kind")
-    found = lanczos_eigenpairs(rounded, 1, count, tolerance, seed, target)
-    del rounded
+    found = lanczos_eigenpairs(matrix, trace, count, tolerance, seed, target, in_float32=True)
     found = found or dense_eigenpairs(matrix, count, len, target, for_float32=True, reduced_in=np.float32)
     with blas_threads(1):
         block = orthonormalized(found[1].T.astype(np.float64))[0]

@@ -7,16 +7,19 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import scipy
 
-from bigpca._util.blas import blas_threads, threads_for
-from bigpca._util.machine import usable_cores
+from bigpca._util.blas import threads_for
 from bigpca.kernels.simd.targets import Target
-from bigpca.solvers.linalg.dense import BLAS_THREADS_FROM, Eigenpairs, dense_eigenpairs
+from bigpca.solvers.linalg.dense import Eigenpairs, dense_eigenpairs, threads_to_solve
 from bigpca.solvers.linalg.qr import orthonormalized
 
+Multiply: TypeAlias = Callable[[np.ndarray], np.ndarray]
+
+BANDS = 12
 FLOAT32_RANGE, FLOAT64_RANGE = 4e-3, 1e-8
 """The smallest eigenvalue to which such products give four digits, as a share of the largest."""
 
@@ -69,7 +72,7 @@ class Estimate:
 
 
 def estimates(
-    multiply: Callable[[np.ndarray], np.ndarray],
+    multiply: Multiply,
     start: np.ndarray,
     locked: np.ndarray,
     room: int,
@@ -112,41 +115,69 @@ class TooSteepError(ArithmeticError):
 
 
 def lanczos_eigenpairs(
-    matrix: np.ndarray, unit: float, count: int, tolerance: float, seed: int, target: Target | None
+    matrix: np.ndarray,
+    trace: float,
+    count: int,
+    tolerance: float,
+    seed: int,
+    target: Target | None,
+    *,
+    in_float32: bool,
 ) -> Eigenpairs | None:
-    """As `leading_eigenpairs`, in the matrix's type, or None as soon as a dense solve looks cheaper.
-
-    Products are divided by `unit`, to keep their squares in range.
-    """
+    """As `leading_eigenpairs`, or None as soon as a dense solve looks cheaper."""
     # A narrower block takes fewer products in all, but is bound by reading a matrix that no cache holds.
-    d, width, is_float32 = len(matrix), 8 if len(matrix) < 1500 else 16, matrix.dtype == np.float32
+    d, width = len(matrix), 8 if len(matrix) < 1500 else 16
     worth, due = 0.3 * d, 2 * count + 32 + 5 * width
     if due > 0.8 * worth:  # `worth` is the number of products that cost as much as a dense solve
         return None
-    start = (np.random.default_rng(seed).random((d, width)) - 0.5).astype(matrix.dtype)
-
-    gemm, columns = scipy.linalg.get_blas_funcs("gemm", (matrix,)), np.ascontiguousarray(matrix).T
-
-    def multiply(block: np.ndarray) -> np.ndarray:
-        """By SciPy's BLAS, whose threads a dense solve can go on with, in the quicker order for the type."""
-        with blas_threads(usable_cores() if d >= BLAS_THREADS_FROM else 1):
-            return gemm(1 / unit, block.T, columns).T if is_float32 else gemm(1 / unit, columns, block)
-
+    start = (np.random.default_rng(seed).random((d, width)) - 0.5).astype(np.float32 if in_float32 else np.float64)
+    multiply = (_float32_product if in_float32 else _product)(matrix, trace)
     for estimate in estimates(multiply, start, np.empty((d, 0)), int(2 * worth), count + 2 * width + 1, target):
         if (size := estimate.basis.shape[1]) < due:
             continue
         values = estimate.values[:count]
-        if values[-1] < (FLOAT32_RANGE if is_float32 else FLOAT64_RANGE) * values[0]:
+        if values[-1] < (FLOAT32_RANGE if in_float32 else FLOAT64_RANGE) * values[0]:
             raise TooSteepError
         excess = (estimate.residuals(count) / np.minimum(tolerance * values[0], 1e-5 * values)).max()
         if excess <= 1:
-            return None if estimate.may_lack_copies(count, tolerance) else (values * unit, estimate.vectors(count).T)
+            return None if estimate.may_lack_copies(count, tolerance) else (values * trace, estimate.vectors(count).T)
         beyond = max(estimate.values[count + 2 * width], 1e-3 * values[-1])
         rate = math.acosh(2 * values[-1] / beyond - 1) + 1e-9  # Chebyshev's, which is hopeful while gaps are rough
         due = size + width * math.ceil(1.4 * math.log(2 * excess) / rate)
         if due > min(size + 0.5 * worth, 1.8 * worth):
             break
     return None
+
+
+def _product(matrix: np.ndarray, trace: float) -> Multiply:
+    """These use SciPy's BLAS, whose threads a dense solve can go on with. NumPy's would stall them."""
+    columns = np.ascontiguousarray(matrix).T
+
+    def multiply(block: np.ndarray) -> np.ndarray:
+        with threads_to_solve(len(matrix)):
+            return scipy.linalg.blas.dgemm(1 / trace, columns, block)
+
+    return multiply
+
+
+def _float32_product(matrix: np.ndarray, trace: float) -> Multiply:
+    """Only bands of the upper triangle are copied. Each is used twice, so its square on the diagonal is halved."""
+    height, sgemm = -(-len(matrix) // BANDS), scipy.linalg.blas.sgemm
+    bands = {
+        top: (matrix[top : top + height, top:] / trace).astype(np.float32) for top in range(0, len(matrix), height)
+    }
+    for band in bands.values():
+        band[:, :height] /= 2
+
+    def multiply(block: np.ndarray) -> np.ndarray:
+        block, image = np.ascontiguousarray(block), np.zeros(block.shape, np.float32)
+        with threads_to_solve(len(matrix)):
+            for top, band in bands.items():
+                sgemm(1, block[top:].T, band.T, 1, image[top : top + height].T, overwrite_c=True)
+                sgemm(1, block[top : top + height].T, band.T, 1, image[top:].T, trans_b=True, overwrite_c=True)
+        return image
+
+    return multiply
 
 
 def _beyond(block: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -54,6 +54,12 @@ def test_matrices_that_split_or_are_near_the_ends_of_the_range(target):
             assert_solves(matrix * unit, values * unit, count, target, True)
 
 
+@pytest.mark.parametrize("d", [400, 1000])
+def test_widths_at_which_threads_share_the_work(d):
+    values = 1 / np.arange(1, d + 1)
+    assert_solves(rotated(values), values, d, best_target(), True)
+
+
 @pytest.mark.parametrize("target", host_targets()[::-1][:2], ids=lambda target: target.name)
 @pytest.mark.parametrize("n", [2, 9, 101])
 def test_the_compiled_program_needs_no_help_with_zero_pivots_or_graded_rows(target, n):
