@@ -28,7 +28,7 @@ LIKELY_TIES = 24
 """The most eigenvalues that are likely to be closer together than their rounding errors."""
 HEAVY_TAILS = 1.8
 """The largest of 512 Gaussian values is 1.25 times the fifth, and of exponential ones 1.45 times."""
-FEWEST_PRODUCTS = 2**29
+FEWEST_PRODUCTS = 2**28
 """A smaller job gains less from rounding than the sample and the checks cost."""
 RUNS = 4
 

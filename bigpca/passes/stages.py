@@ -19,6 +19,7 @@ from bigpca.core.rounding import Coarseness, Rounding
 from bigpca.io.base import Partition, Source
 from bigpca.kernels.base import Kernel
 from bigpca.kernels.imputer import Imputer
+from bigpca.passes import forecast
 from bigpca.passes.moments import Summarize
 from bigpca.passes.prepared import Impute
 from bigpca.passes.repair import exact_product, repaired
@@ -37,6 +38,8 @@ class Choice(NamedTuple):
 CPU_CHOICES = (Choice("fine16", 20, 12), Choice("float32", 12, 16))
 GPU_CHOICES = (Choice("int16", 48, 8),)
 """From the quickest."""
+LONG_STAGE = 3
+"""Dither's error hardly grows with the rows, so its stages have this many times the rows so far."""
 MARGIN = 1.1
 """Most columns of most partitions have a usual step under this many times the typical one."""
 
@@ -76,25 +79,24 @@ def _of_stage(rounding: Rounding, parts: float = 1) -> Rounding:
     return Rounding(own.usual_step / 2**0.5, own.noise * parts, own.slack * parts, own.jitter * parts**0.5)
 
 
-def allowance_after(so_far: Moments, last: Allowance, choices: Sequence[Choice], fewest_rows: int) -> Allowance:
+def allowance_after(so_far: Moments, last: Allowance, choices: Sequence[Choice]) -> Allowance:
     """For the rows that follow `so_far`, with the first of `choices` that its scatter bears."""
     d, count = len(so_far.mean), so_far.count
+    first = max(min(choice.rows_each for choice in choices) * d, forecast.FEWEST_PRODUCTS // d**2)
     for coarseness, rows_each, columns_each in choices:
-        if count < rows_each * d or so_far.absent.any():
+        if count < max(rows_each * d, first) or so_far.absent.any():
             continue
-        scatter, is_dithered = to_host(so_far.scatter), coarseness != "float32"
-        # Dither's error hardly grows with the stage, and with no repairs a later check would have nothing to gain.
-        rows = 4 * count if is_dithered and last.tolerance and not last.n_weak else count
+        # Weak directions often lie in columns with heavy tails, which only their steps will show.
+        scatter, is_guess = to_host(so_far.scatter), last.n_weak and not np.any(last.step)
+        rows = count if coarseness == "float32" or is_guess else LONG_STAGE * count
         rounding = Rounding.typical(coarseness, scatter.diagonal() / count, rows)
-        if is_dithered:
-            step = np.maximum(MARGIN * rounding.usual_step, last.step)
+        if coarseness != "float32":
+            step = np.maximum(rounding.step if is_guess else MARGIN * rounding.usual_step, last.step)
             rounding = Rounding(step, rows * step**2, rounding.slack)
         with suppress(TooCoarseError):
             tolerance = Tolerance.of(scatter, _of_stage(rounding), max(2, d // columns_each), last.n_weak)
-            if tolerance.weak:  # a column with heavy tails may then matter, and only its steps will show it
-                rows = max(count // 4, fewest_rows) if is_dithered and not np.any(last.step) else count
             return Allowance(rows, coarseness, tolerance)
-    return Allowance(max(count, min(choice.rows_each for choice in choices) * d - count))
+    return Allowance(max(count, first - count))
 
 
 @dataclass(frozen=True, eq=False)

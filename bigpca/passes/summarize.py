@@ -74,7 +74,7 @@ def summarize_after(runner: Runner, earlier: Moments | None, allowance: Allowanc
         while total is None or (stages and not stages.ended):
             if allowance.spent + (source.n_rows or 1) > allowance.rows:
                 so_far = _merged(earlier, total) or Moments.empty(d)
-                allowance = allowance_after(so_far, allowance, choices, source.n_rows or 1)
+                allowance = allowance_after(so_far, allowance, choices)
             if stages:
                 stages.rows = allowance.rows - allowance.spent
             plan, task = _job(runner, allowance.coarseness)
