@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 import bigpca
 from tests.containers import npy_file
@@ -40,6 +41,8 @@ JOBS = {
     "fortran-file": (lambda: tall(">f8", "F"), npy_file, {}),
     "frame": (tall, as_mixed_frame, {}),
     "iterator": (tall, lambda X, folder: np.split(X, 20), {}),
+    "float32-iterator": (lambda: tall("float32"), lambda X, folder: [*np.split(X, 20), X.astype(float)], {}),
+    "sparse-iterator": (lambda: tall("float32"), lambda X, folder: list(map(csr_array, np.split(X, 20))), {}),
 }
 
 
@@ -49,7 +52,7 @@ def test_the_stated_need_is_enough(job, tmp_path):
     wrapped, pca = wrap(make(), tmp_path), bigpca.PCA(n_jobs=4, **options)
 
     def data():
-        return iter(wrapped) if job == "iterator" else wrapped
+        return iter(wrapped) if job.endswith("iterator") else wrapped
 
     def fit(limit):
         pca.set_params(memory_limit=limit).fit(data())

@@ -74,8 +74,11 @@ class StreamSource(Source):
         return source
 
     def _regrouped(self, rows: int) -> Iterator[Table]:
-        for sparse, run in groupby(self.tables, lambda table: table.schema.sparse):
-            yield from (self._sparse_groups if sparse else self._dense_groups)(run, rows)
+        """`rows` suits the first block's type. Values that take more room, if only with their indices, get fewer."""
+        fewer = -(-rows // 2) if self.schema.dtype.itemsize <= 4 else rows
+        for (sparse, dtype), run in groupby(self.tables, lambda table: (table.schema.sparse, table.schema.dtype)):
+            groups = self._sparse_groups if sparse else self._dense_groups
+            yield from groups(run, fewer if sparse or dtype.itemsize > 4 else rows)
 
     def _sparse_groups(self, tables: Iterator[Table], rows: int) -> Iterator[Table]:
         parts, filled = [], 0
@@ -96,13 +99,12 @@ class StreamSource(Source):
         for table in tables:
             done = 0
             while done < table.n_rows:
-                if filled and (filled == len(buffer) or table.schema.dtype != schema.dtype):
-                    yield ArrayTable(buffer[:filled], schema)
+                if filled == rows:
+                    yield ArrayTable(buffer, schema)
                     filled = 0
                 if not filled:
-                    is_wider = table.schema.dtype.itemsize > max(4, self.schema.dtype.itemsize)
-                    schema, buffer = table.schema, _empty(-(-rows // 2) if is_wider else rows, table.schema)
-                size = min(len(buffer) - filled, table.n_rows - done)
+                    schema, buffer = table.schema, _empty(rows, table.schema)
+                size = min(rows - filled, table.n_rows - done)
                 table.slice(done, done + size).read_into(buffer[filled : filled + size])
                 done, filled = done + size, filled + size
         if filled:
