@@ -111,11 +111,12 @@ class Rounding:
 
 
 def usual_step(steps: np.ndarray) -> np.ndarray:
-    """From each chunk's steps. Coarse chunks count for more, and one that is coarse in most columns counts alone."""
+    """From each chunk's steps. A chunk counts for its share of the scatter, of the column's own or of all columns'."""
     largest = steps.max(axis=0, initial=0)
     if not (varies := np.count_nonzero(largest)):
         return largest
     squares = np.square(steps / np.where(largest > 0, largest, 1))
-    usual = np.einsum("ij,ij->j", squares, squares) / np.maximum(squares.sum(axis=0), 1)
-    usual = usual.clip(1 / 4)
-    return largest * np.sqrt(np.minimum(usual * max(1, (squares / usual).sum(axis=1).max() / varies), 1))
+    shares = squares / np.maximum(squares.sum(axis=0), 1)
+    usual = np.einsum("ij,ij->j", shares, squares).clip(1 / 4)
+    usual *= max(1, (squares @ (1 / usual)).max() / varies)  # one chunk may be coarser than usual in most columns
+    return largest * np.sqrt(np.maximum(usual, shares.sum(axis=1) @ squares / varies).clip(max=1))

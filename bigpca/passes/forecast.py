@@ -40,6 +40,8 @@ class Spectrum(NamedTuple):
     smallest: float
     """Apart from a few, which can be repaired."""
     harmonic_mean: float
+    kurtosis: float = 3
+    """The columns' median. Heavier tails than a Gaussian's take away what fine steps gain."""
 
 
 def need_of(options: Options, n_features: int) -> Need:
@@ -92,7 +94,7 @@ def forecast(runner: Runner, need: Need) -> Coarseness:
 def _repays_a_sample(runner: Runner, need: Need) -> bool:
     """Leading components are seldom in doubt, so they are not worth decoding a chunk or waiting for a GPU."""
     source, n, d = runner.source, runner.source.n_rows or 0, runner.source.schema.n_features
-    if n * d * d < FEWEST_PRODUCTS or n < (4 if need == "leading" else 12) * d or not may_round(runner):
+    if n * d * d < FEWEST_PRODUCTS or n < (4 if need == "leading" else 16) * d or not may_round(runner):
         return False
     is_encoded = isinstance(source, TableSource) and source.table.encoded
     return need != "leading" or not (runner.resources.gpu or is_encoded)
@@ -100,7 +102,8 @@ def _repays_a_sample(runner: Runner, need: Need) -> bool:
 
 def _will_do(coarseness: Coarseness, spectrum: Spectrum, n: float, d: int, need: Need) -> bool:
     ones = np.ones(d)
-    rounding = Rounding.typical(coarseness, ones, n)
+    tails = np.clip(spectrum.kurtosis / 3, 1, 3) if coarseness == "fine16" else 1
+    rounding = Rounding.typical(coarseness, tails * ones, n)
     if need == "all":
         fewest = {"int16": ROWS_FOR_INT16, "fine16": ROWS_FOR_FINE16}.get(coarseness, 0)
         enough = n * max(1, spectrum.largest / 2) >= fewest
@@ -152,4 +155,6 @@ def _spectrum(rows: np.ndarray, n_features: int) -> Spectrum:
     middle, low = values[int(0.43 * p)], max(values[int(0.86 * p)], 0) / (1 - 0.55 * math.sqrt(ratio)) ** 2
     fall = min(1, low / middle) if middle > 0 else 0
     fall **= math.log2(n_features / p)
-    return Spectrum(largest, low * fall, fall**0.5 / (1 - ratio) / np.mean(1 / values.clip(low / 2 or 1e-30)))
+    harmonic_mean = fall**0.5 / (1 - ratio) / np.mean(1 / values.clip(low / 2 or 1e-30))
+    squares = np.square(rows[:, :: p // 32 or 1])
+    return Spectrum(largest, low * fall, harmonic_mean, m * np.median(np.einsum("ij,ij->j", squares, squares)))

@@ -26,6 +26,8 @@ class Summarize:
     float64_kernel: Kernel
     """Takes over when values are outside the range of `kernel`'s arithmetic."""
     missing: str = "error"
+    rows_before: int = 0
+    """Those of earlier calls. A batch with the dither of the last would repeat its errors, if the rows were alike."""
 
     def __call__(self, partition: Partition, context: Context) -> Moments:
         may_lack = self.missing != "error" and partition.table.schema.dtype.kind == "f"
@@ -49,7 +51,8 @@ class Summarize:
     def _run(self, kernel: Kernel, partition: Partition, context: Context, missing: str) -> Moments:
         n_features = partition.table.schema.n_features
         blocks = blocks_for(kernel, partition, kernel.block_rows(n_features), context)
-        measure = partial(kernel.moments, n_features=n_features, spread=context.spread, seed=partition.first_row)
+        seed = self.rows_before + partition.first_row
+        measure = partial(kernel.moments, n_features=n_features, spread=context.spread, seed=seed)
         if missing == "drop":
             return dropping(blocks, n_features, measure)
         if missing == "mean":

@@ -1,7 +1,7 @@
 """Rounded products for rows that cannot be read again, judged against the scatter of the rows before them.
 
 Scatter only grows, so rounding that is small beside it in every direction stays small. The rows are taken in stages
-that at least double their number. A task checks its partition against the stage's allowance while it has the rows.
+that double their number, or more. A task checks its partition against the stage's allowance while it has the rows.
 """
 
 from collections.abc import Iterator, Sequence
@@ -35,13 +35,15 @@ class Choice(NamedTuple):
     """The columns that there must be for each direction that is repaired, or the next choice is quicker."""
 
 
-CPU_CHOICES = (Choice("fine16", 20, 12), Choice("float32", 12, 16))
+CPU_CHOICES = (Choice("int16", 400, 256), Choice("fine16", 20, 12), Choice("float32", 12, 16))
 GPU_CHOICES = (Choice("int16", 48, 8),)
 """From the quickest."""
-LONG_STAGE = 3
-"""Dither's error hardly grows with the rows, so its stages have this many times the rows so far."""
+LONG_STAGE = 4
+"""Once its steps are known, a dithered stage has this many times the rows so far. Its error hardly grows with them."""
 MARGIN = 1.1
 """Most columns of most partitions have a usual step under this many times the typical one."""
+SHARE_OF_VARIANCE = 2 / 3
+"""Of a stage's rounding, what counts. The rows so far have none of it, and a weak direction stays weak or grows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +53,13 @@ class Allowance:
     rows: int = 0
     coarseness: Coarseness = "float64"
     tolerance: Tolerance | None = None
-    spent: int = 0
     step: np.ndarray | float = 0
-    """The largest usual steps that have been seen."""
+    """The usual steps of the last stage that had any."""
+    bias: np.ndarray | float = 0
+    """That of the rows before this stage. It has one sign, so it adds up."""
+    spent: int = 0
+    seen: Rounding | None = None
+    """The terms of this stage so far."""
 
     @property
     def n_weak(self) -> int:
@@ -61,42 +67,49 @@ class Allowance:
 
     def after(self, moments: Moments) -> "Allowance":
         """Rows that had to be done again count for more, so that the next allowance comes sooner."""
-        step, rows = to_host(moments.rounding.usual_step), moments.count + moments.rows_dropped
+        terms, rows = moments.rounding.to_host(), moments.count + moments.rows_dropped
         spent = self.spent + rows * (4 if self.tolerance and moments.precision == "float64" else 1)
-        return replace(self, spent=spent, step=np.maximum(step, self.step))
+        return replace(self, spent=spent, seen=self.seen + terms if self.seen else terms)
 
     def covers(self, moments: Moments, n_rows: int) -> bool:
         assert self.tolerance
-        return not moments.absent.any() and self.tolerance.bears(_of_stage(moments.rounding, self.rows / n_rows))
+        parts = max(1, self.rows / n_rows)
+        whole = _of_stage(moments.rounding.to_host(), parts, self.bias)
+        return not moments.absent.any() and self.tolerance.bears(whole, parts * to_host(moments.scatter.diagonal()))
 
 
 NO_ALLOWANCE = Allowance()
 
 
-def _of_stage(rounding: Rounding, parts: float = 1) -> Rounding:
-    """That of so many parts like this one. The rows so far have none of it, which halves its variance in the whole."""
-    own = rounding.to_host()
-    return Rounding(own.usual_step / 2**0.5, own.noise * parts, own.slack * parts, own.jitter * parts**0.5)
+def _of_stage(part: Rounding, parts: float, bias: np.ndarray | float) -> Rounding:
+    """The terms after so many parts like this one have joined rows that have `bias`."""
+    step = part.usual_step * SHARE_OF_VARIANCE**0.5
+    return Rounding(step, part.noise * parts + 6 * bias, part.slack * parts, part.jitter * parts**0.5)
 
 
 def allowance_after(so_far: Moments, last: Allowance, choices: Sequence[Choice]) -> Allowance:
     """For the rows that follow `so_far`, with the first of `choices` that its scatter bears."""
     d, count = len(so_far.mean), so_far.count
+    variances, step, bias = to_host(so_far.scatter.diagonal()) / max(count, 1), last.step, last.bias
+    if last.seen:
+        step, bias = last.seen.usual_step if last.seen.step.any() else step, bias + last.seen.bias
+    elif so_far.precision != "float64":
+        bias = Rounding.typical(so_far.precision, variances, count).bias
     first = max(min(choice.rows_each for choice in choices) * d, forecast.FEWEST_PRODUCTS // d**2)
     for coarseness, rows_each, columns_each in choices:
-        if count < max(rows_each * d, first) or so_far.absent.any():
+        most = max(2, d // columns_each)
+        if count < max(rows_each * d, first) or so_far.absent.any() or last.n_weak > 4 * most:
             continue
-        # Weak directions often lie in columns with heavy tails, which only their steps will show.
-        scatter, is_guess = to_host(so_far.scatter), last.n_weak and not np.any(last.step)
-        rows = count if coarseness == "float32" or is_guess else LONG_STAGE * count
-        rounding = Rounding.typical(coarseness, scatter.diagonal() / count, rows)
-        if coarseness != "float32":
-            step = np.maximum(rounding.step if is_guess else MARGIN * rounding.usual_step, last.step)
-            rounding = Rounding(step, rows * step**2, rounding.slack)
+        is_dithered, is_known = coarseness != "float32", np.any(step)
+        rows = count if not is_dithered else LONG_STAGE * count if is_known else min(count, 3 * first)
+        rounding = Rounding.typical(coarseness, variances, rows)
+        if is_dithered:  # weak directions often lie in columns with heavy tails, which only their steps will show
+            likely = np.maximum(rounding.step if last.n_weak and not is_known else MARGIN * rounding.usual_step, step)
+            rounding = Rounding(likely, rows * likely**2, rounding.slack)
         with suppress(TooCoarseError):
-            tolerance = Tolerance.of(scatter, _of_stage(rounding), max(2, d // columns_each), last.n_weak)
-            return Allowance(rows, coarseness, tolerance)
-    return Allowance(max(count, first - count))
+            tolerance = Tolerance.of(to_host(so_far.scatter), _of_stage(rounding, 1, bias), most, last.n_weak)
+            return Allowance(rows, coarseness, tolerance, step, bias)
+    return Allowance(max(count, first - count), step=step, bias=bias)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """The pass that makes a summary, with products no finer than they need to be."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -65,10 +66,11 @@ def summarize_after(runner: Runner, earlier: Moments | None, allowance: Allowanc
     """The same for rows that will be added to `earlier`, and what is then left of the allowance for later ones."""
     source = runner.source
     if not _may_certify(runner) or (source.n_rows or 0) > (earlier.count if earlier else 0):
-        return summarize(runner), NO_ALLOWANCE
+        summary = summarize(runner)
+        return summary, allowance if summary.precision == "float64" else NO_ALLOWANCE
     stages = Stages(source) if source.n_rows is None else None
     choices = GPU_CHOICES if runner.resources.gpu else CPU_CHOICES
-    d, total = source.schema.n_features, None
+    d, total, rows_before = source.schema.n_features, None, earlier.count + earlier.rows_dropped if earlier else 0
     thin = product_kernel(source.n_rows, source.schema, d, "float64", gpu=runner.resources.gpu)
     with runner.one_pass("Summarizing", source) as progress:
         while total is None or (stages and not stages.ended):
@@ -78,9 +80,8 @@ def summarize_after(runner: Runner, earlier: Moments | None, allowance: Allowanc
             if stages:
                 stages.rows = allowance.rows - allowance.spent
             plan, task = _job(runner, allowance.coarseness)
-            found = runner.backend.reduce(
-                SummarizeWithin(task, thin, allowance), merge, stages or source, plan, progress
-            )
+            within = SummarizeWithin(replace(task, rows_before=rows_before), thin, allowance)
+            found = runner.backend.reduce(within, merge, stages or source, plan, progress)
             if found:
                 allowance, total = allowance.after(found), _merged(total, without_terms(found))
             total = total or Moments.empty(d)

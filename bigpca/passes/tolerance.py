@@ -20,7 +20,10 @@ CROWDING = 0.29
 
 
 def floor_of(rounding: Rounding, n_features: int) -> np.ndarray:
-    """The diagonal matrix that the scatter must exceed in every direction, and in most of them by far."""
+    """The diagonal matrix that the scatter must exceed in every direction, and in most of them by far.
+
+    For dither it is 2 (d + 40) times the variance of a value, over the square of the error that is allowed.
+    """
     return least_scatter(rounding.as_usual(), n_features / 4)
 
 
@@ -51,9 +54,13 @@ class Largest:
                     vector[:] = own * (scatter @ (own * vector / (np.linalg.norm(vector) or 1)))
         return cls(diagonal, list(zip(factors, np.linalg.norm(vectors, axis=1).clip(1), strict=True)))
 
-    def bears(self, rounding: Rounding) -> bool:
-        """A feature weight may also single out one column."""
-        rounding = rounding.as_usual()
+    def bears(self, rounding: Rounding, added: np.ndarray | float = 0) -> bool:
+        """A feature weight may also single out one column.
+
+        `added` is what the rounded rows add to the diagonal, if it lacks them. Float32's errors are a share of that.
+        """
+        kept = np.divide(self.diagonal, self.diagonal + added, out=np.ones(len(self.diagonal)), where=self.diagonal > 0)
+        rounding = Rounding(rounding.usual_step, rounding.noise, kept * rounding.slack, kept * rounding.jitter)
         return bool(np.all(least_scatter(rounding, 0, SHARE_OF_LARGEST) <= 2 * self.diagonal)) and all(
             error_of_largest(rounding, self.diagonal, largest, factors) <= SHARE_OF_LARGEST
             for factors, largest in self.scalings
@@ -84,13 +91,16 @@ class Tolerance:
         probes = np.random.default_rng(0).standard_normal((PROBES, d)).T
         with blas_threads(1):
             probes = blas.dtrsm(PROBES**-0.5, lower, probes, lower=True, trans_a=True) * factors[:, None]
-            if not (tolerance := cls(largest, weak, floor, probes)).bears(rounding):
-                raise TooCoarseError
-        return tolerance
+            if (tolerance := cls(largest, weak, floor, probes)).bears(rounding):
+                return tolerance
+            loads = np.linalg.eigvalsh(probes.T * floor @ probes)
+        if weak or expected or loads[-1] < loads.sum() / 2:
+            raise TooCoarseError
+        return cls.of(scatter, rounding, most, 1)  # one direction is barely over the floor, and can be repaired
 
-    def bears(self, rounding: Rounding) -> bool:
+    def bears(self, rounding: Rounding, added: np.ndarray | float = 0) -> bool:
         """A floor that is higher in some columns takes a share of the excess. That is estimated, so it is doubled."""
-        if not self.largest.bears(rounding):
+        if not self.largest.bears(rounding, added):
             return False
         floor = floor_of(rounding, len(self.floor))
         higher = floor > self.floor

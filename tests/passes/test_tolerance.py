@@ -1,17 +1,21 @@
 """A summary's check must bound the error in every direction. The data here is made to lie near its limit."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import bigpca
 from bigpca.core.block import Block
 from bigpca.core.error_check import TooCoarseError
+from bigpca.core.moments import Moments
 from bigpca.core.rounding import Rounding
 from bigpca.kernels.base import in_turn
 from bigpca.kernels.simd.kernel import SimdKernel
 from bigpca.kernels.simd.targets import best_target
 from bigpca.passes.repair import repaired
-from bigpca.passes.tolerance import Tolerance
+from bigpca.passes.stages import Allowance, Choice, allowance_after
+from bigpca.passes.tolerance import Tolerance, floor_of
 from bigpca.passes.weak_directions import excess_over
 from tests.distributions import with_spectrum
 
@@ -105,6 +109,58 @@ def test_a_stream_is_right_in_every_direction_wherever_it_ends(seeds, jit_for_an
                 errors.append(worst_error(pca.summary_.scatter, scatter_of(X[:stop])))
     assert max(errors) <= 1e-4
     assert max(errors) > 2e-5 or not best_target().pair_product
+
+
+@rounds
+def test_a_batch_that_repeats_does_not_repeat_its_errors(jit_for_any_job):
+    X = with_spectrum(np.random.default_rng(0), 4096, np.r_[20, np.ones(121), np.geomspace(0.01, 0.03, 6)])
+    pca = bigpca.PCA()
+    for _ in range(100):
+        pca.partial_fit(X)
+    assert pca.fit_info_.precision != "float64"
+    assert worst_error(pca.summary_.scatter, 100 * scatter_of(X)) <= 1e-4
+
+
+@rounds
+def test_separate_calls_on_similar_rows_have_unrelated_errors():
+    X, noise = np.random.default_rng(0).standard_normal((2, 2048, 64), np.float32)
+    errors = [
+        (SimdKernel("int16").moments([Block(rows)], 64, in_turn, 0).scatter - scatter_of(rows)).ravel()
+        for rows in (X, X + noise / 100)
+    ]
+    assert abs(np.corrcoef(errors)[0, 1]) < 0.1
+
+
+def test_the_bias_of_earlier_stages_counts():
+    """The weak direction varied only in the first rows, while bias has been growing with all of them."""
+    d, n = 20, 10**8
+    scatter = n * (0.5 * np.eye(d) + 0.5)
+    scatter[0, 1] = scatter[1, 0] = 0.9985 * n
+    so_far = replace(Moments.empty(d, n), scatter=scatter)
+    choices, earlier = [Choice("fine16", 1, 1)], Rounding.typical("int16", np.ones(d), 8 * n)
+    assert allowance_after(so_far, Allowance(), choices).n_weak == 0
+    assert allowance_after(so_far, Allowance(bias=earlier.bias), choices).n_weak == 1
+
+
+@rounds
+@pytest.mark.slow
+def test_an_event_that_is_loud_in_most_features():
+    """It holds nearly all the variance of those, and in it the pairs of near copies are rounded more coarsely."""
+    rng, n, d = np.random.default_rng(0), 262_144, 192
+    X = rng.standard_normal((n, d), np.float32) + rng.standard_normal((n, 1), np.float32)
+    apart, event = rng.standard_normal((n, 8), np.float32), np.arange(n) // 256 % 32 == 7
+    X[:, :8] = rng.uniform(-2.45, 2.45, (n, 8))
+    X[event] *= np.where(np.arange(d) < 16, 2.2, 30).astype(np.float32)
+    for size in np.float32([0.1, 0.11, 0.12, 0.14, 0.16]):
+        X[:, 8:16] = X[:, :8] + size * apart
+        assert worst_error(bigpca.summarize(X).scatter, scatter_of(X)) <= 1e-4
+
+
+def test_a_direction_just_over_the_floor_is_repaired():
+    d, n = 200, 1e5
+    rounding, scatter = Rounding.typical("fine16", np.ones(d), n), n * (0.5 * np.eye(d) + 0.5)
+    scatter[0, 1] = scatter[1, 0] = n - 1.002 * floor_of(rounding, d)[0]
+    assert len(Tolerance.of(scatter, rounding, 4).weak.vectors) == 1
 
 
 def test_coarser_steps_are_borne_only_in_columns_that_have_room():

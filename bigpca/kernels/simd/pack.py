@@ -17,7 +17,7 @@ LARGEST_NORM = 46_300
 """Under sqrt(2**31) by more than dither can add, so by Cauchy-Schwarz no 32-bit sum overflows."""
 
 LARGEST_ENTRY = 32_700
-"""Two entries of half this size have a sum that fits too, as Winograd's product needs."""
+"""With its dither, it fits in 16 bits. So does the sum of two of half the size, as Winograd's product needs."""
 
 LARGEST_ORIGIN = 2**23
 """Float32 holds every integer near an origin up to this size."""

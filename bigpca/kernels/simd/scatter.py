@@ -156,6 +156,8 @@ class Chunk:
         about = pivot(panel, found)
         chunk_key = scramble((self.job.key + self.number).astype(np.uint32))
         key = self.code.lane_numbers(width) + (chunk_key + column.astype(np.uint32))
+        if self.recipe.scaled:  # so that separate calls on rows that are much alike do not repeat each other's errors
+            key += (self.origins + column).load(width).astype(np.float32).view(np.uint32) * 0x9E3779B9
         ahead = self.ahead(column, self.job.early_pace)
         shift, rest = about.astype(np.float64), pack(panel, found, about, key, self.units + column, ahead)
         low = sums.origin_low.astype(np.float64)

@@ -27,7 +27,7 @@ class Weights:
             self.unweighted_rows = n_rows if block.weights is None else 0
             roots, divisors, heaviest = (buffer.array[: -(-n_rows // CHUNK)] for buffer in self.buffers)
             if block.weights is None:
-                self.sizes = np.minimum(np.arange(n_rows, 0, -CHUNK, float), CHUNK)
+                self.sizes = np.minimum(np.arange(n_rows, 0, -CHUNK, dtype=float), CHUNK)
                 roots[:], divisors[:], heaviest[:] = 1, self.sizes, 0
                 roots.reshape(-1)[n_rows:] = 0
             else:
