@@ -59,6 +59,8 @@ class JobThreads:
         self.threads, self.lends, self.progress = threads, lends and threads > 1, progress
         self.pool: ThreadPoolExecutor | None = None
         self.stopped = False
+        self.busy: set[int] = set()
+        """The threads that are running a task, or fetching partitions and combining results."""
 
     def map(self, task: Task[T], partitions: Iterator[Partition], window: int) -> Iterator[T]:
         """The results in order, with up to `window` tasks under way.
@@ -80,20 +82,28 @@ class JobThreads:
             for partition in partitions:
                 running.append(self.pool.submit(self.run, task, partition))
                 if len(running) == window:
-                    yield running.popleft().result()
+                    self.busy.discard(caller := threading.get_ident())
+                    result = running.popleft().result()
+                    self.busy.add(caller)
+                    yield result
+            self.busy.discard(threading.get_ident())
             while running:
                 yield running.popleft().result()
 
     def run(self, task: Task[T], partition: Partition) -> T:
-        with blas_threads(1):
-            return task(partition, Context(self.spread, self.tick))
+        self.busy.add(thread := threading.get_ident())
+        try:
+            with blas_threads(1):
+                return task(partition, Context(self.spread, self.tick))
+        finally:
+            self.busy.discard(thread)
 
     def helpers(self) -> ThreadPoolExecutor:
         self.pool = self.pool or ThreadPoolExecutor(self.threads - 1, "bigpca")
         return self.pool
 
     def spread(self, work: Callable[[int], None], count: int) -> None:
-        if count == 1 or not self.lends:
+        if count == 1 or not self.lends or len(self.busy) >= self.threads:  # asking for help takes 0.1 ms
             in_turn(work, count)
         else:
             share_work(self.helpers(), self.threads - 1, work, count)
