@@ -35,12 +35,12 @@ class Choice(NamedTuple):
     """The columns that there must be for each direction that is repaired, or the next choice is quicker."""
 
 
-CPU_CHOICES = (Choice("int16", 400, 256), Choice("fine16", 20, 12), Choice("float32", 12, 16))
+CPU_CHOICES = (Choice("int16", 400, 256), Choice("fine16", 20, 10), Choice("float32", 20, 16))
 GPU_CHOICES = (Choice("int16", 48, 8),)
 """From the quickest."""
 LONG_STAGE = 4
-"""Once its steps are known, a dithered stage has this many times the rows so far. Its error hardly grows with them."""
-MARGIN = 1.1
+"""A dithered stage has up to this many times the rows so far. Its error hardly grows with them."""
+MARGIN = 1.08
 """Most columns of most partitions have a usual step under this many times the typical one."""
 SHARE_OF_VARIANCE = 2 / 3
 """Of a stage's rounding, what counts. The rows so far have none of it, and a weak direction stays weak or grows."""
@@ -100,15 +100,19 @@ def allowance_after(so_far: Moments, last: Allowance, choices: Sequence[Choice])
         most = max(2, d // columns_each)
         if count < max(rows_each * d, first) or so_far.absent.any() or last.n_weak > 4 * most:
             continue
-        is_dithered, is_known = coarseness != "float32", np.any(step)
-        rows = count if not is_dithered else LONG_STAGE * count if is_known else min(count, 3 * first)
+        rows = count if coarseness == "float32" else LONG_STAGE * count
         rounding = Rounding.typical(coarseness, variances, rows)
-        if is_dithered:  # weak directions often lie in columns with heavy tails, which only their steps will show
-            likely = np.maximum(rounding.step if last.n_weak and not is_known else MARGIN * rounding.usual_step, step)
+        if coarseness != "float32":
+            likely = np.maximum(MARGIN * rounding.usual_step, step)
             rounding = Rounding(likely, rows * likely**2, rounding.slack)
         with suppress(TooCoarseError):
             tolerance = Tolerance.of(to_host(so_far.scatter), _of_stage(rounding, 1, bias), most, last.n_weak)
-            return Allowance(rows, coarseness, tolerance, step, bias)
+            allowance = Allowance(rows, coarseness, tolerance, step, bias)
+            if coarseness != "float32" and not np.any(step):  # heavy tails, above all in weak directions, may spoil it
+                rows = min(rows, first // 2 if allowance.n_weak else 3 * first)
+            elif allowance.n_weak:  # a later check finds fewer, and costs as much as repairing one in d * d rows
+                rows = min(rows, max(count, 3 * d * d // allowance.n_weak))
+            return replace(allowance, rows=rows)
     return Allowance(max(count, first - count), step=step, bias=bias)
 
 

@@ -73,7 +73,7 @@ def excess_over(
     with threads_for(d**3 // 3):
         if not expected and (lower := _cholesky(scaled(-1))) is not None:
             return Excess(None, factors, lower)
-        if (lower := _cholesky(scaled(1e-3))) is None:  # rounding can take a null direction a little below zero
+        if (lower := _cholesky(scaled(1e-3))) is None:  # rounding can take a null direction below zero
             raise TooCoarseError
         vectors = _weakest(lower, max(expected, SPARE), most, crowding)
         lifted = blas.dsyrk(10, vectors, 1, scaled(-1), lower=True, overwrite_c=True) if vectors.size else scaled(-1)

@@ -85,7 +85,7 @@ class Sums:
         self.sums, self.squares, self.highs, self.lows = (panel.zeros() for _ in range(4))
         self.weights = [Variable(panel.weight.like(0)) for _ in range(STREAMS)]
         self.least_root = Variable(panel.roots[panel.heaviest] if panel.recipe.parts > 1 else panel.weight.like(0))
-        """At most the root of any row's weight."""
+        """At most the root of any weight but zero."""
         self.origin_low = Variable(self.sums[0])
         """What the origin lacks of its row, which is nothing unless that is of 64-bit integers."""
 
@@ -108,7 +108,8 @@ class Sums:
                 if panel.recipe.parts > 1:
                     weight.set(root.fma(root, weight))
             if panel.recipe.parts > 1:
-                self.least_root.set(reduce(Value.min, [panel.roots[row] for row in rows]).min(self.least_root))
+                roots = [panel.roots[row].where(panel.roots[row] > 0, LARGEST_FLOAT32) for row in rows]
+                self.least_root.set(reduce(Value.min, roots).min(self.least_root))
 
     def centre(self) -> Centre:
         """No row is heavier than the origin's, so the squares exceed the centred ones at most `CHUNK + 1` times."""
