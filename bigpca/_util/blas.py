@@ -24,6 +24,10 @@ _disown = getattr(OpenBLASController, "clear_controlling_thread", lambda force: 
 """threadpoolctl 3.8 silently ignores every thread but the first to have set OpenBLAS's count, until this is called."""
 
 
+GIVE_WAY = 0.1
+"""The seconds for which a new hold stays behind one that is waiting. With no limit, nested jobs could deadlock."""
+
+
 class Libraries(NamedTuple):
     process_wide: list[LibController]
     per_thread: list[LibController]
@@ -45,13 +49,18 @@ class SharedLimit:
         self.changed = threading.Condition(self.lock)
         self.threads = 0
         self.holds: set[Hold] = set()
+        self.waiting: set[Hold] = set()
         self.originals: list[int] = []
 
-    def __call__(self, threads: int) -> "Hold":
-        return Hold(self, threads)
+    def __call__(self, threads: int, *, helping: bool = False) -> "Hold":
+        """A thread that is `helping` one with a hold does not give way to those that wait."""
+        return Hold(self, threads, helping)
 
     def take(self, hold: "Hold") -> None:
         with self.lock:
+            if self.waiting and not (hold.helping or self._is_nested(hold)):  # or short calls would keep them out
+                self.waiting = {other for other in self.waiting if other.is_running()}
+                self.changed.wait_for(lambda: all(other.threads == hold.threads for other in self.waiting), GIVE_WAY)
             if self.holds and self.threads != hold.threads:
                 self._wait_for(hold)
             process_wide, per_thread = _libraries()
@@ -64,13 +73,22 @@ class SharedLimit:
                 _change(per_thread, hold.own, [hold.threads] * len(per_thread))
             self.holds.add(hold)
 
+    def _is_nested(self, hold: "Hold") -> bool:
+        return any(other.thread == hold.thread and other.is_running() for other in self.holds)
+
     def _wait_for(self, hold: "Hold") -> None:
-        if any(other.thread == hold.thread and other.is_running() for other in self.holds):
-            hold.threads = self.threads  # inside another hold, waiting would never end
-        while self.holds and self.threads != hold.threads:
-            self.holds = {other for other in self.holds if other.is_running()}
-            if self.holds:
-                self.changed.wait(1)
+        if self._is_nested(hold):
+            hold.threads = self.threads  # waiting would never end
+            return
+        self.waiting.add(hold)
+        try:
+            while self.holds and self.threads != hold.threads:
+                self.holds = {other for other in self.holds if other.is_running()}
+                if self.holds:
+                    self.changed.wait(1)
+        finally:
+            self.waiting.discard(hold)
+            self.changed.notify_all()
 
     def release(self, hold: "Hold") -> None:
         with self.lock:
@@ -86,8 +104,8 @@ class SharedLimit:
 
 
 class Hold(ContextDecorator):
-    def __init__(self, limit: SharedLimit, threads: int) -> None:
-        self.limit, self.threads = limit, threads
+    def __init__(self, limit: SharedLimit, threads: int, helping: bool) -> None:
+        self.limit, self.threads, self.helping = limit, threads, helping
         self.own: list[int] = []
 
     def __enter__(self) -> None:

@@ -1,16 +1,15 @@
 """Partitions on this machine's cores."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from functools import cache
+from concurrent.futures import CancelledError, Future
 from itertools import chain, islice
 
 from bigpca._util.blas import blas_threads
-from bigpca._util.machine import thread_count, usable_cores
+from bigpca._util.machine import thread_count
 from bigpca._util.progress import Progress
+from bigpca._util.threads import Pool, share_work
 from bigpca.backends.base import Backend, Combine, Context, Schedule, T, Task
 from bigpca.io.base import Partition, Source
 from bigpca.kernels.base import in_turn
@@ -57,7 +56,7 @@ class JobThreads:
 
     def __init__(self, threads: int, lends: bool, progress: Progress) -> None:
         self.threads, self.lends, self.progress = threads, lends and threads > 1, progress
-        self.pool: ThreadPoolExecutor | None = None
+        self.pool: Pool | None = None
         self.stopped = False
         self.busy: set[int] = set()
         """The threads that are running a task, or fetching partitions and combining results."""
@@ -77,7 +76,7 @@ class JobThreads:
             yield self.run(task, first.pop())
             yield second.result()
         else:
-            self.pool = ThreadPoolExecutor(self.threads, "bigpca")
+            self.pool = Pool(self.threads)
             running: deque[Future[T]] = deque()
             for partition in partitions:
                 running.append(self.pool.submit(self.run, task, partition))
@@ -98,8 +97,8 @@ class JobThreads:
         finally:
             self.busy.discard(thread)
 
-    def helpers(self) -> ThreadPoolExecutor:
-        self.pool = self.pool or ThreadPoolExecutor(self.threads - 1, "bigpca")
+    def helpers(self) -> Pool:
+        self.pool = self.pool or Pool(self.threads - 1)
         return self.pool
 
     def spread(self, work: Callable[[int], None], count: int) -> None:
@@ -117,42 +116,3 @@ class JobThreads:
         self.stopped = True
         if self.pool:
             self.pool.shutdown(cancel_futures=True)
-
-
-def share_work(pool: ThreadPoolExecutor, helpers: int, work: Callable[[int], None], count: int) -> None:
-    """A `Spread`. The caller works too, and waits only for helpers that started, so a full pool cannot block it."""
-    indices = iter(range(count))
-    lock = threading.Lock()
-
-    def take() -> int | None:
-        with lock:
-            return next(indices, None)
-
-    def drain() -> None:
-        with blas_threads(1):
-            for index in iter(take, None):
-                work(index)
-
-    futures = [pool.submit(drain) for _ in range(min(helpers, count - 1))]
-    try:
-        drain()
-    finally:
-        with lock:
-            deque(indices, maxlen=0)  # after a failure, leave nothing for the helpers to start
-        for future in [future for future in futures if not future.cancel()]:
-            future.result()
-        work = _nothing  # a cancelled helper stays in the queue until a thread is free, and must not keep the rows
-
-
-@cache
-def idle_helpers() -> ThreadPoolExecutor:
-    """For work that is too short for a pass. They sleep between calls, since starting one takes 0.15 ms more."""
-    return ThreadPoolExecutor(usable_cores(), "idle helper of bigpca")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=idle_helpers.cache_clear)
-
-
-def _nothing(index: int) -> None:
-    pass

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bigpca._util.blas import blas_threads
-from bigpca.backends.threads import idle_helpers, share_work
+from bigpca._util.threads import idle_helpers, share_work
 from bigpca.core.model import Model
 from bigpca.core.projection import Projection
 from bigpca.core.schema import Schema

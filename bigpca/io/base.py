@@ -31,6 +31,8 @@ class Table(ABC):
     """The memory that a reader holds besides the rows that it asked for."""
     reads_columns = False
     """Whether `read_columns` passes over the other columns."""
+    columns_apart = False
+    """Whether each column is encoded by itself, so that threads can share out the columns of one chunk."""
 
     @abstractmethod
     def slice(self, start: int, stop: int) -> "Table":

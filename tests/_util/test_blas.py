@@ -1,7 +1,8 @@
 """The shared limit on BLAS threads."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from types import SimpleNamespace
 
 import pytest
@@ -99,3 +100,20 @@ with blas_threads(3):
     print(all(info["num_threads"] == 3 for info in threadpoolctl.threadpool_info() if info["user_api"] == "blas"))
 """
     assert output_of(script).split() == ["False", "True"]
+
+
+def test_a_new_hold_gives_way_to_one_that_waits(monkeypatch):
+    monkeypatch.setattr(blas, "GIVE_WAY", 120)
+    limit, order = blas.SharedLimit(), []
+
+    def take(threads):
+        with limit(threads):
+            order.append(threads)
+
+    with ThreadPoolExecutor(2) as pool, limit(1):
+        pool.submit(take, 2)
+        while not limit.waiting:
+            time.sleep(0.001)
+        wait([pool.submit(take, 1)], 0.05)
+        take(1)  # this one is nested
+    assert order == [1, 2, 1]

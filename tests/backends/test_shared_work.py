@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from bigpca.backends.threads import share_work
+from bigpca._util.threads import share_work
 
 
 def test_shared_work_is_let_go_while_the_pool_is_busy():

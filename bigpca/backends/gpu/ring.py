@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import cached_property
 from queue import SimpleQueue
 from typing import Any, Self
@@ -11,6 +11,7 @@ import numpy as np
 
 from bigpca._util.arrays import Array
 from bigpca._util.devices import free_device_bytes, require_cupy
+from bigpca._util.threads import Pool
 
 SLOT_BYTES = 2**24
 """Large enough that the bus takes longer over a slot than Python does."""
@@ -49,7 +50,7 @@ class Ring:
         for slot in self.slots:
             self.free.put(slot)
         self.stream = self.cupy.cuda.Stream(non_blocking=True)
-        self.pool = ThreadPoolExecutor(threads, "bigpca")
+        self.pool = Pool(threads)
 
     def __enter__(self) -> Self:
         return self

@@ -74,7 +74,7 @@ class StreamSource(Source):
         return source
 
     def _regrouped(self, rows: int) -> Iterator[Table]:
-        """`rows` suits the first block's type. Values that take more room, if only with their indices, get fewer."""
+        """`rows` is for dense values of the first block's type. Wider ones, and those with indices, get fewer."""
         fewer = -(-rows // 2) if self.schema.dtype.itemsize <= 4 else rows
         for (sparse, dtype), run in groupby(self.tables, lambda table: (table.schema.sparse, table.schema.dtype)):
             groups = self._sparse_groups if sparse else self._dense_groups

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from fnmatch import fnmatch, fnmatchcase
 from glob import has_magic
 from pathlib import Path
 from typing import TypeVar
 
+from bigpca._util.threads import Pool
 from bigpca.io.files.manifests import current_files
 from bigpca.io.files.urls import File, Url
 
@@ -27,7 +27,7 @@ def each(request: Callable[[File], T], files: Sequence[File]) -> list[T]:
 
 def in_threads(request: Callable[[File], T], files: Sequence[File], n_threads: int) -> list[T]:
     """A task takes several files, since starting one costs as much as opening a small file."""
-    pool, step = ThreadPoolExecutor(n_threads, "bigpca"), min(32, 1 + len(files) // (4 * n_threads))
+    pool, step = Pool(n_threads), min(32, 1 + len(files) // (4 * n_threads))
     try:
         runs = pool.map(lambda start: list(map(request, files[start : start + step])), range(0, len(files), step))
         return [result for run in runs for result in run]

@@ -52,7 +52,7 @@ class ColumnarTable(EncodedTable):
         self.stored, self.keys = description.stored, description.keys
         self.layout = layout = BatchLayout.of(description.types, description.widths, has_nulls, scan, self.file)
         self.schema = Schema(len(columns := layout.columns), layout.dtype, columns, labels=description.labels)
-        self.column_major = layout.column_major
+        self.column_major = self.columns_apart = layout.column_major
 
     @abstractmethod
     def batches(self, names: Sequence[str]) -> Iterator[Any]:

@@ -84,7 +84,7 @@ class ParquetTable(ColumnarTable):
         row_bytes, most_rows = self.schema.row_bytes, max((group.num_rows for group in groups), default=0)
         page_bytes = max((group.total_byte_size for group in groups), default=0)
         room = max(LARGEST_BATCH, 2 * page_bytes)  # streaming a short group would hold all its pages, twice
-        self.is_short = self.column_major and most_rows <= min(FEWEST_ROWS, room // row_bytes)
+        self.decodes_whole = self.column_major and most_rows <= min(FEWEST_ROWS, room // row_bytes)
         """Whether a group has separate columns, and so few rows that it is best decoded whole."""
         footer = metadata.serialized_size + FOOTER_BYTES * len(groups) * metadata.num_columns
         held = min(len(found.widths) * COLUMN_BYTES, 3 * most_rows * row_bytes)
@@ -92,12 +92,12 @@ class ParquetTable(ColumnarTable):
 
     def batches(self, names: Sequence[str]) -> Iterator[Any]:
         rows = LABEL_ROWS if self.layout.widths.keys().isdisjoint(names) else self._batch_rows()
-        with self.opened(streamed=not self.is_short) as reader:
+        with self.opened(streamed=not self.decodes_whole) as reader:
             yield from self._read(reader, self.places[:-1].tolist(), names, rows)
 
     def decode(self) -> Iterator[np.ndarray]:
         d = self.schema.n_features
-        if not (self.is_short and d > BAND_COLUMNS):
+        if not (self.decodes_whole and d > BAND_COLUMNS):
             yield from super().decode()
             return
         widths = iter(self.layout.widths.items())
@@ -116,6 +116,7 @@ class ParquetTable(ColumnarTable):
         return max(1, BATCH_BYTES // row_bytes, self.column_major * min(FEWEST_ROWS, LARGEST_BATCH // row_bytes))
 
     def _read(self, reader: Any, groups: Iterable[int], names: Iterable[str], rows: int) -> Iterator[Any]:
+        """pyarrow gives the columns in the order asked for. Its manual does not say so, so the tests check it."""
         columns = list(chain.from_iterable(map(self.leaves.__getitem__, names)))
         for group in groups:  # one call for them all would hold on to those that it has read
             yield from reader.iter_batches(rows, [group], columns, use_threads=False)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any, TypeAlias, TypeVar
 
@@ -11,6 +10,7 @@ import scipy  # it imports `linalg`, which takes 0.1 s, on first use
 
 from bigpca._util.blas import blas_threads
 from bigpca._util.machine import usable_cores
+from bigpca._util.threads import in_parts
 from bigpca.kernels.simd.targets import Target
 
 T = TypeVar("T")
@@ -57,8 +57,9 @@ def dense_eigenpairs(
     np.multiply(matrix, 1 / unit, out=held[1:], casting="same_kind")
     reduce, reflect = scipy.linalg.get_lapack_funcs(("sytrd", "ormqr"), dtype=reduced_in)
     with threads_to_solve(d):
-        _, diagonal, beside, scales, _ = reduce(held[1:].T, lower=True, lwork=PANEL * d, overwrite_a=True)
-        problem = diagonal.astype(np.float64), beside.astype(np.float64), count, lambda values: enough(values * unit)
+        _, diagonal, off_diagonal, scales, _ = reduce(held[1:].T, lower=True, lwork=PANEL * d, overwrite_a=True)
+        diagonal, off_diagonal = diagonal.astype(np.float64), off_diagonal.astype(np.float64)
+        problem = diagonal, off_diagonal, count, lambda values: enough(values * unit)
         # To make most of the vectors orthogonal to the last bit takes as long as divide and conquer does.
         found = _compiled(*problem, target, for_float32) if target and (for_float32 or count <= d // 2) else None
         values, vectors = found or _by_lapack(*problem)
@@ -80,12 +81,12 @@ def threads_to_solve(d: int) -> AbstractContextManager[None]:
 
 
 def _compiled(
-    diagonal: np.ndarray, beside: np.ndarray, count: int, enough: Enough, target: Target, for_float32: bool
+    diagonal: np.ndarray, off_diagonal: np.ndarray, count: int, enough: Enough, target: Target, for_float32: bool
 ) -> Eigenpairs | None:
     """None if eigenvalues tie. Each vector is found alone, so those of close values are made orthogonal afterwards."""
     from bigpca.kernels.simd.tridiagonal import Tridiagonal
 
-    matrix, blas, lapack = Tridiagonal(target, diagonal, beside), scipy.linalg.blas, scipy.linalg.lapack
+    matrix, blas, lapack = Tridiagonal(target, diagonal, off_diagonal), scipy.linalg.blas, scipy.linalg.lapack
     values = np.concatenate(_in_parts(matrix.values, count, len(diagonal)))
     values = values[: enough(values)]
     gaps = np.append(values[:-1] - values[1:], math.inf)
@@ -104,16 +105,16 @@ def _compiled(
     return values, vectors
 
 
-def _by_lapack(diagonal: np.ndarray, beside: np.ndarray, count: int, enough: Enough) -> Eigenpairs:
+def _by_lapack(diagonal: np.ndarray, off_diagonal: np.ndarray, count: int, enough: Enough) -> Eigenpairs:
     d, lapack = len(diagonal), scipy.linalg.lapack
     if count <= d // 6:
-        found, values, blocks, splits, failed = lapack.dstebz(diagonal, beside, 2, 0, 0, d - count + 1, d, 0, "B")
+        found, values, blocks, splits, failed = lapack.dstebz(diagonal, off_diagonal, 2, 0, 0, d - count + 1, d, 0, "B")
         if found == count and not failed:  # it can come back short when eigenvalues tie
-            vectors, failed = lapack.dstein(diagonal, beside, values[:count], blocks, splits)
+            vectors, failed = lapack.dstein(diagonal, off_diagonal, values[:count], blocks, splits)
             if not failed:
                 rising = np.argsort(values[:count])
                 return _leading(values[rising], vectors[:, rising], count, enough)
-    values, vectors, failed = lapack.dstevd(diagonal, beside)
+    values, vectors, failed = lapack.dstevd(diagonal, off_diagonal)
     if failed:
         raise np.linalg.LinAlgError("Eigenvalues did not converge")
     return _leading(values, vectors, count, enough)
@@ -130,10 +131,4 @@ def _in_parts(work: Callable[[int, int], T], count: int, d: int) -> list[T]:
     if parts < 2 or (parts := min(parts, usable_cores())) < 2:
         return [work(0, count)]
 
-    def part(number: int) -> T:
-        with blas_threads(1):
-            return work(count * number // parts, count * (number + 1) // parts)
-
-    with ThreadPoolExecutor(parts - 1, "bigpca") as pool:
-        others = pool.map(part, range(1, parts))
-        return [part(0), *others]
+    return in_parts(work, count, parts)
