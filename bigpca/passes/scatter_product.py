@@ -21,6 +21,8 @@ def plan_product(source: Source, width: int, lanes: Lanes, resources: Resources)
     task_bytes = 8 * (4 * d * width + 3 * rows_held * (held + width))
     # A partition's d x width result must cost little beside its products.
     fewest_rows = (48 if kernel.takes_sparse else 64) * width * d // held
+    if kernel.takes_sparse:  # but two threads gain on halves that are far shorter
+        fewest_rows = min(fewest_rows, max(fewest_rows // 6, (source.n_rows or 0) // 2))
     return replace(plan_pass(source, kernel, rows, fewest_rows, 0, task_bytes, resources), chunk_rows=2 * width)
 
 

@@ -13,6 +13,8 @@ import numpy as np
 import scipy
 
 from bigpca._util.blas import threads_for
+from bigpca._util.machine import usable_cores
+from bigpca._util.threads import in_parts
 from bigpca.kernels.simd.targets import Target
 from bigpca.solvers.linalg.dense import Eigenpairs, dense_eigenpairs, threads_to_solve
 from bigpca.solvers.linalg.qr import orthonormalized
@@ -20,6 +22,7 @@ from bigpca.solvers.linalg.qr import orthonormalized
 Multiply: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 BANDS = 12
+PRODUCTS_IN_A_THREAD = 2**26
 FLOAT32_RANGE, FLOAT64_RANGE = 4e-3, 1e-8
 """The smallest eigenvalue to which such products give four digits, as a share of the largest."""
 
@@ -182,14 +185,23 @@ def _float32_product(matrix: np.ndarray, trace: float) -> Multiply:
 
 def _beyond(block: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Orthonormal columns that span what `block` adds to `known`'s, padded with other new directions."""
-    with threads_for((known.size + block.size) * block.shape[1]):
+    with threads_for(block.size * block.shape[1]):
         if len(known) - known.shape[1] <= block.shape[1]:
             return np.linalg.qr(known, mode="complete")[0][:, known.shape[1] :]
         block, rng = orthonormalized(block)[0], np.random.default_rng(known.shape[1])
         while True:
-            block, triangle = orthonormalized(block - known @ (known.T @ block))
+            block, triangle = orthonormalized(_without(block, known))
             kept = np.linalg.svd(triangle, compute_uv=False)[-1]
             if kept > 0.5:
                 return block
             lost = np.abs(triangle.diagonal()) < 1e-8
             block[:, lost] = rng.standard_normal((len(block), np.count_nonzero(lost)))
+
+
+def _without(block: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """What `block` has across `known`'s columns. BLAS's own threads would spin on, and slow the next pass."""
+    parts = min(usable_cores(), known.size * block.shape[1] // PRODUCTS_IN_A_THREAD)
+    if parts < 2:
+        return block - known @ (known.T @ block)
+    along = sum(in_parts(lambda start, stop: known[start:stop].T @ block[start:stop], len(block), parts))
+    return np.vstack(in_parts(lambda start, stop: block[start:stop] - known[start:stop] @ along, len(block), parts))
