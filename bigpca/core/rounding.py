@@ -110,13 +110,14 @@ class Rounding:
         return self.noise / 6 + 2 * self.slack
 
 
-def usual_step(steps: np.ndarray) -> np.ndarray:
-    """From each chunk's steps. A chunk counts for its share of the scatter, of the column's own or of all columns'."""
-    largest = steps.max(axis=0, initial=0)
-    if not (varies := np.count_nonzero(largest)):
-        return largest
-    squares = np.square(steps / np.where(largest > 0, largest, 1))
-    shares = squares / np.maximum(squares.sum(axis=0), 1)
-    usual = np.einsum("ij,ij->j", shares, squares).clip(1 / 4)
-    usual *= max(1, (squares @ (1 / usual)).max() / varies)  # one chunk may be coarser than usual in most columns
-    return largest * np.sqrt(np.maximum(usual, shares.sum(axis=1) @ squares / varies).clip(max=1))
+def of_dither(steps: np.ndarray) -> Rounding:
+    """From each chunk's steps. In the usual step, a chunk counts for its share of the column's scatter or of all."""
+    squares = steps * steps
+    largest, totals = squares.max(axis=0, initial=0), squares.sum(axis=0)
+    varies = totals > 0
+    per_total, n_varying = varies / np.where(varies, totals, 1), max(1, np.count_nonzero(varies))
+    usual = np.maximum(np.einsum("ij,ij->j", squares, squares) * per_total, largest / 4)
+    # One chunk may be coarser than usual in most columns.
+    usual *= (squares @ (varies / np.where(varies, usual, 1))).max(initial=n_varying) / n_varying
+    usual = np.clip(squares @ per_total @ squares / n_varying, usual, largest)
+    return Rounding(np.sqrt(largest), CHUNK * totals, np.zeros(len(totals)), usual_step=np.sqrt(usual))

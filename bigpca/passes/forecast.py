@@ -76,7 +76,7 @@ def forecast(runner: Runner, need: Need) -> Coarseness:
     if not (is_near and isinstance(source, TableSource) and _repays_a_sample(runner, need)):
         return by_shape(source) if need == "leading" else "float64"
     with namespace_on(source.schema.device):
-        rows = _sample(source, min(d, 32 if need == "leading" else max(128, d // 3)))
+        rows = _sample(source, min(d, 32 if need == "leading" else max(128, d // 4)))
     n = _rows_that_count(source)
     light = not _has_heavy_tails(rows)
     if need == "leading":

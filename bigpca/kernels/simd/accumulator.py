@@ -8,7 +8,7 @@ import numpy as np
 
 from bigpca.core.block import Block
 from bigpca.core.moments import Moments, pool
-from bigpca.core.rounding import CHUNK, FLOAT32_JITTER, FLOAT32_SLACK, Precision, Rounding, usual_step
+from bigpca.core.rounding import CHUNK, FLOAT32_JITTER, FLOAT32_SLACK, Precision, Rounding, of_dither
 from bigpca.kernels.base import Lanes, Spread
 from bigpca.kernels.simd.jit import Buffer, compiled
 from bigpca.kernels.simd.pack import ROWS_PER_FETCH, SMALLEST_NORM, norm_in_units
@@ -179,15 +179,15 @@ class Accumulator:
         sizes[0], self.mean, self.mean_low = pooled.weight, pooled.mean[:d], pooled.mean_low[:d]
 
     def note_rounding(self, units: np.ndarray) -> None:
-        largest, squares, zeros = units.max(axis=0, initial=0), units * units, np.zeros(self.n_features)
-        self.largest_norm = np.maximum(self.largest_norm, largest * norm_in_units(self.recipe))
         if self.recipe.dithered:
-            self.precision = "int16"
-            self.rounding += Rounding(largest, CHUNK * squares.sum(axis=0), zeros, usual_step=usual_step(units))
+            self.precision, terms = "int16", of_dither(units)
+            largest = terms.step
         else:  # a unit is at least its column's norm
-            self.precision = "float32"
+            largest, squares, zeros = units.max(axis=0, initial=0), units * units, np.zeros(self.n_features)
             jitter = FLOAT32_JITTER * np.sqrt(np.einsum("ij,ij->j", squares, squares))
-            self.rounding += Rounding(zeros, zeros, FLOAT32_SLACK * squares.sum(axis=0), jitter)
+            self.precision, terms = "float32", Rounding(zeros, zeros, FLOAT32_SLACK * squares.sum(axis=0), jitter)
+        self.largest_norm = np.maximum(self.largest_norm, largest * norm_in_units(self.recipe))
+        self.rounding += terms
 
     def moments(self) -> Moments:
         self.settle()
