@@ -82,9 +82,9 @@ class JobThreads:
                 running.append(self.pool.submit(self.run, task, partition))
                 if len(running) == window:
                     self.busy.discard(caller := threading.get_ident())
-                    result = running.popleft().result()
+                    running[0].result()
                     self.busy.add(caller)
-                    yield result
+                    yield running.popleft().result()
             self.busy.discard(threading.get_ident())
             while running:
                 yield running.popleft().result()

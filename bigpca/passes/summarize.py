@@ -87,6 +87,7 @@ def summarize_after(runner: Runner, earlier: Moments | None, allowance: Allowanc
             total = total or Moments.empty(d)
             if found or runner.kernel == "none":
                 runner.record(plan.kernel, total)
+            del found
     _refuse_strays(runner, total, plan)
     return summary_of(runner, total), allowance
 
