@@ -111,8 +111,8 @@ def plan_pass(
     """`written_bytes` is the size of what the pass makes of each row, or that of a read which takes as long."""
     d, row_bytes, memory_limit = source.schema.n_features, source.schema.stored_bytes, resources.memory_limit
     if source.n_rows is None:  # a partition is held in memory
-        held = 8 * d * max(1, SMALLEST_PARTITION // 4 // (8 * d), min(fewest_rows, 4 * d))
-        rows = held // (d * max(4, source.schema.dtype.itemsize))
+        rows = max(1, SMALLEST_PARTITION // 4 // (8 * d), min(fewest_rows, 4 * d))
+        held, rows = 8 * d * rows, 3 * rows // 2 if source.schema.dtype.itemsize <= 4 else rows
         return Plan(block_rows, rows, shared_bytes + held, task_bytes + held, memory_limit, kernel=kernel)
     rows = min(source.n_rows // PARTITIONS, LARGEST_PARTITION // row_bytes)
     moved = max(row_bytes, written_bytes)

@@ -75,7 +75,7 @@ class StreamSource(Source):
 
     def _regrouped(self, rows: int) -> Iterator[Table]:
         """`rows` is for dense values of the first block's type. Wider ones, and those with indices, get fewer."""
-        fewer = -(-rows // 2) if self.schema.dtype.itemsize <= 4 else rows
+        fewer = -(-2 * rows // 3) if self.schema.dtype.itemsize <= 4 else rows
         for (sparse, dtype), run in groupby(self.tables, lambda table: (table.schema.sparse, table.schema.dtype)):
             groups = self._sparse_groups if sparse else self._dense_groups
             yield from groups(run, fewer if sparse or dtype.itemsize > 4 else rows)
