@@ -60,6 +60,10 @@ class MaskedTable(ArrayTable):
         return self.values.astype(self.schema.dtype).filled(np.nan)
 
 
+MAPPED_AROUND = 2**21
+"""Reading one value may map this many bytes around it, and so bring back the end of the block before."""
+
+
 class MappedTable(ArrayTable):
     """A shared memory map. Its pages are unmapped after use, or the resident set would grow to the file's size."""
 
@@ -69,7 +73,7 @@ class MappedTable(ArrayTable):
         if (mapping := _shared_mapping(self.values)) is not None and self.values.size:
             base = np.frombuffer(mapping, np.uint8).ctypes.data
             low, high = byte_bounds(self.values)
-            start = (low - base) // mmap.PAGESIZE * mmap.PAGESIZE
+            start = max(0, low - base - MAPPED_AROUND) // mmap.PAGESIZE * mmap.PAGESIZE
             mapping.madvise(mmap.MADV_DONTNEED, start, high - base - start)
 
 
