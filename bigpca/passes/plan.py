@@ -112,7 +112,9 @@ def plan_pass(
     d, row_bytes, memory_limit = source.schema.n_features, source.schema.stored_bytes, resources.memory_limit
     if source.n_rows is None:  # a partition is held in memory
         rows = max(1, SMALLEST_PARTITION // 4 // (8 * d), min(fewest_rows, 4 * d))
-        held, rows = 8 * d * rows, 3 * rows // 2 if source.schema.dtype.itemsize <= 4 else rows
+        held = 8 * d * rows
+        if source.schema.dtype.itemsize <= 4:  # a few more fit, which wide rows need to repay their d x d matrices
+            rows = max(rows, min(fewest_rows, 6 * d))
         return Plan(block_rows, rows, shared_bytes + held, task_bytes + held, memory_limit, kernel=kernel)
     rows = min(source.n_rows // PARTITIONS, LARGEST_PARTITION // row_bytes)
     moved = max(row_bytes, written_bytes)

@@ -19,7 +19,6 @@ from bigpca.core.rounding import Coarseness, Rounding
 from bigpca.io.base import Partition, Source
 from bigpca.kernels.base import Kernel
 from bigpca.kernels.imputer import Imputer
-from bigpca.passes import forecast
 from bigpca.passes.moments import Summarize
 from bigpca.passes.prepared import Impute
 from bigpca.passes.repair import exact_product, repaired
@@ -87,15 +86,18 @@ def _of_stage(part: Rounding, parts: float, bias: np.ndarray | float) -> Roundin
     return Rounding(step, part.noise * parts + 6 * bias, part.slack * parts, part.jitter * parts**0.5)
 
 
-def allowance_after(so_far: Moments, last: Allowance, choices: Sequence[Choice]) -> Allowance:
-    """For the rows that follow `so_far`, with the first of `choices` that its scatter bears."""
+def allowance_after(so_far: Moments, last: Allowance, choices: Sequence[Choice], products: int = 0) -> Allowance:
+    """For the rows that follow `so_far`, with the first of `choices` that its scatter bears.
+
+    Until it has taken so many `products`, a check would cost more than it saves.
+    """
     d, count = len(so_far.mean), so_far.count
     variances, step, bias = to_host(so_far.scatter.diagonal()) / max(count, 1), last.step, last.bias
     if last.seen:
         step, bias = last.seen.usual_step if last.seen.step.any() else step, bias + last.seen.bias
     elif so_far.precision != "float64":
         bias = Rounding.typical(so_far.precision, variances, count).bias
-    first = max(min(choice.rows_each for choice in choices) * d, forecast.FEWEST_PRODUCTS // d**2)
+    first = max(min(choice.rows_each for choice in choices) * d, products // d**2)
     for coarseness, rows_each, columns_each in choices:
         most = max(2, d // columns_each)
         if count < max(rows_each * d, first) or so_far.absent.any() or last.n_weak > 4 * most:

@@ -16,7 +16,7 @@ from bigpca.core.summary import Summary, resolution_of
 from bigpca.io.base import Source
 from bigpca.kernels.choice import product_kernel
 from bigpca.kernels.imputer import Imputer
-from bigpca.passes.forecast import Need, forecast, may_round
+from bigpca.passes.forecast import FEWEST_PRODUCTS, Need, forecast, may_round
 from bigpca.passes.missing import FindMissing
 from bigpca.passes.moments import Summarize
 from bigpca.passes.plan import Plan, plan_moments, with_room_for_missing
@@ -71,12 +71,13 @@ def summarize_after(runner: Runner, earlier: Moments | None, allowance: Allowanc
     stages = Stages(source) if source.n_rows is None else None
     choices = GPU_CHOICES if runner.resources.gpu else CPU_CHOICES
     d, total, rows_before = source.schema.n_features, None, earlier.count + earlier.rows_dropped if earlier else 0
+    products = 2 * FEWEST_PRODUCTS if stages else FEWEST_PRODUCTS // 2  # a stream stops for a check
     thin = product_kernel(source.n_rows, source.schema, d, "float64", gpu=runner.resources.gpu)
     with runner.one_pass("Summarizing", source) as progress:
         while total is None or (stages and not stages.ended):
             if allowance.spent + (source.n_rows or 1) > allowance.rows:
                 so_far = _merged(earlier, total) or Moments.empty(d)
-                allowance = allowance_after(so_far, allowance, choices)
+                allowance = allowance_after(so_far, allowance, choices, products)
             if stages:
                 stages.rows = allowance.rows - allowance.spent
             plan, task = _job(runner, allowance.coarseness)

@@ -17,6 +17,7 @@ def as_if_large(monkeypatch, jit_for_any_job):
     """So that small data is rounded, and a short stream has many stages."""
     monkeypatch.setattr("bigpca.passes.plan.SMALLEST_PARTITION", 2**21)
     monkeypatch.setattr("bigpca.passes.forecast.FEWEST_PRODUCTS", 0)
+    monkeypatch.setattr("bigpca.passes.summarize.FEWEST_PRODUCTS", 0)
 
 
 def rows(name="power_law", n=N, d=D, seed=0):
