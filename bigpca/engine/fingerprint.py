@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -50,17 +51,17 @@ def checksum(arrays: Iterable[Array]) -> str:
     """Of values that may be many. SHA-256 would take longer than the fit."""
     from xxhash import xxh3_128
 
-    result = xxh3_128()
-    for array in arrays:
-        result.update(np.ascontiguousarray(to_host(array)).data)
-    return result.hexdigest()
+    return _hashed(xxh3_128(), arrays)
 
 
 def digest(facts: object, arrays: Iterable[Array] = ()) -> str:
-    result = hashlib.sha256(repr(facts).encode())
+    return _hashed(hashlib.sha256(repr(facts).encode()), arrays)[:16]
+
+
+def _hashed(hasher: Any, arrays: Iterable[Array]) -> str:
     for array in arrays:
-        result.update(np.ascontiguousarray(to_host(array)).data)
-    return result.hexdigest()[:16]
+        hasher.update(np.ascontiguousarray(to_host(array)).data)
+    return hasher.hexdigest()
 
 
 def _stamps(source: TableSource) -> list[tuple[File, Stamp]]:

@@ -22,7 +22,7 @@ Need: TypeAlias = Literal["leading", "all", "any"]
 
 ROWS_FOR_INT16 = 2**15
 """Errors average out over rows. With fewer, the largest eigenvalue misses its bound unless it stands out."""
-ROWS_FOR_FINE16 = 2**14
+ROWS_FOR_DITHER: dict[Coarseness, int] = {"int16": ROWS_FOR_INT16, "fine16": 2**14}
 FEWEST_FOR_INT16 = 2**12
 LIKELY_TIES = 24
 """The most eigenvalues that are likely to be closer together than their rounding errors."""
@@ -82,8 +82,10 @@ def forecast(runner: Runner, need: Need) -> Coarseness:
     if need == "leading":
         if not light or n < FEWEST_FOR_INT16:
             return "float32"
-        worth = n if n >= ROWS_FOR_INT16 else n * max(1, _spectrum(rows, d).largest / 2)
-        return "int16" if worth >= ROWS_FOR_INT16 else "fine16" if worth >= ROWS_FOR_FINE16 else "float32"
+        if n >= ROWS_FOR_INT16:
+            return "int16"
+        spectrum = _spectrum(rows, d)
+        return next((choice for choice in ROWS_FOR_DITHER if _averages_out(choice, spectrum, n)), "float32")
     # A sample of the columns hides most weak directions, and finer steps cost a summary less than repairing those.
     dithered: tuple[Coarseness, ...] = ("int16", "fine16") if need == "all" else ("fine16",)
     choices: tuple[Coarseness, ...] = (*(dithered if light else ()), "float32")
@@ -100,14 +102,18 @@ def _repays_a_sample(runner: Runner, need: Need) -> bool:
     return need != "leading" or not (runner.resources.gpu or is_encoded)
 
 
+def _averages_out(coarseness: Coarseness, spectrum: Spectrum, n: float) -> bool:
+    """Whether there are enough rows for the largest eigenvalue's bound."""
+    return n * max(1, spectrum.largest / 2) >= ROWS_FOR_DITHER.get(coarseness, 0)
+
+
 def _will_do(coarseness: Coarseness, spectrum: Spectrum, n: float, d: int, need: Need) -> bool:
     ones = np.ones(d)
     tails = np.clip(spectrum.kurtosis / 3, 1, 3) if coarseness == "fine16" else 1
     rounding = Rounding.typical(coarseness, tails * ones, n)
     if need == "all":
-        fewest = {"int16": ROWS_FOR_INT16, "fine16": ROWS_FOR_FINE16}.get(coarseness, 0)
-        enough = n * max(1, spectrum.largest / 2) >= fewest
-        return enough and least_scatter(rounding, LIKELY_TIES)[0] <= n * spectrum.smallest
+        is_strong = least_scatter(rounding, LIKELY_TIES)[0] <= n * spectrum.smallest
+        return is_strong and _averages_out(coarseness, spectrum, n)
     floor = floor_of(rounding, d)[0]
     crowding = d * (floor - rounding.bias[0] / SHARE_OF_ITSELF)
     if floor > n * spectrum.smallest or crowding > most_crowding(d) * (n * spectrum.harmonic_mean - floor):

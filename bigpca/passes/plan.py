@@ -23,12 +23,12 @@ ONE_THREAD_BYTES = 2**24
 """Up to this size, a second thread costs more to start and stop than it saves."""
 ROWS_PER_COLUMN = 128
 """A partition ends in a few passes over a d x d matrix, which this many times d rows make negligible."""
+SPARSE_PRODUCTS = 256
+"""The same for sparse rows, in products for each entry of that matrix."""
 HALVED_UP_TO = 800
 """Up to this width, two threads do better with half of a short input each than by sharing each of its blocks."""
 PRODUCTS_PER_BYTE = 8
 """A core multiplies about this many values in the time that it takes to read a byte."""
-SPARSE_PRODUCTS = 256
-"""The same for sparse rows, in products for each entry of that matrix."""
 CHUNK_ROWS_PER_COLUMN = 2
 """A Dask chunk with fewer rows than this is about as small as its result, so it is joined to its neighbours."""
 MATRICES = 5

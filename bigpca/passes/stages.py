@@ -5,7 +5,6 @@ that double their number, or more. A task checks its partition against the stage
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -107,14 +106,15 @@ def allowance_after(so_far: Moments, last: Allowance, choices: Sequence[Choice],
         if coarseness != "float32":
             likely = np.maximum(MARGIN * rounding.usual_step, step)
             rounding = Rounding(likely, rows * likely**2, rounding.slack)
-        with suppress(TooCoarseError):
+        try:
             tolerance = Tolerance.of(to_host(so_far.scatter), _of_stage(rounding, 1, bias), most, last.n_weak)
-            allowance = Allowance(rows, coarseness, tolerance, step, bias)
-            if coarseness != "float32" and not np.any(step):  # heavy tails, above all in weak directions, may spoil it
-                rows = min(rows, first // 2 if allowance.n_weak else 3 * first)
-            elif allowance.n_weak:  # a later check finds fewer, and costs as much as repairing one in d * d rows
-                rows = min(rows, max(count, 3 * d * d // allowance.n_weak))
-            return replace(allowance, rows=rows)
+        except TooCoarseError:
+            continue
+        if coarseness != "float32" and not np.any(step):  # heavy tails, above all in weak directions, may spoil it
+            rows = min(rows, first // 2 if tolerance.weak else 3 * first)
+        elif tolerance.weak:  # a later check finds fewer, and costs as much as repairing one in d * d rows
+            rows = min(rows, max(count, 3 * d * d // len(tolerance.weak.vectors)))
+        return Allowance(rows, coarseness, tolerance, step, bias)
     return Allowance(max(count, first - count), step=step, bias=bias)
 
 

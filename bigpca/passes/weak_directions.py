@@ -37,8 +37,7 @@ def check_weak(moments: Moments, ties: float, spared: np.ndarray | float = 0) ->
     Those under `spared`, a diagonal matrix, need only be as close as eigenvalues of that size.
     """
     rounding = moments.rounding.to_host()
-    floor = least_scatter(rounding, ties)
-    if rounding.repaired or np.all(floor <= spared):
+    if not rounding.any() or rounding.repaired or np.all((floor := least_scatter(rounding, ties)) <= spared):
         return
     if weak := excess_over(to_host(moments.scatter), floor, most_repaired(len(floor)), spared=spared).weak:
         raise TooCoarseError(weak)

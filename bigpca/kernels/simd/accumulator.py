@@ -13,7 +13,7 @@ from bigpca.kernels.base import Lanes, Spread
 from bigpca.kernels.simd.jit import Buffer, compiled
 from bigpca.kernels.simd.pack import ROWS_PER_FETCH, SMALLEST_NORM, norm_in_units
 from bigpca.kernels.simd.read import by_column, stride
-from bigpca.kernels.simd.recipe import CACHE_LINE, Recipe
+from bigpca.kernels.simd.recipe import Recipe
 from bigpca.kernels.simd.scatter import UNROLL, Job, slot_size, write_scatter
 from bigpca.kernels.simd.settle import Band, in_panels, panel_start
 from bigpca.kernels.simd.targets import Target
@@ -66,8 +66,7 @@ class Accumulator:
         # One allocation that is larger than the scatter matrix stops glibc from giving both back after each batch,
         # which would cost a page fault for every 4 kB of the next. The ledger is cleared only as it is used.
         size = panel_start(self.padded, recipe.width)
-        room = np.empty(size + 3 * len(self.sizes) * self.padded + CACHE_LINE // 8)
-        room = room[-room.ctypes.data % CACHE_LINE // 8 :][: len(room) - CACHE_LINE // 8]
+        room = Buffer((size + 3 * len(self.sizes) * self.padded,), np.float64, cleared=False).array
         self.triangle, self.ledger = room[:size], room[size:].reshape(3, -1, self.padded)
         self.triangle[:] = self.ledger[:, 0] = 0
 

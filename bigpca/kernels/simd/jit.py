@@ -88,11 +88,11 @@ def lower(source: ir.Module, machine: llvm.TargetMachine) -> llvm.ModuleRef:
 
 
 class Buffer:
-    """Zeros that native code works on. They start on a cache line, so that no vector straddles two."""
+    """Zeros, if `cleared`, for native code. They start on a cache line, so that no vector straddles two."""
 
-    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, *, cleared: bool = True) -> None:
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        raw = np.zeros(size + CACHE_LINE, np.uint8)
+        raw = (np.zeros if cleared else np.empty)(size + CACHE_LINE, np.uint8)
         start = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # `raw.ctypes` is slow to make
         self.address = start + -start % CACHE_LINE
         self.array = np.ndarray(shape, dtype, raw, self.address - start)

@@ -277,10 +277,6 @@ class Code:
     def when(self, condition: Value) -> AbstractContextManager[None]:
         return self.builder.if_then(condition.ir)
 
-    def either(self, condition: Value) -> AbstractContextManager[Any]:
-        """Gives two more context managers: for the code that runs if `condition` holds, and if it does not."""
-        return self.builder.if_else(condition.ir)
-
     def range(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
         counter = Variable(self.index(start))
         body, after = self.builder.append_basic_block(), self.builder.append_basic_block()
